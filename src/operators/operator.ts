@@ -1,0 +1,59 @@
+import type { Batch } from "../data/batch.ts";
+import type { Schema } from "../data/types.ts";
+import type { Backlog } from "../sources/source.ts";
+import type { KeyedState } from "../state/keyed-state.ts";
+
+/** An operator is not done yet. The runtime lets other steps run, then calls it again with this cursor. */
+export interface Pause {
+  readonly cursor: number;
+  /** Something to wait for first. If it rejects, the run fails with that error. */
+  readonly until?: Promise<unknown>;
+}
+
+/**
+ * The unit of progress. Every step in every worker goes through the same turns in the same order, and
+ * a turn brings at most one piece of one partition. So a result does not depend on the number of workers.
+ */
+export interface Turn {
+  /** The id of the source that the turn comes from. Undefined for a barrier and for a tick of the clock. */
+  readonly source?: string;
+  readonly partition?: string;
+  /** Changes in the source's partitions, which hold from the start of this turn. */
+  readonly backlog?: Readonly<Record<string, Backlog>>;
+  /** The source has ended. `drain`: its windows close. `keep`: they stay open for the next run. */
+  readonly end?: "drain" | "keep";
+  /** The wall clock when the turn was dealt, in milliseconds since 1970. Turns come about each second at least. */
+  readonly now: number;
+}
+
+export interface OperatorContext {
+  /** The schema of the batches that come in, after planning. */
+  readonly input: Schema;
+  /** The schema of each output, after planning. */
+  readonly outputs: readonly Schema[];
+  /** The turn being processed. */
+  readonly turn: Turn;
+  /** The ids of the sources that feed this step. */
+  readonly sources: readonly string[];
+  /** The input's watermark as the last turn ended, in microseconds: it holds for rows that carry none. */
+  readonly watermark: number;
+  /** This step's checkpointed state. Only for steps with a signature. It is restored before the first call. */
+  readonly state: KeyedState;
+  /** Queues a batch, which nobody changes afterwards. After a few MiB, return a `Pause`. */
+  emit(batch: Batch, output?: number): void;
+  /** Makes a dead letter of a row. The batch has the input's schema. */
+  refuse(batch: Batch, row: number, reason: string): void;
+}
+
+/** One step in one worker. It is synchronous, and knows nothing of checkpoints but its state. A throw stops the run. */
+export interface Operator {
+  /** Processes the batch from row `cursor`, which is 0 unless this call continues a pause. */
+  push(batch: Batch, cursor: number): Pause | undefined;
+  /**
+   * Ends the turn: everything held back outside the state must be emitted now. `watermark` is the input's:
+   * `-Infinity` with no event time, and `Infinity` once drained. After a pause it is called again.
+   */
+  advance?(watermark: number): Pause | undefined;
+  /** The output's watermark after `advance`, if it is not the input's. */
+  watermark?(): number;
+}

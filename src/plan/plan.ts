@@ -1,0 +1,79 @@
+import type { Schema } from "../data/types.ts";
+import type { Operator, OperatorContext } from "../operators/operator.ts";
+import type { Target } from "../sinks/sink.ts";
+import type { Source } from "../sources/source.ts";
+
+/**
+ * Which worker gets the rows that a step takes in. Rows that meet from several workers or inputs are
+ * merged by origin, so every step sees source order.
+ * - `local`: they stay where they are.
+ * - `key`: the worker that holds the key group of these fields. With no fields, that is one worker.
+ * - `spread`: all workers, in equal parts.
+ * - `owner`: the worker that decoded the turn's piece, which so gets all rows of an origin.
+ */
+export type Route =
+  { readonly kind: "local" | "spread" | "owner" } | { readonly kind: "key"; readonly fields: readonly string[] };
+
+export interface Edge {
+  /** The index of an earlier node. */
+  readonly node: number;
+  readonly output: number;
+}
+
+export interface SourceNode {
+  readonly kind: "source";
+  /** Names the step in dead letters. Unique, and not changed by inserting other steps. */
+  readonly id: string;
+  readonly source: Source;
+  /** One output: the fields that are used, the format's before the metadata, each in declared order. */
+  readonly outputs: readonly [Schema];
+}
+
+export interface OperatorNode {
+  readonly kind: "operator";
+  readonly id: string;
+  /** All of one schema. More than one is a union. */
+  readonly inputs: readonly Edge[];
+  readonly route: Route;
+  readonly outputs: readonly Schema[];
+  /** Present if the step has state: all that its stored state depends on, in words that a user can compare. */
+  readonly signature?: string;
+  create(context: OperatorContext): Operator;
+}
+
+export interface SinkNode {
+  readonly kind: "sink";
+  readonly id: string;
+  readonly inputs: readonly [Edge];
+  /** `owner` if the rows of a turn may be on several workers, else `local`. */
+  readonly route: Route;
+  readonly target: Target;
+}
+
+export type PlanNode = SourceNode | OperatorNode | SinkNode;
+
+/** What the runtime runs. Building one is deterministic and opens nothing, so each worker builds its own. */
+export interface Plan {
+  readonly name: string;
+  /** Each comes after its inputs. */
+  readonly nodes: readonly PlanNode[];
+}
+
+export interface PlanOptions {
+  readonly workers: number;
+  /** Whether the planner rewrites. Rewrites change neither results nor signatures. */
+  readonly optimize: boolean;
+}
+
+/** What `pipeline()` makes, and a pipeline's module exports by default. */
+export interface Pipeline<Params = unknown> {
+  readonly name: string;
+  /** Throws a usage error for a program that cannot run. */
+  plan(params: Params, options: PlanOptions): Plan;
+  /**
+   * For a pipeline whose schema is not fixed in code. Runs on the main thread before each start and
+   * recovery, and gives the parameters to plan with. `found` holds, by source id, every schema that
+   * a decoder has asked for in this run.
+   */
+  prepare?(params: Params, found: Readonly<Record<string, readonly Schema[]>>, signal: AbortSignal): Promise<Params>;
+}

@@ -1,0 +1,42 @@
+import type { Pipeline } from "../plan/plan.ts";
+import type { RunEvent } from "./events.ts";
+
+/**
+ * A module whose default export is a pipeline: a path or a file URL, TypeScript or JavaScript. Each worker
+ * thread imports it. A pipeline given as an object runs on the calling thread, which suits tests.
+ */
+export type Program = string | URL | Pipeline;
+
+export interface ProgramOptions {
+  /** Given to the pipeline's function. Plain data. */
+  readonly params?: unknown;
+  /** In place of the pipeline's own name. */
+  readonly name?: string;
+}
+
+export interface RunOptions extends ProgramOptions {
+  /** The folder for local snapshots. Default: `.onceflow`. */
+  readonly state?: string;
+  /** In milliseconds. Default: 1000. A checkpoint comes sooner when `checkpointBytes` have been read. */
+  readonly checkpointEvery?: number;
+  readonly checkpointBytes?: number;
+  /** Default: one for each core but one, up to 4. */
+  readonly workers?: number;
+  /** `end`: stop at the end seen at start. `follow`: go on until stopped. Default: Kafka is followed, files end. */
+  readonly until?: "end" | "follow";
+  /** Close all windows when the input ends, also if it is Kafka. */
+  readonly drain?: boolean;
+  /** The share of 1,000 or more consecutive records that may be refused. Default: 0.5. With 1, nothing is a flood. */
+  readonly maxRejected?: number;
+  /** The bytes of keyed state kept in memory, over all workers. The rest spills to the state folder. */
+  readonly stateMemory?: number;
+  /** The bytes that may wait on one edge. */
+  readonly bufferBytes?: number;
+  /** Whether the planner rewrites the plan. Default: true. */
+  readonly optimize?: boolean;
+  /** How long to try, in milliseconds, for servers that this run has never reached. Default: 30,000. */
+  readonly connectTimeout?: number;
+  /** Aborting it takes a last checkpoint and ends the run. */
+  readonly signal?: AbortSignal;
+  readonly onEvent?: (event: RunEvent) => void;
+}

@@ -1,0 +1,113 @@
+import type { Batch } from "../data/batch.ts";
+import type { Conflict, Refusal } from "../data/errors.ts";
+import type { Schema } from "../data/types.ts";
+import type { Checkpoint, Decision, Ledger } from "./ledger.ts";
+
+/** What `to` takes: one table, topic or folder of a sink. */
+export interface Target<Options = unknown> {
+  readonly sink: Sink;
+  /** Holds no secret. With the sink's kind it names the target in the ledger. */
+  readonly name: string;
+  readonly options: Options;
+}
+
+/** One `to` step. Two may name the same target. */
+export interface SinkInput<Options = unknown> {
+  readonly name: string;
+  readonly options: Options;
+  readonly schema: Schema;
+}
+
+export interface SinkContext {
+  readonly pipeline: string;
+  readonly shard: number;
+  /** Calls refer to these by index. */
+  readonly inputs: readonly SinkInput[];
+  /** Aborted when the engine gives this session up. Every pending call must then reject soon. */
+  readonly signal: AbortSignal;
+  /** Tells the user of something that is no error, such as a lock that is being waited for. */
+  notice(code: string, message: string): void;
+}
+
+/** A batch, ready to be written. */
+export interface Encoded<Chunk = unknown> {
+  /** Plain data. It leaves out the refused rows. */
+  readonly chunk: Chunk;
+  /** The chunk's buffers, which are transferred to the main thread. */
+  readonly buffers: readonly ArrayBuffer[];
+  /** By rising row. */
+  readonly refused: readonly Refusal[];
+}
+
+/** A refused row: `write` counts this transaction's calls of `write` from 0, and `row` that chunk's rows. */
+export interface WriteRefusal extends Refusal {
+  readonly write: number;
+}
+
+/**
+ * One checkpoint's rows. The engine awaits each call before the next. Two may be open, but `prepare` is called
+ * only after the parent has committed. After any error the whole session is given up.
+ */
+export interface SinkTransaction<Chunk = unknown> {
+  /** Stages rows, which come in source order. Staging need not be durable, and must not be visible. */
+  write(input: number, chunk: Chunk): Promise<void>;
+  /** Does all that could refuse a row, and makes nothing visible. The other rows are kept. */
+  prepare(): Promise<readonly WriteRefusal[]>;
+  /**
+   * Makes the rows and the checkpoint's id visible and durable, atomically. Any doubt is a passing error.
+   *
+   * The lead gets the decision, and throws a passing error if the ledger no longer shows its claim and parent.
+   *
+   * A follower gets none. If it holds the parent it applies, if it holds this id it skips, and otherwise it
+   * throws a passing error. It may still refuse rows, and then reports the same ones when it is next opened.
+   */
+  commit(decision?: Decision): Promise<readonly WriteRefusal[]>;
+  /** Drops what was staged. Nothing correct depends on it. */
+  abort(): Promise<void>;
+}
+
+export interface Opened<Recipe = unknown> {
+  /** For each input, what its encoder needs. Plain data. */
+  readonly recipes?: readonly Recipe[];
+}
+
+/** The checkpoint that a follower committed last. */
+export interface Held {
+  readonly id: string | undefined;
+  /** What that `commit` returned. */
+  readonly refused?: readonly WriteRefusal[];
+}
+
+/** Runs on the main thread. It throws passing errors and leaves retries to the engine. */
+export interface SinkSession<Chunk = unknown, Recipe = unknown> {
+  /** Present if the sink can lead. */
+  readonly ledger?: Ledger;
+  /** Present if the sink can follow. */
+  holds?(): Promise<Held>;
+  /** Looks for what makes exactness impossible, such as a dropped target, and throws for what cannot work. Changes nothing. */
+  inspect?(): Promise<readonly Conflict[]>;
+  /** Accepts the targets as they are now, so that `inspect` finds nothing. A follower holds `id` from then on. */
+  accept?(id: string | undefined): Promise<void>;
+  /** The targets that hold rows, which a reload would double. */
+  occupied?(): Promise<readonly string[]>;
+  /** Called once, after the claim: makes the targets ready. */
+  open(): Promise<Opened<Recipe>>;
+  /** Cheap, and holds nothing until it is used: a checkpoint may stay empty for days. */
+  begin(checkpoint: Checkpoint): SinkTransaction<Chunk>;
+  /** Frees connections. Nothing correct depends on it. */
+  close(): Promise<void>;
+}
+
+/**
+ * A system whose targets commit together. A description, made in every thread: making one opens nothing
+ * and loads no client library.
+ */
+export interface Sink<Chunk = unknown, Recipe = unknown> {
+  /** Such as `postgres`. */
+  readonly kind: string;
+  /** Sinks of one kind with equal keys are one sink. It may hold secrets, and is never stored or shown. */
+  readonly key: string;
+  connect(context: SinkContext): Promise<SinkSession<Chunk, Recipe>>;
+  /** Gives a pure function that runs in a worker. With no encoder, a chunk is the `Batch` itself. */
+  encoder?(input: SinkInput, recipe: Recipe): Promise<(batch: Batch) => Encoded<Chunk>>;
+}

@@ -1,0 +1,99 @@
+import type { Conflict } from "../data/errors.ts";
+import type { Format, Records } from "../data/formats/format.ts";
+import type { Json, Schema } from "../data/types.ts";
+
+/** How far each partition has been read, by partition name. Stored in the ledger, so it holds no secret. */
+export type Positions<Position = Json> = Readonly<Record<string, Position>>;
+
+/** Undecoded input from one partition, of about 1 MiB at most unless a single record is larger. */
+export interface Piece<Detail = unknown> {
+  /** The reader gives these up: their whole buffer is transferred to a worker. */
+  readonly bytes: Uint8Array;
+  /** What `unpack` needs besides. Plain data. */
+  readonly detail: Detail;
+}
+
+/**
+ * - `behind`: there may be unread records, so the partition holds event time back.
+ * - `caught-up`: confirmed to have none just now.
+ * - `finished`: it will have no more in this run, and its windows may close.
+ */
+export type Backlog = "behind" | "caught-up" | "finished";
+
+export type SourceEvent<Position = Json, Detail = unknown> =
+  /** `position` is where to resume once this piece is committed. */
+  | { readonly kind: "piece"; readonly partition: string; readonly position: Position; readonly piece: Piece<Detail> }
+  /** The position changed with no records, or, if undefined, the partition is forgotten. */
+  | { readonly kind: "moved"; readonly partition: string; readonly position: Position | undefined }
+  /** Sent on change. Every partition known is announced before any piece that could overtake it. */
+  | { readonly kind: "backlog"; readonly partitions: Readonly<Record<string, Backlog>> };
+
+export interface SourceContext {
+  readonly pipeline: string;
+  /** `end`: stop at the end seen at start. `follow`: go on until stopped. Undefined: the source's own default. */
+  readonly until: "end" | "follow" | undefined;
+  /** Lives as long as the run, over recoveries: the place for the end seen at start. */
+  readonly memo: Map<string, unknown>;
+  /** Aborted when the engine gives this session up. Every pending call must then reject soon. */
+  readonly signal: AbortSignal;
+  /** Tells the user of something that is no error, such as a file that is being waited for. */
+  notice(code: string, message: string): void;
+}
+
+export interface Inspection<Position = Json> {
+  readonly conflicts: readonly Conflict[];
+  /**
+   * Where reading would go on, with any conflicts accepted. With nothing stored this is the start
+   * point, which the engine stores before it reads, so that "latest" is resolved once.
+   */
+  readonly positions: Positions<Position>;
+  /** What is left to read from there, by partition, for `onceflow status`. */
+  readonly lag: { readonly unit: "records" | "bytes"; readonly partitions: Readonly<Record<string, number>> };
+}
+
+export interface SourceProgress {
+  readonly unit: "records" | "bytes";
+  /** Read in this session. */
+  readonly done: number;
+  /** Known to be unread. */
+  readonly left: number;
+}
+
+/** Runs on the main thread. It throws passing errors and leaves long retries to the engine. */
+export interface SourceSession<Position = Json, Detail = unknown> {
+  /** Whether `read` comes to an end. */
+  readonly finite: boolean;
+  /** Compares stored positions with the input as it is now. Changes nothing. */
+  inspect(stored: Positions<Position> | undefined): Promise<Inspection<Position>>;
+  /**
+   * Called once. The engine pulls when it has room, so read-ahead must be bounded in bytes. A conflict
+   * that turns up while reading is thrown as a passing error, and the next `inspect` must report it.
+   */
+  read(from: Positions<Position>): AsyncIterable<SourceEvent<Position, Detail>>;
+  /** These positions are committed. For lag tools only: it may be skipped, and a failure stops nothing. */
+  acknowledge?(positions: Positions<Position>): Promise<void>;
+  progress(): SourceProgress;
+  /** Frees connections. Nothing correct depends on it. */
+  close(): Promise<void>;
+}
+
+/** A description, made in every thread: making one opens nothing and loads no client library. */
+export interface Source<Row = unknown, Position = Json, Detail = unknown> {
+  /** Names the input in the ledger, such as `kafka:orders`. Holds no host and no secret. */
+  readonly id: string;
+  readonly format: Format;
+  /** Fields that the source adds after the format's, such as an offset or a file name. */
+  readonly metadata: Schema;
+  /** What the flood rule counts over: each partition alone (files), or the whole source (a topic). */
+  readonly floodScope: "partition" | "source";
+  connect(context: SourceContext): Promise<SourceSession<Position, Detail>>;
+  /**
+   * Gives a pure function that splits a piece into records, a few MiB at a time, and leaves it intact.
+   * It runs in a worker, and again on the main thread to find the bytes of a dead letter.
+   */
+  unpacker(): Promise<(piece: Piece<Detail>) => Iterable<Records>>;
+  /** A record's origin in words, such as `orders[2]@1041` or `orders.jsonl:17`. */
+  origin(partition: string, position: number): string;
+  /** Carries the row's type. Never set. */
+  readonly row?: Row;
+}
