@@ -1,0 +1,226 @@
+import { ABSENT, type Column, NULL, type Values } from "./batch.ts";
+import { OnceflowError } from "./errors.ts";
+import type { DataType, Field } from "./types.ts";
+
+type Kind = DataType["kind"];
+
+interface ValuesType {
+  readonly BYTES_PER_ELEMENT: number;
+  new (buffer: ArrayBuffer, byteOffset: number, length: number): Values;
+}
+
+/** The array behind each kind of fixed width. */
+export const FIXED: Readonly<Partial<Record<Kind, ValuesType>>> = {
+  bool: Uint8Array,
+  int32: Int32Array,
+  date: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+  int64: BigInt64Array,
+  time: BigInt64Array,
+  timestamp: BigInt64Array,
+  localTimestamp: BigInt64Array,
+};
+
+/** The kinds whose values are runs of bytes. */
+export const VARIABLE: ReadonlySet<Kind> = new Set(["decimal", "string", "json", "bytes"]);
+
+/** The fields of a type's child columns. */
+export function childFields(type: DataType): readonly Field[] {
+  if (type.kind === "list") return [type.item];
+  return type.kind === "record" ? type.fields : [];
+}
+
+/** What is wrong with a gap that its field does not allow. */
+export const GAP_FAULTS: Readonly<Record<number, string>> = {
+  [NULL]: "is null, and is not declared nullable",
+  [ABSENT]: "is missing, and is not declared optional",
+};
+
+/** Offsets are 32 bits wide. */
+const MAX_COLUMN_BYTES = 2 ** 31 - 1;
+/** What a writer may hold on to between batches, so that one huge record does not cost memory for good. */
+const KEPT_BYTES = 8 * 1024 * 1024;
+const NO_BYTES = new Uint8Array(0);
+const NO_VIEW = new DataView(NO_BYTES.buffer);
+
+const aligned = (bytes: number) => Math.ceil(bytes / 8) * 8;
+
+/**
+ * A column being made, in buffers that are used again for the next one. Rows are written in order, and
+ * writing a row again drops it and all after it: so a refused record needs no undoing. One class serves
+ * all kinds, which keeps the loops that call it monomorphic.
+ */
+export class ColumnWriter {
+  readonly field: Field;
+  readonly children: readonly ColumnWriter[];
+  /** The rows that there is room for. */
+  capacity = 0;
+  /** Whoever writes a value sets its entry to `PRESENT`. */
+  gaps = NO_BYTES;
+  offsets = new Int32Array(1);
+  bytes = NO_BYTES;
+  view = NO_VIEW;
+  /** `bytes.length`, which is quicker to compare as a small integer. */
+  room = 0;
+  readonly #width: number;
+  readonly #hasOffsets: boolean;
+  #gapped = false;
+
+  constructor(field: Field) {
+    const { kind } = field.type;
+    this.field = field;
+    this.children = childFields(field.type).map((child) => new ColumnWriter(child));
+    this.#width = FIXED[kind]?.BYTES_PER_ELEMENT ?? 0;
+    this.#hasOffsets = kind === "list" || VARIABLE.has(kind);
+  }
+
+  /** Makes room for this many rows. */
+  reserve(rows: number): void {
+    if (this.field.type.kind === "record") for (const child of this.children) child.reserve(rows);
+    if (rows <= this.capacity) return;
+    this.capacity = Math.max(rows, 2 * this.capacity);
+    const gaps = new Uint8Array(this.capacity);
+    gaps.set(this.gaps);
+    this.gaps = gaps;
+    if (this.#hasOffsets) {
+      const offsets = new Int32Array(this.capacity + 1);
+      offsets.set(this.offsets);
+      this.offsets = offsets;
+    }
+    this.reserveBytes(this.capacity * this.#width);
+  }
+
+  /** Makes `bytes` at least this long. */
+  reserveBytes(size: number): void {
+    if (size <= this.room) return;
+    if (size > MAX_COLUMN_BYTES) {
+      const message = `Field ${JSON.stringify(this.field.name)} holds more than 2 GiB in one batch.`;
+      throw new OnceflowError("fatal", "COLUMN_TOO_LARGE", message);
+    }
+    this.room = Math.min(Math.max(size, 2 * this.room, 128), MAX_COLUMN_BYTES);
+    const bytes = new Uint8Array(this.room);
+    bytes.set(this.bytes);
+    this.bytes = bytes;
+    this.view = new DataView(bytes.buffer);
+  }
+
+  /** Whether the field may be `NULL`, or `ABSENT`. */
+  allows(gap: number): boolean {
+    return gap === NULL ? this.field.nullable : this.field.optional;
+  }
+
+  /** Makes a row `NULL` or `ABSENT`. Its slot is cleared, so that equal rows have equal bytes. */
+  gap(row: number, gap: number): void {
+    this.#gapped = true;
+    this.gaps[row] = gap;
+    const width = this.#width;
+    if (this.#hasOffsets) this.offsets[row + 1] = this.offsets[row];
+    else if (width === 8) this.view.setFloat64(row * 8, 0, true);
+    else if (width === 4) this.view.setInt32(row * 4, 0, true);
+    else if (width === 1) this.bytes[row] = 0;
+    else for (const child of this.children) child.gap(row, gap);
+  }
+
+  /**
+   * Stores `high * scale + low` as 64 bits with no bigint, and says whether it fits. All three are safe
+   * integers and `scale` is below 2^31. The low word is exact by modular arithmetic, and a double's error
+   * is far too small to reach the high word.
+   */
+  setScaled(row: number, high: number, scale: number, low: number): boolean {
+    const lower = (Math.imul(high, scale) + (low | 0)) >>> 0;
+    const upper = Math.floor((high * scale + low - lower) * 2 ** -32 + 0.5);
+    this.view.setUint32(row * 8, lower, true);
+    this.view.setInt32(row * 8 + 4, upper, true);
+    return upper >= -(2 ** 31) && upper < 2 ** 31;
+  }
+
+  setBytes(row: number, value: Uint8Array): void {
+    const at = this.offsets[row];
+    this.reserveBytes(at + value.length);
+    this.bytes.set(value, at);
+    this.offsets[row + 1] = at + value.length;
+  }
+
+  /** The text must be well formed. */
+  setText(row: number, text: string): void {
+    const at = this.offsets[row];
+    this.reserveBytes(at + (text.length < 4096 ? 3 * text.length : Buffer.byteLength(text)));
+    this.offsets[row + 1] = writeText(text, this.bytes, at);
+  }
+
+  /** The size of the first `length` rows, children included. */
+  size(length: number): number {
+    const inner = this.#hasOffsets ? this.offsets[length] : length;
+    const own = (this.#gapped ? aligned(length) : 0) + (this.#hasOffsets ? aligned(4 * length + 4) : 0);
+    return this.children.reduce((sum, child) => sum + child.size(inner), own + aligned(this.#valueBytes(length)));
+  }
+
+  /** Copies the first `length` rows out, through a function that gives each array's place in `buffer`. */
+  copy(length: number, buffer: ArrayBuffer, place: (bytes: Uint8Array) => number): Column {
+    const { kind } = this.field.type;
+    const inner = this.#hasOffsets ? this.offsets[length] : length;
+    const column: { -readonly [K in keyof Column]: Column[K] } = {};
+    if (this.#gapped) {
+      const gaps = this.gaps.subarray(0, length);
+      if (gaps.includes(NULL) || gaps.includes(ABSENT)) column.gaps = new Uint8Array(buffer, place(gaps), length);
+    }
+    const Values = FIXED[kind] ?? (VARIABLE.has(kind) ? Uint8Array : undefined);
+    if (Values) column.values = new Values(buffer, place(this.bytes.subarray(0, this.#valueBytes(length))), inner);
+    if (this.#hasOffsets) {
+      column.offsets = new Int32Array(
+        buffer,
+        place(new Uint8Array(this.offsets.buffer, 0, 4 * length + 4)),
+        length + 1,
+      );
+    }
+    if (kind === "list" || kind === "record") {
+      column.children = this.children.map((child) => child.copy(inner, buffer, place));
+    }
+    return column;
+  }
+
+  /** Ends a batch, and lets go of buffers that have grown unusually large. */
+  reset(): void {
+    this.#gapped = false;
+    for (const child of this.children) child.reset();
+    if (this.room > KEPT_BYTES || this.capacity > KEPT_BYTES / 8) this.#release();
+  }
+
+  #release(): void {
+    this.capacity = 0;
+    this.room = 0;
+    this.gaps = NO_BYTES;
+    this.bytes = NO_BYTES;
+    this.view = NO_VIEW;
+    this.offsets = new Int32Array(1);
+  }
+
+  #valueBytes(length: number): number {
+    return VARIABLE.has(this.field.type.kind) ? this.offsets[length] : length * this.#width;
+  }
+}
+
+const encoder = new TextEncoder();
+
+/** Writes UTF-8 where there is room for it, and gives its end. Short ASCII is quicker without a native call. */
+export function writeText(text: string, bytes: Uint8Array, at: number): number {
+  let i = 0;
+  if (text.length <= 64) for (; i < text.length && text.charCodeAt(i) < 0x80; i++) bytes[at + i] = text.charCodeAt(i);
+  return at + (i === text.length ? i : encoder.encodeInto(text, bytes.subarray(at)).written);
+}
+
+/** The first `length` rows of each writer, in one buffer of just their size. The writers start again. */
+export function finishColumns(writers: readonly ColumnWriter[], length: number): Column[] {
+  const target = new Uint8Array(writers.reduce((sum, writer) => sum + writer.size(length), 0));
+  let next = 0;
+  const place = (bytes: Uint8Array) => {
+    const at = next;
+    target.set(bytes, at);
+    next += aligned(bytes.length);
+    return at;
+  };
+  const columns = writers.map((writer) => writer.copy(length, target.buffer, place));
+  for (const writer of writers) writer.reset();
+  return columns;
+}
