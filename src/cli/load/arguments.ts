@@ -1,0 +1,104 @@
+import { createHash } from "node:crypto";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { usageError } from "../exit.ts";
+import type { Flags } from "../flags.ts";
+import type { Invocation } from "../job.ts";
+import { parseKafkaUrl } from "./kafka-url.ts";
+import type { LoadParams, LoadSource } from "./params.ts";
+
+const POSTGRES = /^postgres(ql)?:\/\//i;
+const SCHEME = /^([a-z][a-z\d+.-]+):\/\//i;
+const METADATA = { kafka: ["key", "partition", "offset", "timestamp", "headers"], file: ["file", "line"] };
+
+function checkOperands({ command, operands }: Invocation): void {
+  const files = operands.filter((operand) => existsSync(operand));
+  if (operands.length > 2 && files.length > 1) {
+    throw usageError(
+      `${command} takes one source, but got ${files.length} files (${files[0]}, ${files[1]}${files.length > 2 ? ", …" : ""}). ` +
+        "If the shell expanded a glob, put it in quotes, as in 'data/*.jsonl', or name the folder.",
+    );
+  }
+  if (operands.length !== 2 || operands.includes("")) {
+    throw usageError(
+      `${command} takes a source and a target, as in: onceflow ${command} orders.jsonl postgres://localhost/shop --table orders` +
+        (operands.includes("") ? ". One of them is empty. Is a shell variable unset?" : ""),
+    );
+  }
+  if (POSTGRES.test(operands[1])) return;
+  throw usageError(
+    POSTGRES.test(operands[0])
+      ? "The source comes first, and the database second."
+      : "The target must be a URL such as postgres://user@host:5432/database. This version loads PostgreSQL only.",
+  );
+}
+
+function sourceOf(operand: string, { startAt, group }: Flags): LoadSource {
+  const scheme = SCHEME.exec(operand)?.[1].toLowerCase();
+  if (scheme === "kafka") return { kind: "kafka", ...parseKafkaUrl(operand), startAt, group };
+  if (scheme !== undefined) {
+    throw usageError(
+      `Cannot read from ${scheme}://. The source is kafka://host:port/topic, or a file, folder or glob.`,
+    );
+  }
+  if (/^[\w.-]+:\d+\//.test(operand) && !existsSync(operand)) {
+    throw usageError(`There is no file ${operand}. For a topic, write kafka://${operand}.`);
+  }
+  if (startAt !== undefined || group !== undefined) {
+    throw usageError(`${startAt === undefined ? "--group" : "--start-at"} is for Kafka, but the source is a file.`);
+  }
+  return { kind: "file", path: operand };
+}
+
+function metadataOf(source: LoadSource, requests: readonly string[]): Record<string, string> {
+  const known = METADATA[source.kind];
+  const columns: Record<string, string> = {};
+  for (const request of requests) {
+    const [what, ...rest] = request.split("=");
+    const column = rest.length > 0 ? rest.join("=") : what;
+    if (!known.includes(what) || column === "") {
+      throw usageError(
+        `--metadata ${request}: this source has ${known.join(", ")}. Give one for each --metadata, alone or as ${known[0]}=COLUMN.`,
+      );
+    }
+    if (what in columns) throw usageError(`--metadata ${what} is given twice.`);
+    if (Object.values(columns).includes(column)) throw usageError(`--metadata names the column ${column} twice.`);
+    columns[what] = column;
+  }
+  return columns;
+}
+
+/** Follows links in as much of a path as exists, which for a glob is its leading folders. */
+function realPath(path: string): string {
+  if (existsSync(path)) return realpathSync.native(path);
+  return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
+}
+
+/** Spellings of one load must share a name, since a new name loads everything again. */
+function defaultName(source: LoadSource, table: string): string {
+  const target = table.replace(/^public\./, "");
+  if (source.kind === "kafka") return `${source.topic}:${target}`;
+  const path = realPath(resolve(source.path));
+  const label = basename(path)
+    .replace(/[^\w.-]/g, "")
+    .slice(0, 40);
+  return `${label}@${createHash("sha256").update(path).digest("hex").slice(0, 12)}:${target}`;
+}
+
+/** Checks the arguments of a load, and gives the built-in pipeline's parameters and default name. */
+export function describeLoad(invocation: Invocation): { readonly params: LoadParams; readonly name: string } {
+  checkOperands(invocation);
+  const { operands, flags } = invocation;
+  const { table, newFields, epochUnit, timeZone, dateFormat, round } = flags;
+  const source = sourceOf(operands[0], flags);
+  if (table === undefined) throw usageError("Name the target table with --table NAME. It is created if it is missing.");
+  if (flags.key !== undefined) {
+    throw usageError("--key is for --mode upsert, and the only mode that this version supports is append.");
+  }
+  const metadata = metadataOf(source, flags.metadata ?? []);
+  const values = { epochUnit, timeZone, dateFormat, round };
+  return {
+    params: { source, target: operands[1], table, metadata, values, newFields },
+    name: defaultName(source, table),
+  };
+}

@@ -1,0 +1,60 @@
+import { readFileSync } from "node:fs";
+import { Command, type Option } from "commander";
+import { EXIT } from "./exit.ts";
+import { type Flags, loadOptions, runOptions } from "./flags.ts";
+import { fileJob, type Job, type jobOf, loadJob } from "./job.ts";
+import { printable } from "./text.ts";
+
+type Action = (job: Job, flags: Flags) => Promise<number>;
+
+const EXAMPLES = `
+Examples:
+  onceflow demo
+  onceflow load kafka://localhost:9092/orders postgres://localhost/shop --table orders
+  onceflow load 'logs/*.jsonl.gz' postgres://localhost/shop --table events
+  onceflow run pipeline.ts
+
+Exit codes: 0 done, 1 fault, 2 wrong usage, 3 done with dead letters, 4 replaced by another copy`;
+
+/** Runs the command that the arguments name, and gives its exit code. A command's code is loaded when it is used. */
+export async function dispatch(argv: readonly string[]): Promise<number> {
+  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+  const program = new Command("onceflow")
+    .description("Loads warehouses from Kafka and files, exactly once.")
+    .version(version)
+    .addHelpText("after", EXAMPLES)
+    .configureOutput({ outputError: (message, write) => write(printable(message)) })
+    .exitOverride();
+  let code: number = EXIT.done;
+
+  function command(name: string, usage: string, options: readonly Option[], make: typeof jobOf, action: Action) {
+    const added = program.command(name).usage(`${usage} [options]`).allowExcessArguments();
+    for (const option of options) added.addOption(option);
+    return added.action(async (flags: Flags) => {
+      const job = await make({ command: name, operands: added.args, flags, argv });
+      code = await action(job, flags);
+    });
+  }
+
+  const execute: Action = async (job) => (await import("./execute.ts")).execute(job);
+  command("load", "SOURCE TARGET --table NAME", [...loadOptions(), ...runOptions()], loadJob, execute)
+    .summary("load a topic or files into a table")
+    .description(
+      "Loads SOURCE into a table of TARGET. The same command, run again, resumes.\n\n" +
+        "  SOURCE  kafka://host:port[,host:port]/topic, or a file, folder or quoted glob\n" +
+        "  TARGET  postgres://user@host:port/database",
+    );
+  command("run", "FILE", runOptions(), fileJob, execute)
+    .summary("run a pipeline file")
+    .description("Runs the pipeline that a TypeScript or JavaScript FILE exports by default, or resumes it.");
+  program
+    .command("demo")
+    .summary("watch a load survive being killed")
+    .description("Loads generated orders into a throwaway PostgreSQL, kills the loader three times, and counts.")
+    .action(async () => {
+      code = await (await import("./demo/demo.ts")).demo();
+    });
+
+  await program.parseAsync(argv, { from: "user" });
+  return code;
+}

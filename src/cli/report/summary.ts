@@ -1,0 +1,53 @@
+import ms from "ms";
+import type { Conflict } from "../../data/errors.ts";
+import type { Outcome } from "../../runtime/events.ts";
+import { explainError } from "../fault.ts";
+import type { Job } from "../job.ts";
+import { counted, grouped, oneLine } from "../text.ts";
+
+const REASONS_SHOWN = 5;
+
+export function conflictLines(conflicts: readonly Conflict[]): string[] {
+  return conflicts.flatMap(({ what, consequence }) => [`  ${what}`, `    If accepted: ${consequence}`]);
+}
+
+/** The commonest reasons, and where to find the records. */
+export function deadLetterLines(pipeline: string, reasons: readonly { reason: string; count: number }[]): string[] {
+  const shown = reasons.slice(0, REASONS_SHOWN);
+  const width = Math.max(0, ...shown.map(({ count }) => grouped(count).length));
+  return [
+    ...shown.map(({ reason, count }) => `  ${grouped(count).padStart(width)} × ${oneLine(reason)}`),
+    "The refused records are kept in the database:",
+    `  SELECT origin, reason, payload FROM onceflow.dead_letters WHERE pipeline = '${pipeline.replaceAll("'", "''")}';`,
+  ];
+}
+
+function endingLines(outcome: Outcome, job: Job, milliseconds: number): string[] {
+  const { records, rows, deadLetters } = outcome.committed;
+  const time = milliseconds < 120_000 ? `${(milliseconds / 1000).toFixed(1)}s` : ms(milliseconds);
+  const totals = `${counted(records, "record")} read, ${counted(rows, "row")} written, ${counted(deadLetters, "dead letter")}`;
+  const before = records > 0 ? [`Committed before that: ${totals}.`] : [];
+  switch (outcome.kind) {
+    case "done":
+      return [records + rows === 0 ? `Done in ${time}: nothing new to read.` : `Done in ${time}: ${totals}.`];
+    case "stopped":
+      return [`Stopped after ${time}: ${totals}. The same command resumes.`];
+    case "replaced":
+      return [`Another copy of ${outcome.pipeline} has taken over, so this one has stopped.`, ...before];
+    case "failed":
+      return [`error: ${explainError(outcome.error)}`, ...before];
+    case "conflict":
+      return [
+        `error: ${outcome.pipeline} has stopped, since it could not go on exactly once.`,
+        ...conflictLines(outcome.conflicts),
+        "To review this and accept it:",
+        `  ${job.commandLine("resolve")}`,
+        ...before,
+      ];
+  }
+}
+
+export function summaryText(outcome: Outcome, job: Job, milliseconds: number): string {
+  const refused = outcome.committed.deadLetters > 0 ? deadLetterLines(outcome.pipeline, outcome.reasons) : [];
+  return [...endingLines(outcome, job, milliseconds), ...refused].join("\n");
+}

@@ -1,0 +1,55 @@
+/** What stands between a URL's user and its host. It runs to the last `@`, since people do not escape passwords. */
+const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
+const NAMED_PASSWORD = /\w*password\s*=\s*(?:'(?:\\.|[^'])*'|[^&\s]*)&?/gi;
+
+/** One command-line argument with any password left out. */
+export function withoutPassword(word: string): string {
+  const unnamed = word.replace(NAMED_PASSWORD, "");
+  // An `@` after `?host=` and the like belongs to a parameter, and one before it to the password.
+  const query = unnamed.search(/\?\w+=[^/]*$/);
+  const [address, rest] = query < 0 ? [unnamed, ""] : [unnamed.slice(0, query), unnamed.slice(query)];
+  const result = address.includes("@")
+    ? address.replace(URL_PASSWORD, "$1@") + rest
+    : unnamed.replace(URL_PASSWORD, "$1@");
+  return result === word ? word : result.replace(/[?&]$/, "");
+}
+
+/** Text with the passwords of URLs left out: those on the command line exactly, and others up to a space. */
+export function redacted(text: string): string {
+  return process.argv
+    .reduce((result, word) => (word === "" ? result : result.replaceAll(word, () => withoutPassword(word))), text)
+    .replace(/:\/\/\S+/g, withoutPassword);
+}
+
+/** Control characters, which move the cursor or start an escape, and marks that reorder or break a line. */
+const ACTIVE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** Spells active characters as JSON does, so JSON stays valid. Line feeds are kept. */
+export function inert(text: string): string {
+  return text.replace(ACTIVE, (mark) =>
+    mark === "\n" ? mark : `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** Text that is safe to show, whatever records or servers put in it. */
+export function printable(text: string): string {
+  return inert(redacted(text));
+}
+
+/** Keeps text from a record on one line, where it cannot pass for a message of ours. */
+export function oneLine(text: string): string {
+  return text.replaceAll("\n", "\\n");
+}
+
+export function shellQuoted(word: string): string {
+  return /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** Not `toLocaleString`, whose first call loads locale data for tens of milliseconds. */
+export function grouped(count: number): string {
+  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
