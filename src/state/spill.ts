@@ -1,0 +1,178 @@
+import { mkdir, rm } from "node:fs/promises";
+import type { ChainedBatch, ClassicLevel } from "classic-level";
+import { messageOf, OnceflowError } from "../data/errors.ts";
+import { DUE, EXPIRING, KEY, keyBytesOf, Records, TIMED } from "./records.ts";
+import { copyWords, viewOf, Words } from "./words.ts";
+
+type Level = ClassicLevel<Buffer, Buffer>;
+
+const NOTHING = Buffer.alloc(0);
+/** A key of the index starts with the number of its table, then 0 for a record or 1 more than its timer's lane. */
+const PREFIX = 4;
+const TIMERS_AT_ONCE = 1024;
+
+/** The index holds nothing that checkpoints do not, so a fault in it is met by building it again. */
+export function spillFailure(folder: string, cause: unknown): OnceflowError {
+  const message = `Could not spill state to ${folder}: ${messageOf(cause)}. Check that its disk has room.`;
+  return new OnceflowError("passing", "STATE_SPILL_FAILED", message, { cause });
+}
+
+/** One worker's LevelDB for the entries that do not fit in memory. */
+export class Spill {
+  readonly level: Level;
+  #batch: ChainedBatch<Level, Buffer, Buffer> | undefined;
+  #tables = 0;
+
+  private constructor(level: Level) {
+    this.level = level;
+  }
+
+  static async open(folder: string): Promise<Spill> {
+    const { ClassicLevel } = await import("classic-level");
+    await rm(folder, { recursive: true, force: true });
+    await mkdir(folder, { recursive: true });
+    const level = new ClassicLevel<Buffer, Buffer>(folder, {
+      keyEncoding: "buffer",
+      valueEncoding: "buffer",
+      writeBufferSize: 16 << 20,
+      // LevelDB maps each open file of 2 MiB, and mapped pages count as the process's memory.
+      maxOpenFiles: 128,
+    });
+    await level.open();
+    return new Spill(level);
+  }
+
+  /** Writes that wait for `flush`. */
+  get batch(): ChainedBatch<Level, Buffer, Buffer> {
+    this.#batch ??= this.level.batch();
+    return this.#batch;
+  }
+
+  get waiting(): number {
+    return this.#batch?.length ?? 0;
+  }
+
+  async flush(): Promise<void> {
+    const batch = this.#batch;
+    this.#batch = undefined;
+    await batch?.write();
+  }
+
+  group(): SpilledGroup {
+    return new SpilledGroup(this, this.#tables++);
+  }
+
+  async close(): Promise<void> {
+    await this.level.close();
+    await rm(this.level.location, { recursive: true, force: true });
+  }
+}
+
+/** Flips the bits of a big-endian float so that its bytes sort as its value does, or flips them back. */
+function flip(bytes: Buffer, negative: boolean): void {
+  if (negative) for (let i = PREFIX; i < PREFIX + 8; i++) bytes[i] ^= 0xff;
+  else bytes[PREFIX] ^= 0x80;
+}
+
+const packed = new Records();
+const scratchKey = new Words();
+
+/** The spilled entries of one table, and their timers in order. An entry in memory hides its copy here. */
+export class SpilledGroup {
+  /** For each lane, a time before which no timer here is due. */
+  readonly earliest = [Infinity, Infinity];
+  readonly #spill: Spill;
+  readonly #prefix: number;
+
+  constructor(spill: Spill, table: number) {
+    this.#spill = spill;
+    this.#prefix = 4 * table;
+  }
+
+  /** Reads a record. Its timer leaves the index, as it is in memory from now on. */
+  take(key: Words): Uint8Array | undefined {
+    const name = this.#name(0, 4 * key.length);
+    for (let i = 0; i < key.length; i++) name.writeInt32LE(key.items[i], PREFIX + 4 * i);
+    let record: Buffer | undefined;
+    try {
+      record = this.#spill.level.getSync(name);
+    } catch (error) {
+      throw spillFailure(this.#spill.level.location, error);
+    }
+    if (record && record[0] & TIMED) this.#spill.batch.del(this.#timerName(viewOf(record), 0));
+    return record;
+  }
+
+  put(view: DataView, entry: number, changed: boolean): void {
+    if (changed) {
+      packed.length = 0;
+      packed.add(view, entry);
+      this.#spill.batch.put(this.#recordName(view, entry), Buffer.from(packed.view.buffer, 0, packed.length));
+    }
+    const head = view.getInt32(entry, true);
+    if (!(head & TIMED)) return;
+    const lane = head & EXPIRING ? 1 : 0;
+    this.earliest[lane] = Math.min(this.earliest[lane], view.getFloat64(entry + DUE, true));
+    this.#spill.batch.put(this.#timerName(view, entry), NOTHING);
+  }
+
+  remove(view: DataView, entry: number): void {
+    this.#spill.batch.del(this.#recordName(view, entry));
+  }
+
+  async each(visit: (key: Words, record: Uint8Array) => void): Promise<void> {
+    await this.#spill.flush();
+    const range = { gte: this.#name(0, 0), lt: this.#name(1, 0), highWaterMarkBytes: 1 << 20 };
+    const iterator = this.#spill.level.iterator(range);
+    try {
+      for (let some = await iterator.nextv(4096); some.length > 0; some = await iterator.nextv(4096)) {
+        for (const [name, record] of some) visit(keyIn(name, PREFIX), record);
+      }
+    } finally {
+      await iterator.close();
+    }
+  }
+
+  /** Gives `load` the keys whose timers come first, which it must `take`. */
+  async loadTimers(lane: number, load: (key: Words) => void): Promise<void> {
+    await this.#spill.flush();
+    const range = { gte: this.#timeName(lane, this.earliest[lane], 0), lt: this.#name(lane + 2, 0) };
+    const names = await this.#spill.level.keys({ ...range, limit: TIMERS_AT_ONCE + 1 }).all();
+    const next = names.length > TIMERS_AT_ONCE ? names.pop() : undefined;
+    if (next) flip(next, next[PREFIX] < 0x80);
+    this.earliest[lane] = next ? next.readDoubleBE(PREFIX) : Infinity;
+    for (const name of names) load(keyIn(name, PREFIX + 8));
+  }
+
+  #name(kind: number, bytes: number): Buffer {
+    const name = Buffer.allocUnsafe(PREFIX + bytes);
+    name.writeUInt32BE(this.#prefix + kind);
+    return name;
+  }
+
+  #recordName(view: DataView, at: number): Buffer {
+    return withKey(this.#name(0, keyBytesOf(view.getInt32(at, true))), PREFIX, view, at);
+  }
+
+  #timeName(lane: number, due: number, keyBytes: number): Buffer {
+    const name = this.#name(lane + 1, 8 + keyBytes);
+    name.writeDoubleBE(due === 0 ? 0 : due, PREFIX);
+    flip(name, due < 0);
+    return name;
+  }
+
+  #timerName(view: DataView, at: number): Buffer {
+    const head = view.getInt32(at, true);
+    const name = this.#timeName(head & EXPIRING ? 1 : 0, view.getFloat64(at + DUE, true), keyBytesOf(head));
+    return withKey(name, PREFIX + 8, view, at);
+  }
+}
+
+function withKey(name: Buffer, start: number, view: DataView, at: number): Buffer {
+  copyWords(view, at + KEY, viewOf(name), start, name.length - start);
+  return name;
+}
+
+function keyIn(name: Buffer, start: number): Words {
+  return scratchKey.cut().pushStored(viewOf(name), start, (name.length - start) >> 2);
+}

@@ -1,0 +1,338 @@
+import { Arena, FLAGS, MOVED, NONE, SEED } from "./arena.ts";
+import {
+  DUE,
+  EXPIRING,
+  KEY,
+  keyBytesOf,
+  packedBytes,
+  packedKeyAt,
+  REMOVED,
+  Records,
+  TIMED,
+  VALUE_BYTES,
+} from "./records.ts";
+import type { SpilledGroup } from "./spill.ts";
+import { TimerHeap } from "./timer-heap.ts";
+import { copyWords, viewOf, Words } from "./words.ts";
+
+export { NONE };
+
+/** Timers that have something to emit, and that fire when the input is drained. */
+export const CLOSE = 0;
+/** Timers that only clear up, and that wait for the real time. */
+export const EXPIRE = 1;
+export type Lane = typeof CLOSE | typeof EXPIRE;
+
+/* The flags of an entry, besides MOVED. */
+/** Changed since the last barrier, and listed. */
+const DIRTY = 2;
+/** A delta may hold the key, so its removal has to be told. */
+const STORED = 4;
+/** The spill index holds the key. */
+const SPILLED = 8;
+/** Changed since it was read from the spill index. */
+const NEWER = 16;
+/** Found again since the last eviction. */
+const USED = 32;
+
+const scratchKey = new Words();
+
+/**
+ * The entries of one key group: each a key, a value of whole words and at most one timer. An entry is a number that
+ * holds until the operator pauses or settles its state. `view` changes whenever an entry is added or grows.
+ */
+export class Table {
+  /** The packed size of all entries, in memory or not. */
+  liveBytes = 0;
+  /** Set once entries have been evicted. */
+  spilled: SpilledGroup | undefined;
+  readonly #arena = new Arena();
+  readonly #heaps = [new TimerHeap(), new TimerHeap()];
+  /** For each lane, a time before which none of its timers is due. Shared with the other groups, at `#slot`. */
+  readonly #earliest: readonly Float64Array[];
+  readonly #slot: number;
+  #dirty: number[] = [];
+  /** Changes that were evicted before their barrier. Undefined once they outweighed the whole group. */
+  #changes: Records | undefined = new Records();
+  #garbage = 0;
+  #undo: ((view: DataView, entry: number) => void) | undefined;
+
+  constructor(earliest: readonly Float64Array[], slot: number) {
+    this.#earliest = earliest;
+    this.#slot = slot;
+  }
+
+  get view(): DataView {
+    return this.#arena.view;
+  }
+
+  get memoryBytes(): number {
+    return this.#arena.bytes + this.#heaps[CLOSE].bytes + this.#heaps[EXPIRE].bytes;
+  }
+
+  /** The key's entry, or `NONE`. */
+  find(key: Words): number {
+    const entry = this.#locate(key, key.hash(SEED));
+    return entry === NONE || this.view.getInt32(entry, true) & REMOVED ? NONE : entry;
+  }
+
+  /** The key's entry, ready to be changed. A new one has a value of `bytes` zeros, and no timer. */
+  open(key: Words, bytes: number): number {
+    const hash = key.hash(SEED);
+    let entry = this.#locate(key, hash);
+    if (entry === NONE) {
+      entry = this.#arena.add(key, hash, bytes);
+      this.#garbage += this.#arena.sizeOf(entry);
+    }
+    this.edit(entry);
+    const head = this.view.getInt32(entry, true);
+    if (!(head & REMOVED)) return entry;
+    this.view.setInt32(entry, head & ~REMOVED, true);
+    this.#garbage -= this.#arena.sizeOf(entry);
+    this.liveBytes += packedBytes(this.view, entry);
+    return this.#resize(entry, bytes);
+  }
+
+  /** Sets the key's value, and keeps its timer. */
+  put(key: Words, value: Words): number {
+    const entry = this.#resize(this.open(key, 4 * value.length), 4 * value.length);
+    value.store(this.view, this.valueAt(entry));
+    return entry;
+  }
+
+  /** Comes before any write to the value of an entry that `find` gave. */
+  edit(entry: number): void {
+    const view = this.view;
+    this.#undo?.(view, entry);
+    const flags = view.getInt32(entry + FLAGS, true);
+    if (!(flags & DIRTY)) this.#dirty.push(entry);
+    view.setInt32(entry + FLAGS, flags | DIRTY | NEWER, true);
+  }
+
+  /** Changes the length of the value, adding zeros. Gives the entry's new number. */
+  resize(entry: number, bytes: number): number {
+    this.edit(entry);
+    return this.#resize(entry, bytes);
+  }
+
+  remove(entry: number): void {
+    this.edit(entry);
+    const view = this.view;
+    this.liveBytes -= packedBytes(view, entry);
+    this.#garbage += this.#arena.sizeOf(entry);
+    view.setInt32(entry, (view.getInt32(entry, true) & ~(TIMED | EXPIRING)) | REMOVED, true);
+    view.setInt32(entry + VALUE_BYTES, 0, true);
+    view.setFloat64(entry + DUE, Infinity, true);
+  }
+
+  keyAt(entry: number): number {
+    return entry + KEY;
+  }
+
+  /** The value follows the key. */
+  valueAt(entry: number): number {
+    return entry + KEY + keyBytesOf(this.view.getInt32(entry, true));
+  }
+
+  valueBytes(entry: number): number {
+    return this.view.getInt32(entry + VALUE_BYTES, true);
+  }
+
+  /** Fills `key` with the entry's. */
+  keyOf(entry: number, key: Words): Words {
+    return key.cut().pushStored(this.view, entry + KEY, this.view.getInt32(entry, true) >>> 3);
+  }
+
+  /** `Infinity` with no timer. */
+  dueOf(entry: number): number {
+    return this.view.getFloat64(entry + DUE, true);
+  }
+
+  /** Replaces the entry's timer. */
+  schedule(entry: number, lane: Lane, due: number): void {
+    this.edit(entry);
+    const view = this.view;
+    const head = view.getInt32(entry, true);
+    const bits = due === Infinity ? 0 : lane === EXPIRE ? TIMED | EXPIRING : TIMED;
+    // A timer that is put off keeps its place in the heap until that place comes up.
+    const queued = (head & (TIMED | EXPIRING)) === bits && this.dueOf(entry) <= due;
+    this.liveBytes += packedKeyAt(bits) - packedKeyAt(head);
+    view.setInt32(entry, (head & ~(TIMED | EXPIRING)) | bits, true);
+    view.setFloat64(entry + DUE, due, true);
+    if (!queued) this.#enqueue(entry);
+  }
+
+  /** The entry in memory whose timer is due first, or `NONE`. */
+  firstDue(lane: Lane): number {
+    const heap = this.#heaps[lane];
+    const view = this.view;
+    const bits = lane === EXPIRE ? TIMED | EXPIRING : TIMED;
+    while (heap.size > 0) {
+      const entry = heap.firstEntry;
+      const timed = (view.getInt32(entry, true) & (TIMED | EXPIRING)) === bits && !(this.#flags(entry) & MOVED);
+      if (timed && this.dueOf(entry) === heap.firstTime) return entry;
+      heap.pop();
+      if (timed) heap.push(this.dueOf(entry), entry);
+    }
+    return NONE;
+  }
+
+  /** Shows `undo` each entry just before it changes. */
+  watch(undo: ((view: DataView, entry: number) => void) | undefined): void {
+    this.#undo = undo;
+  }
+
+  /** Makes a key's state that of a packed record. */
+  apply(from: DataView, at: number): void {
+    const head = from.getInt32(at, true);
+    const key = scratchKey.cut().pushStored(from, at + packedKeyAt(head), head >>> 3);
+    if (head & REMOVED) {
+      const entry = this.find(key);
+      if (entry !== NONE) this.remove(entry);
+      return;
+    }
+    const bytes = from.getInt32(at + VALUE_BYTES, true);
+    const entry = this.#resize(this.open(key, bytes), bytes);
+    copyWords(from, at + packedKeyAt(head) + keyBytesOf(head), this.view, this.valueAt(entry), bytes);
+    this.schedule(entry, head & EXPIRING ? EXPIRE : CLOSE, head & TIMED ? from.getFloat64(at + DUE, true) : Infinity);
+  }
+
+  /** Counts all changes so far as stored. */
+  markStored(): void {
+    for (const entry of this.#dirty) this.#setFlags(entry, (this.#flags(entry) & ~DIRTY) | STORED);
+    this.#dirty = [];
+    this.#changes = new Records();
+  }
+
+  /** Packs what changed since the last call. Undefined if only the whole group can tell. */
+  takeChanges(): Uint8Array | undefined {
+    const changes = this.#changes;
+    const view = this.view;
+    changes?.reserve(this.#dirty.reduce((sum, entry) => sum + packedBytes(view, entry), 0));
+    for (const entry of this.#dirty) {
+      const flags = this.#flags(entry);
+      if (flags & MOVED) continue;
+      const removed = view.getInt32(entry, true) & REMOVED;
+      if (!removed || flags & STORED) changes?.add(view, entry);
+      this.#setFlags(entry, removed ? flags & ~(DIRTY | STORED) : (flags & ~DIRTY) | STORED);
+    }
+    this.#dirty = [];
+    this.#changes ??= new Records();
+    return changes?.take();
+  }
+
+  /** Packs every entry. */
+  async packAll(): Promise<Uint8Array> {
+    const records = new Records();
+    records.reserve(this.liveBytes);
+    this.#arena.each((entry) => {
+      if (!(this.view.getInt32(entry, true) & REMOVED)) records.add(this.view, entry);
+    });
+    await this.spilled?.each((key, record) => {
+      if (this.#arena.find(key, key.hash(SEED)) === NONE) records.addPacked(record);
+    });
+    return records.take();
+  }
+
+  /** Frees the space of removed entries, if there is enough of it to repay the copying. */
+  tidy(): void {
+    const timers = this.#heaps[CLOSE].size + this.#heaps[EXPIRE].size;
+    if (this.#garbage > 4096 + this.#arena.used / 2 || timers > 256 + 2 * this.#arena.count) this.#compact(() => true);
+  }
+
+  /** Moves half of the bytes to the spill index: the oldest of those not used of late, then, if need be, any. */
+  evict(spilled: SpilledGroup): void {
+    this.spilled = spilled;
+    let owed = this.#arena.used / 2 - this.#garbage;
+    let cold = 0;
+    this.#arena.each((entry) => {
+      if (!(this.#flags(entry) & USED || this.view.getInt32(entry, true) & REMOVED)) cold += this.#arena.sizeOf(entry);
+    });
+    let owedByUsed = owed - cold;
+    owed = Math.min(owed, cold);
+    this.#compact((entry) => {
+      const flags = this.#flags(entry);
+      this.#setFlags(entry, flags & ~USED);
+      if ((flags & USED ? owedByUsed : owed) <= 0) return true;
+      if (flags & USED) owedByUsed -= this.#arena.sizeOf(entry);
+      else owed -= this.#arena.sizeOf(entry);
+      if (flags & DIRTY) this.#changes?.add(this.view, entry);
+      spilled.put(this.view, entry, (flags & NEWER) !== 0);
+      return false;
+    });
+  }
+
+  #compact(keep: (entry: number) => boolean): void {
+    const view = this.view;
+    this.#arena.compact((entry) => {
+      if (!(view.getInt32(entry, true) & REMOVED)) return keep(entry);
+      const flags = this.#flags(entry);
+      if (flags & DIRTY && flags & STORED) this.#changes?.add(view, entry);
+      if (flags & SPILLED) this.spilled?.remove(view, entry);
+      return false;
+    });
+    if (this.#changes && this.#changes.length > this.liveBytes) this.#changes = undefined;
+    this.#garbage = 0;
+    this.#dirty = [];
+    for (const heap of this.#heaps) heap.clear();
+    this.#arena.each((entry) => {
+      if (this.#flags(entry) & DIRTY) this.#dirty.push(entry);
+      this.#enqueue(entry);
+    });
+  }
+
+  /** Finds an entry, also a removed one, and brings it in from the spill index if it is there. */
+  #locate(key: Words, hash: number): number {
+    const entry = this.#arena.find(key, hash);
+    if (entry === NONE) return this.spilled ? this.#load(key, hash, this.spilled.take(key)) : NONE;
+    this.#setFlags(entry, this.#flags(entry) | USED);
+    return entry;
+  }
+
+  #load(key: Words, hash: number, record: Uint8Array | undefined): number {
+    if (!record) return NONE;
+    const from = viewOf(record);
+    const keyAt = packedKeyAt(from.getInt32(0, true));
+    const entry = this.#arena.add(key, hash, from.getInt32(VALUE_BYTES, true));
+    copyWords(from, 0, this.view, entry, keyAt);
+    copyWords(from, keyAt, this.view, entry + KEY, record.length - keyAt);
+    this.#setFlags(entry, STORED | SPILLED);
+    this.#enqueue(entry);
+    return entry;
+  }
+
+  #resize(old: number, bytes: number): number {
+    let entry = old;
+    const before = this.valueBytes(old);
+    const room = this.#arena.roomOf(old);
+    if (bytes > room || room > 256 + 4 * bytes) {
+      this.#garbage += this.#arena.sizeOf(old);
+      entry = this.#arena.move(old, bytes + ((bytes >> 3) << 2));
+      this.#dirty.push(entry);
+      this.#enqueue(entry);
+    }
+    const view = this.view;
+    const at = this.valueAt(entry);
+    for (let i = before; i < bytes; i += 4) view.setInt32(at + i, 0, true);
+    view.setInt32(entry + VALUE_BYTES, bytes, true);
+    this.liveBytes += bytes - before;
+    return entry;
+  }
+
+  #enqueue(entry: number): void {
+    const head = this.view.getInt32(entry, true);
+    if (!(head & TIMED)) return;
+    const lane = head & EXPIRING ? EXPIRE : CLOSE;
+    const due = this.dueOf(entry);
+    this.#heaps[lane].push(due, entry);
+    if (due < this.#earliest[lane][this.#slot]) this.#earliest[lane][this.#slot] = due;
+  }
+
+  #flags(entry: number): number {
+    return this.#arena.view.getInt32(entry + FLAGS, true);
+  }
+
+  #setFlags(entry: number, flags: number): void {
+    this.#arena.view.setInt32(entry + FLAGS, flags, true);
+  }
+}
