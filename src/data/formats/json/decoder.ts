@@ -1,0 +1,143 @@
+import type { Refusal } from "../../errors.ts";
+import { Input } from "../../read/input.ts";
+import { PLAIN_READERS } from "../../read/kinds.ts";
+import { slotOf } from "../../read/nested.ts";
+import { ObjectReader } from "../../read/object.ts";
+import type { Slot } from "../../read/slot.ts";
+import { type Member, membersOf, NOT_JSON, skipSpace, skipValue } from "../../read/syntax.ts";
+import { type Field, MAX_RECORD_BYTES, type Schema } from "../../types.ts";
+import { ColumnWriter, finishColumns } from "../../writer.ts";
+import type { Decoded, Records } from "../format.ts";
+import { type JsonOptions, mayWiden, unknownFault } from "./options.ts";
+import { Survey } from "./survey.ts";
+
+const TOO_LARGE = `The record is larger than ${MAX_RECORD_BYTES / 2 ** 20} MiB.`;
+const AWAITS_SCHEMA = "The record was not read, because the schema has to grow first.";
+
+/** A field that is not wanted is checked all the same, so that what a pipeline uses does not change what it refuses. */
+function fieldSlot(field: Field, wanted: boolean, options: JsonOptions): Slot {
+  const writer = new ColumnWriter(field);
+  const { kind } = field.type;
+  const plain = mayWiden(field, options) ? PLAIN_READERS.get(kind) : undefined;
+  if (plain) return { writer, read: plain };
+  if (wanted || (kind !== "string" && kind !== "json")) return slotOf(writer, unknownFault(options, true));
+  return { writer, read: (input, at) => skipValue(input, at, input.depth) };
+}
+
+/** Matches like a field and takes no value. The survey then gives the reason. */
+function reservedSlot(name: string): Slot {
+  return slotOf(new ColumnWriter({ name, type: { kind: "null" }, nullable: false, optional: true }), undefined);
+}
+
+/** Passes space, and the byte-order mark that some producers put first. */
+function firstToken(bytes: Uint8Array, at: number): number {
+  const marked = bytes[at] === 0xef && bytes[at + 1] === 0xbb && bytes[at + 2] === 0xbf;
+  return skipSpace(bytes, marked ? at + 3 : at);
+}
+
+/** Scans records that are JSON objects into columns. */
+export class JsonDecoder {
+  readonly #schema: Schema;
+  readonly #options: JsonOptions;
+  readonly #input: Input;
+  readonly #writers: readonly ColumnWriter[];
+  readonly #wanted: readonly ColumnWriter[];
+  readonly #object: ObjectReader;
+  /** Whether a record that cannot be read needs a closer look. */
+  readonly #surveys: boolean;
+  #survey: Survey | undefined;
+
+  constructor(schema: Schema, wanted: ReadonlySet<string>, options: JsonOptions) {
+    const reserved = Object.keys(options.reserved ?? {}).map(reservedSlot);
+    const slots = schema.map((field) => fieldSlot(field, wanted.has(field.name), options));
+    this.#schema = schema;
+    this.#options = options;
+    this.#input = new Input(options);
+    this.#writers = [...slots, ...reserved].map((slot) => slot.writer);
+    this.#wanted = this.#writers.filter((writer) => wanted.has(writer.field.name));
+    this.#object = new ObjectReader([...slots, ...reserved], unknownFault(options, false));
+    this.#surveys = options.widen === true || options.newFields === "add" || reserved.length > 0;
+  }
+
+  decode(records: Records): Decoded {
+    const { count, starts, ends } = records;
+    const base = this.#load(records);
+    for (const writer of this.#writers) writer.reserve(count);
+    const { bytes } = this.#input;
+    const origins = new Uint32Array(count);
+    const refused: Refusal[] = [];
+    const given = records.refused ?? [];
+    let length = 0;
+    for (let row = 0, next = 0; row < count; row++) {
+      if (next < given.length && given[next].row === row) refused.push(given[next++]);
+      else if (ends[row] - starts[row] > MAX_RECORD_BYTES) refused.push({ row, reason: TOO_LARGE });
+      else {
+        const end = (ends[row] - base) | 0;
+        const following = bytes[end];
+        bytes[end] = 0;
+        const reason = this.#read((starts[row] - base) | 0, end, length);
+        bytes[end] = following;
+        if (reason === undefined) origins[length++] = row;
+        else refused.push({ row, reason });
+      }
+    }
+    const batch = { length, columns: finishColumns(this.#wanted, length), origins: origins.subarray(0, length) };
+    const found = this.#survey?.found;
+    this.#survey = undefined;
+    for (const writer of this.#writers) writer.reset();
+    this.#input.reset();
+    return found ? { batch, refused, found } : { batch, refused };
+  }
+
+  /** Copies the span of the records that will be read, and gives where it starts. */
+  #load({ count, bytes, starts, ends, refused = [] }: Records): number {
+    let first = bytes.length;
+    let last = 0;
+    for (let row = 0, next = 0; row < count; row++) {
+      if (next < refused.length && refused[next].row === row) next++;
+      else if (ends[row] - starts[row] <= MAX_RECORD_BYTES) {
+        first = Math.min(first, starts[row]);
+        last = Math.max(last, ends[row]);
+      }
+    }
+    const span = bytes.subarray(first, last);
+    this.#input.reserve(span.length);
+    this.#input.bytes.set(span);
+    return first;
+  }
+
+  /** Reads a record into a row, or gives the reason why not. */
+  #read(start: number, end: number, row: number): string | undefined {
+    const input = this.#input;
+    const { bytes } = input;
+    const at = bytes[start] === 0x7b ? start : firstToken(bytes, start);
+    const after = bytes[at] === 0x7b ? this.#object.read(input, at, row) : -1;
+    if (after < 0 || (after !== end && skipSpace(bytes, after) !== end)) return this.#explain(at, end);
+    return this.#schema.length > 0 ? undefined : "The record has no field to store.";
+  }
+
+  /** Broken JSON comes first, whatever else the record does wrong before it breaks. */
+  #explain(at: number, end: number): string {
+    const input = this.#input;
+    if (at === end) return "The record is empty.";
+    const reason = input.reason();
+    const after = skipValue(input, at, 0);
+    if (after < 0) {
+      const broken = input.reason();
+      // Bad text inside a value is best told with its field.
+      const fault = broken.slice("The record".length);
+      return input.bytes[at] === 0x7b && !fault.includes(NOT_JSON) && !this.#surveys && reason.endsWith(fault)
+        ? reason
+        : broken;
+    }
+    if (skipSpace(input.bytes, after) !== end) return `The record ${NOT_JSON}: more follows its first value.`;
+    if (input.bytes[at] !== 0x7b) return "The record is not a JSON object.";
+    if (!this.#surveys) return reason;
+    const members = membersOf(input, at) as Member[];
+    this.#survey ??= new Survey(this.#schema, this.#options);
+    input.depth++;
+    const refusal = this.#survey.take(input, members);
+    input.depth--;
+    return refusal ?? (this.#survey.found ? AWAITS_SCHEMA : reason);
+  }
+}

@@ -1,0 +1,80 @@
+import type { ValueOptions } from "../types.ts";
+import type { ColumnWriter } from "../writer.ts";
+import { type Zone, zoneOf } from "./zone.ts";
+
+/** Reads the JSON value at `at` into a row, and gives its end, or -1 after `Input.fail`. It never meets `null`. */
+export type Reader = (input: Input, at: number, writer: ColumnWriter, row: number) => number;
+
+/** Lets readers look a few words past the end. */
+const PADDING = 32;
+const KEPT_BYTES = 8 * 1024 * 1024;
+
+/**
+ * JSON text being read. It is a private copy, so that a zero byte can be put after the value at hand.
+ * No JSON token holds one, so every reader stops there without checking for the end.
+ */
+export class Input {
+  readonly options: ValueOptions;
+  readonly zone: Zone | undefined;
+  bytes = new Uint8Array(PADDING);
+  view = new DataView(this.bytes.buffer);
+  /** The objects and arrays that are open around the value at hand. */
+  depth = 0;
+  /** Set on passing an escaped NUL character. */
+  sawNul = false;
+  #buffer = Buffer.from(this.bytes.buffer);
+  #fault = "";
+  #path = "";
+
+  constructor(options: ValueOptions) {
+    this.options = options;
+    this.zone = options.timeZone === undefined ? undefined : zoneOf(options.timeZone);
+  }
+
+  /** Makes room for text of this size. What was there may be lost. */
+  reserve(size: number): void {
+    if (size + PADDING > this.bytes.length) this.#allocate(size + (size >> 2) + PADDING);
+  }
+
+  /** Lets go of an unusually large buffer. */
+  reset(): void {
+    if (this.bytes.length > KEPT_BYTES) this.#allocate(PADDING);
+  }
+
+  /** The text of a token that is known to be valid. A string is given without its quotes and escapes. */
+  text(start: number, end: number): string {
+    if (this.bytes[start] !== 0x22) return this.#buffer.toString("latin1", start, end);
+    const text = this.#buffer.toString("utf8", start + 1, end - 1);
+    return text.includes("\\") ? JSON.parse(`"${text}"`) : text;
+  }
+
+  /** Notes what is wrong, as the rest of a sentence about a field or a record. */
+  fail(fault: string): -1 {
+    this.#fault = fault;
+    this.#path = "";
+    return -1;
+  }
+
+  /** Notes that the last fault lies within this field. */
+  within(name: string): -1 {
+    this.#path = `.${name.length > 100 ? `${name.slice(0, 100)}…` : name}${this.#path}`;
+    return -1;
+  }
+
+  /** Notes that the last fault lies within a list. */
+  withinList(): -1 {
+    this.#path = `[]${this.#path}`;
+    return -1;
+  }
+
+  /** The last fault as a sentence. It leaves the value out, so that records with one cause have one reason. */
+  reason(): string {
+    return `${this.#path ? `Field ${JSON.stringify(this.#path.slice(1))}` : "The record"} ${this.#fault}.`;
+  }
+
+  #allocate(size: number): void {
+    this.bytes = new Uint8Array(size);
+    this.view = new DataView(this.bytes.buffer);
+    this.#buffer = Buffer.from(this.bytes.buffer);
+  }
+}
