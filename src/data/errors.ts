@@ -40,6 +40,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** Anything unknown is fatal. */
+export function classify(error: unknown): OnceflowError {
+  return error instanceof OnceflowError
+    ? error
+    : new OnceflowError("fatal", "UNEXPECTED", messageOf(error), { cause: error });
+}
+
 /** Assertions stay on: a broken invariant must stop the run before it commits. */
 export function invariant(holds: unknown, what: string): asserts holds {
   if (!holds) throw new OnceflowError("fatal", "INTERNAL", `Internal error: ${what}.`);

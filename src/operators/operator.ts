@@ -39,10 +39,12 @@ export interface OperatorContext {
   readonly watermark: number;
   /** This step's checkpointed state. Only for steps with a signature. It is restored before the first call. */
   readonly state: KeyedState;
+  /** Aborted when this worker is given up. */
+  readonly signal: AbortSignal;
   /** Queues a batch, which nobody changes afterwards. After a few MiB, return a `Pause`. */
   emit(batch: Batch, output?: number): void;
-  /** Makes a dead letter of a row. The batch has the input's schema. */
-  refuse(batch: Batch, row: number, reason: string): void;
+  /** Makes a dead letter of a row. `as` gives the step to name, and the batch's schema if it is not the input's. */
+  refuse(batch: Batch, row: number, reason: string, as?: { readonly step: string; readonly schema?: Schema }): void;
 }
 
 /** One step in one worker. It is synchronous, and knows nothing of checkpoints but its state. A throw stops the run. */

@@ -32,6 +32,8 @@ export interface SourceNode {
 export interface OperatorNode {
   readonly kind: "operator";
   readonly id: string;
+  /** The step that its dead letters name, if not `id`. */
+  readonly step?: string;
   /** All of one schema. More than one is a union. */
   readonly inputs: readonly Edge[];
   readonly route: Route;
@@ -76,4 +78,9 @@ export interface Pipeline<Params = unknown> {
    * a decoder has asked for in this run.
    */
   prepare?(params: Params, found: Readonly<Record<string, readonly Schema[]>>, signal: AbortSignal): Promise<Params>;
+}
+
+export function inputSchema(plan: Plan, node: OperatorNode | SinkNode): Schema {
+  const [edge] = node.inputs;
+  return (plan.nodes[edge.node] as SourceNode | OperatorNode).outputs[edge.output];
 }

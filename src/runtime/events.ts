@@ -52,4 +52,9 @@ export type Ending =
   | { readonly kind: "failed"; readonly error: OnceflowError };
 
 /** How a run ended, and what it committed. */
-export type Outcome = Ending & { readonly pipeline: string; readonly committed: Totals };
+export type Outcome = Ending & {
+  readonly pipeline: string;
+  readonly committed: Totals;
+  /** The commonest reasons among this run's dead letters, commonest first. */
+  readonly reasons: readonly { readonly reason: string; readonly count: number }[];
+};

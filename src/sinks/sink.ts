@@ -59,7 +59,7 @@ export interface SinkTransaction<Chunk = unknown> {
    * The lead gets the decision, and throws a passing error if the ledger no longer shows its claim and parent.
    *
    * A follower gets none. If it holds the parent it applies, if it holds this id it skips, and otherwise it
-   * throws a passing error. It may still refuse rows, and then reports the same ones when it is next opened.
+   * throws a passing error. It may still refuse rows, which `holds` then reports too.
    */
   commit(decision?: Decision): Promise<readonly WriteRefusal[]>;
   /** Drops what was staged. Nothing correct depends on it. */
@@ -74,7 +74,7 @@ export interface Opened<Recipe = unknown> {
 /** The checkpoint that a follower committed last. */
 export interface Held {
   readonly id: string | undefined;
-  /** What that `commit` returned. */
+  /** The rows that its `prepare` and `commit` refused. */
   readonly refused?: readonly WriteRefusal[];
 }
 

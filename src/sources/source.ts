@@ -86,6 +86,8 @@ export interface Source<Row = unknown, Position = Json, Detail = unknown> {
   readonly metadata: Schema;
   /** What the flood rule counts over: each partition alone (files), or the whole source (a topic). */
   readonly floodScope: "partition" | "source";
+  /** Whether the end of the input closes all windows, as for files. Otherwise they stay open for the next run. */
+  readonly drains?: boolean;
   connect(context: SourceContext): Promise<SourceSession<Position, Detail>>;
   /**
    * Gives a pure function that splits a piece into records, a few MiB at a time, and leaves it intact.

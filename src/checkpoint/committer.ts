@@ -1,0 +1,149 @@
+import type { Batch } from "../data/batch.ts";
+import { invariant } from "../data/errors.ts";
+import { takeRows } from "../data/select.ts";
+import type { DeadLetter, Decision, LedgerEntry } from "../sinks/ledger.ts";
+import type { WriteRefusal } from "../sinks/sink.ts";
+import type { Source } from "../sources/source.ts";
+import { type KeptPiece, lettersOf, rowLetter, type Unpack } from "./dead-letters.ts";
+import { keptRows, type OpenDestination } from "./destination.ts";
+import type { Barrier, Draft } from "./draft.ts";
+import { FloodGuard } from "./flood.ts";
+import { deliver, lateLetters } from "./follow.ts";
+import { type Parcel, packParcel } from "./outbox.ts";
+import type { SnapshotStore } from "./store.ts";
+
+/** What the last decision left for the next one to do. */
+export interface Debt {
+  readonly letters: readonly DeadLetter[];
+  readonly outbox: boolean;
+}
+
+export interface CommitterOptions {
+  readonly entry: LedgerEntry;
+  readonly debt: Debt;
+  readonly destinations: readonly OpenDestination[];
+  readonly store: SnapshotStore;
+  readonly maxRejected: number;
+  now(): number;
+  /** Runs a step of the protocol, unless the run has been given up. */
+  phase<T>(name: "prepare" | "snapshot" | "decide" | "follow", epoch: number, step: () => Promise<T>): Promise<T>;
+  decided(entry: Decision["entry"], refused: readonly { readonly reason: string }[]): void;
+}
+
+interface Prepared {
+  readonly destination: OpenDestination;
+  readonly rows: number;
+  readonly parcels: readonly Parcel[];
+  /** No row was refused, so its writes are exactly the parcels. */
+  readonly clean: boolean;
+}
+
+/** Takes checkpoints through prepare, snapshot, decide and follow, one at a time. */
+export class Committer {
+  readonly #options: CommitterOptions;
+  readonly #flood: FloodGuard;
+  readonly #unpackers = new Map<Source, Unpack>();
+  #entry: LedgerEntry;
+  #debt: Debt;
+
+  constructor(options: CommitterOptions) {
+    this.#options = options;
+    this.#entry = options.entry;
+    this.#debt = options.debt;
+    this.#flood = new FloodGuard(options.maxRejected);
+  }
+
+  get entry(): LedgerEntry {
+    return this.#entry;
+  }
+
+  /** Another decision is needed even if no more input comes. */
+  get owes(): boolean {
+    return this.#debt.outbox || this.#debt.letters.length > 0;
+  }
+
+  async commit(draft: Draft, barrier: Barrier): Promise<void> {
+    const { destinations, store, phase } = this.#options;
+    const { checkpoint, segments } = draft;
+    const { epoch } = checkpoint;
+    invariant(checkpoint.parent === this.#entry.checkpoint?.id, "a checkpoint came before its parent was decided");
+
+    const prepared = await phase("prepare", epoch, () => Promise.all(destinations.map((d) => prepare(draft, d))));
+    const refusing = await this.#review(draft, barrier.final);
+    const followers = prepared.filter(({ destination }) => !destination.leads);
+    const outbox = await Promise.all(followers.flatMap(({ parcels }) => parcels.map(packParcel)));
+    const snapshot = await phase("snapshot", epoch, () => store.propose(checkpoint.id, barrier.positions, segments));
+
+    const letters = [...this.#debt.letters, ...draft.letters];
+    const before = this.#entry.totals;
+    const totals = {
+      records: [...draft.pieces.values()].reduce((sum, kept) => sum + kept.records, before.records),
+      rows: prepared.reduce((sum, { rows }) => sum + rows, before.rows),
+      deadLetters: refusing.reduce((sum, kept) => sum + kept.refusals.length, before.deadLetters + letters.length),
+    };
+    const { positions } = barrier;
+    const entry = { ...this.#entry, checkpoint, snapshot, positions, totals, decidedAt: this.#options.now() };
+    const lead = draft.staging(destinations.find((destination) => destination.leads) as OpenDestination);
+    const deadLetters = this.#letters(letters, refusing);
+    await phase("decide", epoch, () => lead.transaction.commit({ entry, segments, outbox, deadLetters }));
+    this.#entry = entry;
+    this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
+
+    const late = await phase("follow", epoch, () => Promise.all(followers.map((follower) => follow(draft, follower))));
+    this.#debt = { letters: late.flat(), outbox: outbox.length > 0 };
+    await store.promote();
+  }
+
+  /** Applies the flood rule, and gives the pieces that have refusals. */
+  async #review(draft: Draft, final: boolean): Promise<KeptPiece[]> {
+    const refusing: KeptPiece[] = [];
+    for (const kept of draft.pieces.values()) {
+      const { source, refusals } = kept;
+      refusals.sort((a, b) => a.record - b.record);
+      const reasons = new Map(refusals.map(({ record, reason }) => [record, reason]));
+      this.#flood.observe(source.floodScope === "source" ? source.id : kept.partition, kept.records, reasons);
+      if (refusals.length === 0) continue;
+      if (!this.#unpackers.has(source)) this.#unpackers.set(source, await source.unpacker());
+      refusing.push(kept);
+    }
+    // A load that has had good records before is not made a failure by a few more bad ones.
+    const { records, deadLetters } = this.#options.entry.totals;
+    if (final && records <= deadLetters) this.#flood.requireOneGood();
+    return refusing;
+  }
+
+  *#letters(ready: readonly DeadLetter[], refusing: readonly KeptPiece[]): Iterable<DeadLetter> {
+    yield* ready;
+    for (const kept of refusing) yield* lettersOf(kept, this.#unpackers.get(kept.source) as Unpack);
+  }
+}
+
+async function prepare(draft: Draft, destination: OpenDestination): Promise<Prepared> {
+  const { transaction, writes } = draft.staging(destination);
+  const refused = await transaction.prepare();
+  const byWrite = writes.map((): WriteRefusal[] => []);
+  for (const refusal of refused) {
+    const { write, row, reason } = refusal;
+    invariant(row < writes[write]?.rows, `${destination.sink.kind} refused a row that it was not given`);
+    byWrite[write].push(refusal);
+    const { turn, input, origins, batch } = writes[write];
+    const step = destination.steps[input].id;
+    if (origins) (draft.pieces.get(turn) as KeptPiece).refusals.push({ step, record: origins[row], reason });
+    else draft.letters.push(rowLetter(step, destination.inputs[input].schema, batch as Batch, row, reason));
+  }
+  const parcels = (destination.leads ? [] : writes).map(({ input, rows, batch }, write) => ({
+    step: destination.steps[input].id,
+    schema: destination.inputs[input].schema,
+    batch: byWrite[write].length > 0 ? takeRows(batch as Batch, keptRows(rows, byWrite[write])) : (batch as Batch),
+  }));
+  const rows = writes.reduce((sum, write) => sum + write.rows, -refused.length);
+  return { destination, rows, parcels, clean: refused.length === 0 };
+}
+
+async function follow(draft: Draft, { destination, parcels, clean }: Prepared): Promise<DeadLetter[]> {
+  const { transaction } = draft.staging(destination);
+  if (clean) return lateLetters(parcels, await transaction.commit());
+  // What a follower remembers refusing must be numbered as the outbox is, which lacks the refused rows.
+  await transaction.abort();
+  return deliver(destination, draft.checkpoint, parcels);
+}

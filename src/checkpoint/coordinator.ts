@@ -1,0 +1,43 @@
+export interface Pace {
+  readonly checkpointEvery: number;
+  readonly checkpointBytes: number;
+  /** How many turns may be on their way through the workers. */
+  readonly turns: number;
+}
+
+export interface Facts {
+  readonly now: number;
+  readonly lastBarrierAt: number;
+  readonly lastTurnAt: number;
+  /** What the open checkpoint holds. */
+  readonly bytes: number;
+  readonly turnsUnderWay: number;
+  /** A barrier has been dealt, and its checkpoint is not yet through. */
+  readonly committing: boolean;
+  /** False once all sources have ended, or the run is to stop. */
+  readonly reading: boolean;
+}
+
+export type Move =
+  | { readonly kind: "barrier" }
+  /** An empty turn, so that operators see the clock move. */
+  | { readonly kind: "tick" }
+  /** Until that time, or until a fact changes. */
+  | { readonly kind: "wait"; readonly until: number };
+
+const TICK_EVERY = 1000;
+
+/** One checkpoint commits while the next one fills, so at most two are held in memory. */
+export function nextMove(facts: Facts, pace: Pace): Move {
+  const barrierAt = facts.committing ? Infinity : facts.lastBarrierAt + pace.checkpointEvery;
+  const urgent = !facts.reading || facts.bytes >= pace.checkpointBytes;
+  if (facts.now >= barrierAt || (urgent && !facts.committing)) return { kind: "barrier" };
+  const tickAt = facts.reading && hasRoom(facts, pace) ? facts.lastTurnAt + TICK_EVERY : Infinity;
+  if (facts.now >= tickAt) return { kind: "tick" };
+  return { kind: "wait", until: Math.min(barrierAt, tickAt) };
+}
+
+/** Whether another piece may be dealt. */
+export function hasRoom(facts: Facts, pace: Pace): boolean {
+  return facts.turnsUnderWay < pace.turns && facts.bytes < pace.checkpointBytes;
+}

@@ -1,0 +1,52 @@
+import type { Batch } from "../data/batch.ts";
+import { invariant } from "../data/errors.ts";
+import type { Records } from "../data/formats/format.ts";
+import { rowJson } from "../data/render.ts";
+import type { Schema } from "../data/types.ts";
+import type { DeadLetter } from "../sinks/ledger.ts";
+import type { Piece, Source } from "../sources/source.ts";
+
+/** A refused row that stems from a record, which the letter will hold as it was read. */
+export interface RecordRefusal {
+  readonly step: string;
+  /** The record's index in its piece. */
+  readonly record: number;
+  readonly reason: string;
+}
+
+/** A piece is kept until its checkpoint is decided, so that any step can refuse a record by its index. */
+export interface KeptPiece {
+  readonly source: Source;
+  readonly partition: string;
+  readonly piece: Piece;
+  readonly records: number;
+  readonly refusals: RecordRefusal[];
+}
+
+export type Unpack = (piece: Piece) => Iterable<Records>;
+
+/** The letters of a piece whose refusals are sorted by record. */
+export function* lettersOf(kept: KeptPiece, unpack: Unpack): Iterable<DeadLetter> {
+  let next = 0;
+  let first = 0;
+  for (const records of unpack(kept.piece)) {
+    for (; next < kept.refusals.length && kept.refusals[next].record < first + records.count; next++) {
+      const { step, record, reason } = kept.refusals[next];
+      const row = record - first;
+      const payload = new Uint8Array(records.bytes.subarray(records.starts[row], records.ends[row]));
+      yield { step, reason, payload, origin: kept.source.origin(kept.partition, records.positions[row]) };
+    }
+    if (next === kept.refusals.length) return;
+    first += records.count;
+  }
+  invariant(false, "a refused record is not in its piece");
+}
+
+const renderers = new WeakMap<Schema, ReturnType<typeof rowJson>>();
+
+/** The letter of a row whose record is not at hand, or that has none. It holds the row as JSON. */
+export function rowLetter(step: string, schema: Schema, batch: Batch, row: number, reason: string): DeadLetter {
+  const render = renderers.get(schema) ?? rowJson(schema);
+  renderers.set(schema, render);
+  return { step, reason, origin: `a row of ${step}`, payload: new TextEncoder().encode(render(batch, row)) };
+}

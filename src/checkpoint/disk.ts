@@ -1,0 +1,16 @@
+export type Write =
+  | { readonly type: "put"; readonly key: string; readonly value: Uint8Array }
+  | { readonly type: "del"; readonly key: string };
+
+/** An ordered key-value store with atomic batches. Its failures are passing errors. */
+export interface Disk {
+  /** A folder that only this store's holder uses. It does not exist at first. */
+  readonly scratch: string;
+  get(key: string): Promise<Uint8Array | undefined>;
+  keys(prefix: string): Promise<string[]>;
+  entries(prefix: string): AsyncIterable<readonly [string, Uint8Array]>;
+  write(batch: Write[], sync: boolean): Promise<void>;
+  /** Leaves it empty, whatever state its files were in. */
+  wipe(): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,57 @@
+import type { Batch } from "../data/batch.ts";
+import type { Checkpoint, DeadLetter, LedgerEntry, Segment } from "../sinks/ledger.ts";
+import type { SinkTransaction } from "../sinks/sink.ts";
+import type { KeptPiece } from "./dead-letters.ts";
+import type { OpenDestination } from "./destination.ts";
+
+/** What is remembered of a written chunk, to make dead letters and the outbox from. */
+export interface Staged {
+  readonly turn: number;
+  readonly input: number;
+  readonly rows: number;
+  readonly origins: Uint32Array | undefined;
+  /** Kept for a follower, and for rows with no origins. */
+  readonly batch: Batch | undefined;
+}
+
+export interface Staging {
+  readonly transaction: SinkTransaction;
+  readonly writes: Staged[];
+}
+
+/** A checkpoint in the making: all that came out of the workers since the last barrier. */
+export class Draft {
+  readonly checkpoint: Checkpoint;
+  /** By turn, in turn order. */
+  readonly pieces = new Map<number, KeptPiece>();
+  /** Letters that need no piece. */
+  readonly letters: DeadLetter[] = [];
+  readonly segments: Segment[] = [];
+  readonly #stagings = new Map<OpenDestination, Staging>();
+
+  constructor(checkpoint: Checkpoint) {
+    this.checkpoint = checkpoint;
+  }
+
+  get empty(): boolean {
+    return this.pieces.size + this.letters.length + this.segments.length + this.#stagings.size === 0;
+  }
+
+  staging(destination: OpenDestination): Staging {
+    const staging = this.#stagings.get(destination) ?? {
+      transaction: destination.session.begin(this.checkpoint),
+      writes: [],
+    };
+    this.#stagings.set(destination, staging);
+    return staging;
+  }
+}
+
+/** What the sources had read when a barrier was dealt. */
+export interface Barrier {
+  readonly positions: LedgerEntry["positions"];
+  /** The positions differ from the last barrier's. */
+  readonly moved: boolean;
+  /** All sources had come to their end. */
+  readonly final: boolean;
+}

@@ -1,0 +1,77 @@
+import { OnceflowError } from "../data/errors.ts";
+
+const SHORTEST_STRETCH = 1000;
+
+interface Refused {
+  /** The record's number in its stream. */
+  readonly at: number;
+  readonly reason: string;
+}
+
+interface Stream {
+  records: number;
+  refusals: number;
+  /** The latest refusals: one fewer than the least that make a flood. */
+  readonly recent: Refused[];
+  /** The lowest excess of refusals over the allowed share, at any refusal that has left `recent`. */
+  lowest: number;
+  flooded: boolean;
+}
+
+function commonest(refusals: readonly Refused[]): string {
+  const counts = new Map<string, number>();
+  for (const { reason } of refusals) counts.set(reason, (counts.get(reason) ?? 0) + 1);
+  return [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best))[0];
+}
+
+function flood(what: string, refusals: readonly Refused[]): OnceflowError {
+  const advice = "Fix the cause and run again, or pass --max-rejected 1 to keep them as dead letters.";
+  const reason = commonest(refusals).replace(/\.$/, "");
+  const message = `${what}, so the run stopped before committing them. The commonest reason: ${reason}. ${advice}`;
+  return new OnceflowError("fatal", "FLOOD", message);
+}
+
+/** Finds any 1,000 or more consecutive records of a stream of which more than a share was refused. */
+export class FloodGuard {
+  readonly #share: number;
+  readonly #least: number;
+  readonly #streams = new Map<string, Stream>();
+
+  constructor(share: number) {
+    this.#share = share;
+    this.#least = Math.floor(share * SHORTEST_STRETCH) + 1;
+  }
+
+  /** Takes a stream's next `records`, with a reason for each refused one by rising index. Throws on a flood. */
+  observe(name: string, records: number, refused: Iterable<readonly [number, string]>): void {
+    if (this.#share >= 1) return;
+    const stream = this.#streams.get(name) ?? { records: 0, refusals: 0, recent: [], lowest: Infinity, flooded: false };
+    this.#streams.set(name, stream);
+    for (const [index, reason] of refused) {
+      const at = stream.records + index;
+      stream.recent.push({ at, reason });
+      stream.refusals++;
+      if (stream.recent.length < this.#least || stream.flooded) continue;
+      const first = stream.recent[0];
+      stream.lowest = Math.min(stream.lowest, stream.refusals - this.#least - this.#share * first.at);
+      stream.flooded = stream.refusals - this.#share * (at + 1) > stream.lowest;
+      if (stream.flooded && stream.records + records >= SHORTEST_STRETCH) break;
+      if (!stream.flooded) stream.recent.shift();
+    }
+    stream.records += records;
+    if (stream.flooded && stream.records >= SHORTEST_STRETCH) {
+      const percent = Number((this.#share * 100).toFixed(4));
+      throw flood(`More than ${percent}% of 1,000 or more consecutive records of ${name} were refused`, stream.recent);
+    }
+  }
+
+  /** Throws if records were seen and all were refused. */
+  requireOneGood(): void {
+    const streams = [...this.#streams.values()].filter((stream) => stream.records > 0);
+    if (streams.length === 0 || streams.some((stream) => stream.refusals < stream.records)) return;
+    throw flood(
+      "Every record was refused",
+      streams.flatMap((stream) => stream.recent),
+    );
+  }
+}

@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from "node:util";
+import { OnceflowError } from "../data/errors.ts";
+import { takeRows } from "../data/select.ts";
+import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
+import type { Held, WriteRefusal } from "../sinks/sink.ts";
+import { rowLetter } from "./dead-letters.ts";
+import { encoderOf, keptRows, type OpenDestination } from "./destination.ts";
+import type { Parcel } from "./outbox.ts";
+
+/** Rows that a follower refused after the decision. They are dead letters of the next checkpoint. */
+export function lateLetters(parcels: readonly Parcel[], refused: readonly WriteRefusal[]): DeadLetter[] {
+  return refused.map(({ write, row, reason }) => {
+    const { step, schema, batch } = parcels[write];
+    return rowLetter(step, schema, batch, row, reason);
+  });
+}
+
+/**
+ * Gives a follower its parcels of a decided checkpoint, one `write` each. If it `held` them already,
+ * this only finds again what it refused.
+ */
+export async function deliver(
+  follower: OpenDestination,
+  checkpoint: Checkpoint,
+  parcels: readonly Parcel[],
+  held?: Held,
+): Promise<DeadLetter[]> {
+  if (held && !held.refused?.length && !follower.sink.encoder) return [];
+  const encoders = await Promise.all(
+    follower.inputs.map((input, i) => encoderOf(follower.sink, input, follower.recipes[i])),
+  );
+  const transaction = held ? undefined : follower.session.begin(checkpoint);
+  const unfit: WriteRefusal[][] = [];
+  const written: Parcel[] = [];
+  for (const [write, parcel] of parcels.entries()) {
+    const input = follower.steps.findIndex((step) => step.id === parcel.step);
+    if (!isDeepStrictEqual(parcel.schema, follower.inputs[input].schema)) {
+      if (held) {
+        written.push(parcel);
+        continue;
+      }
+      const what = `The outbox holds rows for ${parcel.step} with other fields than the pipeline now gives it.`;
+      throw new OnceflowError("fatal", "OUTBOX_SCHEMA", `${what} Run the earlier pipeline once, to deliver them.`);
+    }
+    const { chunk, refused } = encoders[input](parcel.batch);
+    unfit.push(refused.map((refusal) => ({ ...refusal, write })));
+    const batch = refused.length > 0 ? takeRows(parcel.batch, keptRows(parcel.batch.length, refused)) : parcel.batch;
+    written.push({ ...parcel, batch });
+    await transaction?.write(input, chunk);
+  }
+  const refused = transaction ? [...(await transaction.prepare()), ...(await transaction.commit())] : held?.refused;
+  return [...lateLetters(parcels, unfit.flat()), ...lateLetters(written, refused ?? [])];
+}

@@ -1,0 +1,68 @@
+import type { Destination } from "../checkpoint/destination.ts";
+import { OnceflowError } from "../data/errors.ts";
+import { inputSchema, type Plan, type SinkNode } from "../plan/plan.ts";
+import type { Source, SourceContext, SourceSession } from "../sources/source.ts";
+
+export interface ConnectedSource {
+  /** Its index in the plan. */
+  readonly node: number;
+  readonly source: Source;
+  readonly session: SourceSession;
+}
+
+export interface Connections {
+  readonly sources: readonly ConnectedSource[];
+  readonly destinations: readonly Destination[];
+}
+
+export interface ConnectOptions extends Omit<SourceContext, "memo" | "pipeline"> {
+  /** Each source's memo, by its id. Missing ones are added. */
+  readonly memos: Map<string, SourceContext["memo"]>;
+  /** Called with everything that is opened, also after a failure. */
+  opened(session: { close(): Promise<void> }): void;
+}
+
+function stepsBySink(plan: Plan): SinkNode[][] {
+  const groups = new Map<string, SinkNode[]>();
+  for (const node of plan.nodes) {
+    if (node.kind !== "sink") continue;
+    const key = JSON.stringify([node.target.sink.kind, node.target.sink.key]);
+    groups.set(key, [...(groups.get(key) ?? []), node]);
+  }
+  return [...groups.values()];
+}
+
+/** Connects to all of a plan's sources and sinks at once. */
+export async function connect(plan: Plan, options: ConnectOptions): Promise<Connections> {
+  const { until, signal, notice, memos, opened } = options;
+  const pipeline = plan.name;
+  const read = plan.nodes.flatMap((step, node) => (step.kind === "source" ? { node, source: step.source } : []));
+  const twice = read.find(({ source }, i) => read.findIndex((other) => other.source.id === source.id) < i);
+  if (twice) {
+    const message = `The pipeline reads ${twice.source.id} twice. Call "from" once, and use its stream twice.`;
+    throw new OnceflowError("usage", "SOURCE_TWICE", message);
+  }
+  const connectSource = async ({ node, source }: (typeof read)[number]) => {
+    const memo = memos.get(source.id) ?? new Map();
+    memos.set(source.id, memo);
+    const session = await source.connect({ pipeline, until, memo, signal, notice });
+    opened(session);
+    return { node, source, session };
+  };
+  const connectSink = async (steps: SinkNode[]) => {
+    const { sink } = steps[0].target;
+    const inputs = steps.map((step) => ({
+      name: step.target.name,
+      options: step.target.options,
+      schema: inputSchema(plan, step),
+    }));
+    const session = await sink.connect({ pipeline, shard: 0, inputs, signal, notice });
+    opened(session);
+    return { sink, session, steps, inputs };
+  };
+  const [sources, destinations] = await Promise.all([
+    Promise.all(read.map(connectSource)),
+    Promise.all(stepsBySink(plan).map(connectSink)),
+  ]);
+  return { sources, destinations };
+}

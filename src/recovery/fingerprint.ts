@@ -1,0 +1,52 @@
+import type { Conflict } from "../data/errors.ts";
+import type { Plan } from "../plan/plan.ts";
+import type { Fingerprint } from "../sinks/ledger.ts";
+
+const STEP = "step ";
+
+/** Stateless steps are left out, so they can change between runs. */
+export function fingerprintOf(plan: Plan): Fingerprint {
+  return Object.fromEntries(
+    plan.nodes.flatMap((node) => {
+      if (node.kind === "source") return [[`source ${node.source.id}`, "read"]];
+      if (node.kind === "sink") return [[`target ${node.target.sink.kind}:${node.target.name}`, "written"]];
+      return node.signature === undefined ? [] : [[STEP + node.id, node.signature]];
+    }),
+  );
+}
+
+const IF_ADDED: Record<string, string> = {
+  source: "It is read from its start point.",
+  step: "It starts with empty state, and knows nothing of the records loaded so far.",
+  target: "It gets only the records that are not loaded yet.",
+};
+
+const IF_REMOVED: Record<string, string> = {
+  source: "Its positions are forgotten, so adding it again would load its records twice.",
+  step: "Its state is dropped, with any results that it has not yet emitted.",
+  target: "It gets no more rows, not even those that wait for it in the outbox.",
+};
+
+export function differences(stored: Fingerprint, planned: Fingerprint): Conflict[] {
+  const code = "PIPELINE_CHANGED";
+  return Object.keys({ ...stored, ...planned }).flatMap((part) => {
+    const [kind] = part.split(" ");
+    const [was, now] = [stored[part], planned[part]];
+    if (was === now) return [];
+    const detail = kind === "step" ? `: ${now ?? was}` : "";
+    if (was === undefined) return { code, what: `The ${part} is new${detail}.`, consequence: IF_ADDED[kind] };
+    if (now === undefined) return { code, what: `The ${part} is gone${detail}.`, consequence: IF_REMOVED[kind] };
+    return {
+      code,
+      what: `The ${part} has changed. Its state is for: ${was}. The pipeline now has: ${now}.`,
+      consequence: `${IF_REMOVED.step} ${IF_ADDED.step}`,
+    };
+  });
+}
+
+/** The steps whose stored state does not fit the plan. */
+export function outdatedSteps(stored: Fingerprint, planned: Fingerprint): string[] {
+  return Object.keys(stored)
+    .filter((part) => part.startsWith(STEP) && stored[part] !== planned[part])
+    .map((part) => part.slice(STEP.length));
+}

@@ -1,0 +1,114 @@
+import { Aligner } from "../checkpoint/aligner.ts";
+import type { KeptPiece } from "../checkpoint/dead-letters.ts";
+import type { OpenDestination } from "../checkpoint/destination.ts";
+import type { Barrier, Draft } from "../checkpoint/draft.ts";
+import type { Schema } from "../data/types.ts";
+import type { Plan, SinkNode } from "../plan/plan.ts";
+import type { Source } from "../sources/source.ts";
+import type { Attempt } from "./attempt.ts";
+import { Bell } from "./bell.ts";
+import type { TurnUnderWay } from "./dealer.ts";
+import type { Output, TurnReport } from "./messages.ts";
+import type { Pool } from "./pool.ts";
+
+export interface CollectorOptions {
+  readonly attempt: Attempt;
+  readonly plan: Plan;
+  readonly pool: Pool;
+  readonly destinations: readonly OpenDestination[];
+  readonly underWay: Map<number, TurnUnderWay>;
+  readonly first: Draft;
+  /** All workers have passed a barrier. Gives the next draft. */
+  sealed(draft: Draft, barrier: Barrier): Draft;
+  decoded(records: number): void;
+  found(source: Source, schema: Schema): void;
+  turnEnded(): void;
+}
+
+/** About what a refusal costs in memory until its checkpoint is decided. */
+const REFUSAL_BYTES = 200;
+
+/** Takes the workers' output in turn order, stages it in the sinks, and cuts it at barriers. */
+export class Collector {
+  readonly #options: CollectorOptions;
+  readonly #aligner: Aligner<readonly [worker: number, output: Output], TurnReport>;
+  readonly #arrived = new Bell();
+  #draft: Draft;
+
+  constructor(options: CollectorOptions) {
+    this.#options = options;
+    this.#draft = options.first;
+    this.#aligner = new Aligner(options.pool.handles.length);
+    options.pool.onMessage = (worker, message) => {
+      if (message.kind === "mark") this.#aligner.mark(message.turn, message.report);
+      else this.#aligner.add(message.turn, [worker, message.output]);
+      this.#arrived.ring();
+    };
+  }
+
+  get draft(): Draft {
+    return this.#draft;
+  }
+
+  /** Goes on until a turn needs a wider schema. Nothing from the last barrier on may then be committed. */
+  async run(): Promise<void> {
+    const { attempt, underWay, decoded, found } = this.#options;
+    let outgrown = false;
+    for (;;) {
+      attempt.signal.throwIfAborted();
+      const { turn } = this.#aligner;
+      const [worker = 0, output] = this.#aligner.take() ?? [];
+      const { weight, from } = underWay.get(turn) ?? {};
+      if (output?.kind === "rows") {
+        (weight as TurnUnderWay["weight"]).output += output.bytes;
+        await this.#stage(turn, worker, output);
+      } else if (output && from && weight) {
+        if (output.kind === "found") {
+          outgrown = true;
+          found(from.source, output.schema);
+        } else if (outgrown) return;
+        else {
+          const { piece, records, bytes } = output;
+          this.#draft.pieces.set(turn, {
+            source: from.source,
+            partition: from.partition,
+            piece,
+            records,
+            refusals: [],
+          });
+          weight.input += Math.max(0, bytes - from.bytes);
+          decoded(records);
+        }
+      } else if (this.#aligner.aligned) this.#endTurn(turn);
+      else await this.#arrived.wait();
+    }
+  }
+
+  async #stage(turn: number, worker: number, { node, chunk, bytes, rows, origins, batch }: Output & { kind: "rows" }) {
+    const { attempt, plan, pool, destinations } = this.#options;
+    const step = plan.nodes[node] as SinkNode;
+    const destination = destinations.find(({ steps }) => steps.includes(step)) as OpenDestination;
+    const input = destination.steps.indexOf(step);
+    const { transaction, writes } = this.#draft.staging(destination);
+    writes.push({ turn, input, rows, origins, batch });
+    await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
+    pool.refund(worker, node, bytes);
+  }
+
+  #endTurn(turn: number): void {
+    const { underWay, sealed, turnEnded } = this.#options;
+    const { weight, barrier } = underWay.get(turn) as TurnUnderWay;
+    underWay.delete(turn);
+    for (const { refusals, letters, segments } of this.#aligner.finish()) {
+      for (const refusal of refusals) (this.#draft.pieces.get(turn) as KeptPiece).refusals.push(refusal);
+      for (const letter of letters) this.#draft.letters.push(letter);
+      this.#draft.segments.push(...segments);
+      weight.input += letters.reduce(
+        (sum, { payload }) => sum + payload.length,
+        (refusals.length + letters.length) * REFUSAL_BYTES,
+      );
+    }
+    if (barrier) this.#draft = sealed(this.#draft, barrier);
+    turnEnded();
+  }
+}

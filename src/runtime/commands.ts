@@ -1,0 +1,127 @@
+import type { Conflict } from "../data/errors.ts";
+import { OnceflowError } from "../data/errors.ts";
+import { blankEntry, misfits } from "../recovery/claim.ts";
+import { outdatedSteps } from "../recovery/fingerprint.ts";
+import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
+import type { Amendment, Claim, Ledger, LedgerEntry } from "../sinks/ledger.ts";
+import type { Inspection } from "../sources/source.ts";
+import { type Approach, approach } from "./approach.ts";
+import { Attempt } from "./attempt.ts";
+import { system } from "./environment.ts";
+import type { Program, ProgramOptions } from "./options.ts";
+import { RunState } from "./run-state.ts";
+import { settle } from "./settings.ts";
+
+export interface Status {
+  readonly pipeline: string;
+  /** Undefined if the pipeline has never run. */
+  readonly entry: LedgerEntry | undefined;
+  /** By source id. */
+  readonly lag: Readonly<Record<string, Inspection["lag"]>>;
+  readonly conflicts: readonly Conflict[];
+  readonly deadLetters: Awaited<ReturnType<Ledger["deadLetters"]>>;
+}
+
+export interface ConfirmOptions extends ProgramOptions {
+  /** Go ahead, though rows may be lost or doubled. */
+  readonly confirm?: boolean;
+}
+
+function command<T>(program: Program, options: ProgramOptions, work: (found: Approach) => Promise<T>): Promise<T> {
+  const attempt = new Attempt(system.clock, () => undefined);
+  const settings = settle({ params: options.params, name: options.name });
+  return attempt.run(async () => work(await approach(attempt, new RunState(program, settings, system))));
+}
+
+async function examine(found: Approach) {
+  const { lead, destinations, fingerprint } = found;
+  const surveyed = await survey(found, lead.entry);
+  const followers = destinations.filter((destination) => destination !== lead.destination);
+  const standings = await surveyFollowers(followers, lead.entry?.checkpoint);
+  // Beside a running copy a follower is soon ahead of the entry that was read.
+  const steady = (await lead.ledger.read())?.snapshot === lead.entry?.snapshot;
+  const conflicts = [
+    ...misfits(lead.entry, fingerprint),
+    ...surveyed.conflicts,
+    ...(steady ? followerConflicts(standings) : []),
+  ];
+  return { ...surveyed, standings, conflicts };
+}
+
+/** Amends the entry that was examined, under a new claim that fences any running copy. */
+async function amend({ lead }: Approach, change: (claim: Claim) => Amendment): Promise<void> {
+  const run = system.randomId();
+  await lead.ledger.amend((entry) => {
+    if (entry?.snapshot === lead.entry?.snapshot)
+      return change({ run, generation: (entry?.claim.generation ?? 0) + 1 });
+    throw new OnceflowError(
+      "fatal",
+      "PIPELINE_RUNNING",
+      "The pipeline is running, so nothing was changed. Stop it first.",
+    );
+  });
+}
+
+/** The last checkpoint, the lag, the dead letters, and anything that would stop a run. Changes nothing. */
+export function status(program: Program, options: ProgramOptions = {}): Promise<Status> {
+  return command(program, options, async (found) => {
+    const { inspections, conflicts } = await examine(found);
+    const { entry, ledger } = found.lead;
+    const lag = Object.fromEntries(Object.entries(inspections).map(([id, inspection]) => [id, inspection.lag]));
+    return { pipeline: found.plan.name, entry, lag, conflicts, deadLetters: await ledger.deadLetters() };
+  });
+}
+
+/** Lists what stops a run. With `confirm` it accepts all of that, and records it in the lead's history. */
+export function resolve(
+  program: Program,
+  options: ConfirmOptions = {},
+): Promise<{ readonly pipeline: string; readonly conflicts: readonly Conflict[]; readonly applied: boolean }> {
+  return command(program, options, async (found) => {
+    const { plan, lead, destinations, fingerprint } = found;
+    const { conflicts, positions, standings } = await examine(found);
+    if (conflicts.length === 0 || !options.confirm) return { pipeline: plan.name, conflicts, applied: false };
+    await amend(found, (claim) => {
+      const entry = lead.entry ?? blankEntry(claim);
+      const drop = outdatedSteps(entry.fingerprint, fingerprint);
+      const detail = conflicts.map(({ code, what, consequence }) => `${code}: ${what} ${consequence}`).join("\n");
+      const snapshot = drop.length > 0 ? claim.run : entry.snapshot;
+      return {
+        entry: { ...entry, claim, positions, fingerprint, snapshot },
+        drop,
+        record: { command: "resolve", detail },
+      };
+    });
+    for (const destination of destinations) {
+      const standing = standings.find(({ follower }) => follower === destination);
+      // A follower that only lacks the last checkpoint still gets it from the outbox.
+      await destination.session.accept?.(standing?.move === "apply" ? standing.held.id : lead.entry?.checkpoint?.id);
+    }
+    return { pipeline: plan.name, conflicts, applied: true };
+  });
+}
+
+/** Forgets positions and state, so that the next run starts over. Needs `confirm` if a target holds rows. */
+export function reset(
+  program: Program,
+  options: ConfirmOptions = {},
+): Promise<{ readonly pipeline: string; readonly occupied: readonly string[]; readonly applied: boolean }> {
+  return command(program, options, async (found) => {
+    const { plan, lead, destinations } = found;
+    const loaded = lead.entry?.checkpoint ? destinations : [];
+    const held = loaded.map(({ session, inputs }) => session.occupied?.() ?? inputs.map((input) => input.name));
+    const occupied = (await Promise.all(held)).flat();
+    if (occupied.length > 0 && !options.confirm) return { pipeline: plan.name, occupied, applied: false };
+    if (lead.entry) {
+      const detail = JSON.stringify({ positions: lead.entry.positions, occupied });
+      await amend(found, (claim) => ({
+        entry: blankEntry(claim),
+        drop: "everything",
+        record: { command: "reset", detail },
+      }));
+    }
+    for (const destination of destinations)
+      if (destination !== lead.destination) await destination.session.accept?.(undefined);
+    return { pipeline: plan.name, occupied, applied: true };
+  });
+}

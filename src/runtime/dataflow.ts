@@ -1,0 +1,185 @@
+import { type Facts, hasRoom, nextMove, type Pace } from "../checkpoint/coordinator.ts";
+import { type Barrier, Draft } from "../checkpoint/draft.ts";
+import type { ConnectedSource } from "../recovery/connections.ts";
+import { requireUnmoved } from "../recovery/restore.ts";
+import type { Checkpoint } from "../sinks/ledger.ts";
+import { Acknowledger } from "./acknowledger.ts";
+import type { Attempt } from "./attempt.ts";
+import { Bell } from "./bell.ts";
+import { atMost } from "./clock.ts";
+import { Collector } from "./collector.ts";
+import { Dealer } from "./dealer.ts";
+import { release } from "./release.ts";
+import type { RunState } from "./run-state.ts";
+import type { Started } from "./start.ts";
+
+const TURNS_PER_WORKER = 4;
+/** In milliseconds. */
+const PROGRESS_EVERY = 250;
+const IDLE_CHECK_EVERY = 1000;
+const LAST_ACKNOWLEDGEMENT = 5000;
+
+/** Reads, deals and checkpoints until the input ends, the run is stopped, or something fails. */
+export class Dataflow {
+  readonly #attempt: Attempt;
+  readonly #state: RunState;
+  readonly #started: Started;
+  readonly #pace: Pace;
+  readonly #dealer: Dealer;
+  readonly #collector: Collector;
+  readonly #acknowledger: Acknowledger;
+  readonly #changed = new Bell();
+  #sourcesLeft: number;
+  /** What was read before a source failed is still committed, since it may not be there to read again. */
+  #sourceFailure: { readonly error: unknown } | undefined;
+  #outgrown = false;
+  #barrier: "none" | "dealt" | "committing" = "none";
+  #records: number;
+  #verifiedAt: number;
+
+  constructor(attempt: Attempt, state: RunState, started: Started) {
+    const { plan, pool, sources, destinations, committer } = started;
+    const { checkpointEvery, checkpointBytes, workers } = state.settings;
+    this.#attempt = attempt;
+    this.#state = state;
+    this.#started = started;
+    this.#pace = { checkpointEvery, checkpointBytes, turns: TURNS_PER_WORKER * workers };
+    this.#sourcesLeft = sources.length;
+    this.#records = state.committed.records;
+    this.#verifiedAt = attempt.clock.elapsed();
+    this.#acknowledger = new Acknowledger(attempt, sources);
+    this.#dealer = new Dealer(pool, attempt.clock, committer.entry.positions);
+    this.#collector = new Collector({
+      attempt,
+      plan,
+      pool,
+      destinations,
+      underWay: this.#dealer.underWay,
+      first: this.#draftAfter(committer.entry.checkpoint),
+      sealed: (draft, barrier) => this.#sealed(draft, barrier),
+      decoded: (records) => {
+        this.#records += records;
+      },
+      found: (source, schema) => state.find(source.id, schema),
+      turnEnded: this.#changed.ring,
+    });
+  }
+
+  async run(): Promise<"done" | "stopped" | "outgrown"> {
+    const { clock, signal, fail, emit } = this.#attempt;
+    const { pool, sources, committer } = this.#started;
+    signal.addEventListener("abort", this.#changed.ring);
+    this.#state.settings.signal?.addEventListener("abort", this.#changed.ring, { signal });
+    pool.watch(fail);
+    this.#collector.run().then(() => {
+      this.#outgrown = true;
+      this.#changed.ring();
+    }, fail);
+    for (const source of sources) void this.#read(source);
+    if (committer.entry.checkpoint) this.#acknowledger.offer(committer.entry);
+
+    let last = false;
+    let progressAt = 0;
+    for (;;) {
+      signal.throwIfAborted();
+      if (this.#outgrown && this.#barrier !== "committing") return "outgrown";
+      if (last && this.#barrier === "none" && !committer.owes) break;
+      const facts = this.#facts();
+      if (facts.now >= progressAt) {
+        this.#reportProgress();
+        progressAt = facts.now + PROGRESS_EVERY;
+      }
+      const move = nextMove(facts, this.#pace);
+      if (move.kind === "barrier") {
+        const { epoch } = this.#collector.draft.checkpoint;
+        emit({ kind: "phase", phase: "barrier", edge: "before", epoch });
+        last = !facts.reading;
+        this.#barrier = "dealt";
+        this.#dealer.barrier(epoch, this.#sourcesLeft === 0);
+        this.#changed.ring();
+      } else if (move.kind === "tick") this.#dealer.tick();
+      else {
+        const cancel = clock.after(Math.ceil(Math.min(move.until, progressAt) - facts.now), this.#changed.ring);
+        await this.#changed.wait();
+        cancel();
+      }
+    }
+    if (this.#sourceFailure) throw this.#sourceFailure.error;
+    this.#reportProgress();
+    await atMost(clock, LAST_ACKNOWLEDGEMENT, this.#acknowledger.sent);
+    return this.#sourcesLeft === 0 ? "done" : "stopped";
+  }
+
+  #facts(): Facts {
+    const { weight, underWay, lastBarrierAt, lastTurnAt } = this.#dealer;
+    const halted = this.#state.settings.signal?.aborted || this.#attempt.signal.aborted || this.#sourceFailure;
+    return {
+      now: this.#attempt.clock.elapsed(),
+      lastBarrierAt,
+      lastTurnAt,
+      bytes: Math.max(weight.input, weight.output),
+      turnsUnderWay: underWay.size,
+      committing: this.#barrier !== "none",
+      reading: this.#sourcesLeft > 0 && !halted && !this.#outgrown,
+    };
+  }
+
+  async #read({ source, session }: ConnectedSource): Promise<void> {
+    try {
+      for await (const event of session.read(this.#started.committer.entry.positions[source.id])) {
+        while (this.#facts().reading && !hasRoom(this.#facts(), this.#pace)) await this.#changed.wait();
+        if (!this.#facts().reading) return;
+        this.#dealer.event(source, event);
+        if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
+      }
+      if (!this.#facts().reading) return;
+      this.#dealer.end(source, !!(source.drains || this.#state.settings.drain));
+      this.#sourcesLeft--;
+    } catch (error) {
+      if (this.#facts().reading) this.#sourceFailure = { error };
+    }
+    this.#changed.ring();
+  }
+
+  #draftAfter(parent: Checkpoint | undefined): Draft {
+    return new Draft({ id: this.#state.environment.randomId(), parent: parent?.id, epoch: (parent?.epoch ?? 0) + 1 });
+  }
+
+  #sealed(draft: Draft, barrier: Barrier): Draft {
+    const { emit, fail } = this.#attempt;
+    const needless = draft.empty && !barrier.moved && !this.#started.committer.owes;
+    emit({ kind: "phase", phase: "barrier", edge: "after", epoch: draft.checkpoint.epoch });
+    this.#barrier = "committing";
+    (needless ? this.#verify() : this.#commit(draft, barrier)).then(() => {
+      this.#barrier = "none";
+      this.#state.progressed();
+      this.#changed.ring();
+    }, fail);
+    return needless ? draft : this.#draftAfter(draft.checkpoint);
+  }
+
+  async #commit(draft: Draft, barrier: Barrier): Promise<void> {
+    const { committer } = this.#started;
+    await committer.commit(draft, barrier);
+    this.#acknowledger.offer(committer.entry);
+    release([...draft.pieces.values()].map(({ piece }) => piece.bytes.buffer as ArrayBuffer));
+  }
+
+  /** With nothing to commit, a run would not notice that it was replaced, or that the lead lost commits. */
+  async #verify(): Promise<void> {
+    const now = this.#attempt.clock.elapsed();
+    if (now - this.#verifiedAt < IDLE_CHECK_EVERY) return;
+    this.#verifiedAt = now;
+    await requireUnmoved(this.#started.ledger, this.#started.committer.entry);
+  }
+
+  #reportProgress(): void {
+    const { sources } = this.#started;
+    this.#attempt.emit({
+      kind: "progress",
+      records: this.#records,
+      finite: sources.every(({ session }) => session.finite),
+      sources: Object.fromEntries(sources.map(({ source, session }) => [source.id, session.progress()])),
+    });
+  }
+}

@@ -1,0 +1,90 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Barrier } from "../checkpoint/draft.ts";
+import type { Json } from "../data/types.ts";
+import type { Turn } from "../operators/operator.ts";
+import type { LedgerEntry } from "../sinks/ledger.ts";
+import type { Piece, Source, SourceEvent } from "../sources/source.ts";
+import type { Clock } from "./clock.ts";
+import type { Pool } from "./pool.ts";
+
+/** What the open checkpoint holds, in bytes. A piece counts from when it is dealt. */
+export interface Weight {
+  input: number;
+  output: number;
+}
+
+/** What the main thread remembers of a turn until all workers have ended it. */
+export interface TurnUnderWay {
+  readonly weight: Weight;
+  readonly from?: { readonly source: Source; readonly partition: string; readonly bytes: number };
+  readonly barrier?: Barrier;
+}
+
+/** Turns source events into numbered turns, and knows how far the sources have been dealt. */
+export class Dealer {
+  readonly underWay = new Map<number, TurnUnderWay>();
+  weight: Weight = { input: 0, output: 0 };
+  lastTurnAt: number;
+  lastBarrierAt: number;
+  readonly #pool: Pool;
+  readonly #clock: Clock;
+  /** Maps, since a partition can have any name. */
+  readonly #positions = new Map<string, Map<string, Json>>();
+  #noted: LedgerEntry["positions"];
+  #moved = false;
+  #turns = 0;
+  #pieces = 0;
+
+  constructor(pool: Pool, clock: Clock, positions: LedgerEntry["positions"]) {
+    this.#pool = pool;
+    this.#clock = clock;
+    this.#noted = positions;
+    for (const [id, partitions] of Object.entries(positions))
+      this.#positions.set(id, new Map(Object.entries(partitions)));
+    this.lastTurnAt = this.lastBarrierAt = clock.elapsed();
+  }
+
+  event(source: Source, event: SourceEvent): void {
+    if (event.kind === "backlog") {
+      this.#deal({ source: source.id, backlog: event.partitions });
+      return;
+    }
+    const { partition, position } = event;
+    const positions = this.#positions.get(source.id) as Map<string, Json>;
+    this.#moved ||= !isDeepStrictEqual(positions.get(partition), position);
+    if (position === undefined) positions.delete(partition);
+    else positions.set(partition, position);
+    if (event.kind === "moved") return;
+    const bytes = event.piece.bytes.buffer.byteLength;
+    this.weight.input += bytes;
+    this.#deal({ source: source.id, partition }, { from: { source, partition, bytes } }, event.piece);
+  }
+
+  end(source: Source, drain: boolean): void {
+    this.#deal({ source: source.id, end: drain ? "drain" : "keep" });
+  }
+
+  tick(): void {
+    this.#deal({});
+  }
+
+  barrier(epoch: number, final: boolean): void {
+    if (this.#moved) {
+      this.#noted = Object.fromEntries(
+        [...this.#positions].map(([id, partitions]) => [id, Object.fromEntries(partitions)]),
+      );
+    }
+    this.#deal({ barrier: epoch }, { barrier: { positions: this.#noted, moved: this.#moved, final } });
+    this.#moved = false;
+    this.weight = { input: 0, output: 0 };
+    this.lastBarrierAt = this.lastTurnAt;
+  }
+
+  #deal(turn: Omit<Turn, "now"> & { barrier?: number }, note?: Omit<TurnUnderWay, "weight">, piece?: Piece): void {
+    const number = this.#turns++;
+    const owner = (piece ? this.#pieces++ : number) % this.#pool.handles.length;
+    this.underWay.set(number, { weight: this.weight, ...note });
+    this.lastTurnAt = this.#clock.elapsed();
+    this.#pool.deal({ ...turn, number, owner, now: this.#clock.now() }, piece);
+  }
+}

@@ -1,0 +1,70 @@
+import type { Records } from "../data/formats/format.ts";
+import { takeColumn } from "../data/select.ts";
+import type { Operator, OperatorContext } from "../operators/operator.ts";
+import type { SourceNode } from "../plan/plan.ts";
+import type { Piece } from "../sources/source.ts";
+import type { Output } from "./messages.ts";
+
+export interface DecodeHost {
+  /** The current turn's piece, if it is for this node in this worker. */
+  takePiece(): Piece | undefined;
+  refuseRecord(record: number, reason: string): void;
+  send(output: Output, transfer?: readonly ArrayBuffer[]): void;
+}
+
+interface Progress {
+  readonly piece: Piece;
+  readonly parts: Iterator<Records>;
+  records: number;
+  bytes: number;
+}
+
+/** A source's step in a worker: it unpacks and decodes a piece, a part at a time. */
+export async function decodeOperator(node: SourceNode, context: OperatorContext, host: DecodeHost): Promise<Operator> {
+  const { source } = node;
+  const used = new Set(node.outputs[0].map((field) => field.name));
+  const decode = source.format.decoder(
+    source.format.schema.map((field) => field.name).filter((name) => used.has(name)),
+  );
+  const metadata = source.metadata.flatMap((field, index) => (used.has(field.name) ? index : []));
+  const unpack = await source.unpacker();
+  let progress: Progress | undefined;
+  let outgrown = false;
+
+  function decodePart(part: Records, first: number): void {
+    const { batch, refused, found } = decode(part);
+    if (found) {
+      outgrown = true;
+      host.send({ kind: "found", schema: found });
+    }
+    // The rest of the piece is still looked at, so that one new plan covers it all.
+    if (outgrown) return;
+    for (const { row, reason } of refused) host.refuseRecord(first + row, reason);
+    const rows = batch.origins.subarray(0, batch.length);
+    const extra = metadata.map((index) => takeColumn((part.metadata ?? [])[index], rows));
+    const origins = first === 0 ? batch.origins : rows.map((row) => first + row);
+    context.emit({ length: batch.length, columns: [...batch.columns, ...extra], origins });
+  }
+
+  return {
+    push: () => undefined,
+    advance() {
+      if (!progress) {
+        const piece = host.takePiece();
+        if (!piece) return undefined;
+        progress = { piece, parts: unpack(piece)[Symbol.iterator](), records: 0, bytes: 0 };
+      }
+      const { done, value: part } = progress.parts.next();
+      if (done) {
+        const { piece, records, bytes } = progress;
+        progress = undefined;
+        host.send({ kind: "decoded", piece, records, bytes }, [piece.bytes.buffer as ArrayBuffer]);
+        return undefined;
+      }
+      decodePart(part, progress.records);
+      progress.records += part.count;
+      if (part.count > 0) progress.bytes += Math.max(0, part.ends[part.count - 1] - part.starts[0]);
+      return { cursor: 0 };
+    },
+  };
+}

@@ -1,0 +1,157 @@
+import { unseal } from "../checkpoint/seal.ts";
+import { invariant } from "../data/errors.ts";
+import type { Operator } from "../operators/operator.ts";
+import { inputSchema, type Plan, type PlanNode } from "../plan/plan.ts";
+import type { Segment } from "../sinks/ledger.ts";
+import type { Piece } from "../sources/source.ts";
+import type { KeyedState } from "../state/keyed-state.ts";
+import { workerOf } from "../state/state.ts";
+import { StateStore } from "../state/state-store.ts";
+import { decodeOperator } from "./decode.ts";
+import { encodeOperator } from "./encode.ts";
+import type { DealtTurn, FromWorker, Output, Seat, Setup, TurnReport } from "./messages.ts";
+import { Credit } from "./outlet.ts";
+import { Step, type StepHost } from "./step.ts";
+import { type Placement, placementsOf } from "./topology.ts";
+import { Wiring } from "./wiring.ts";
+
+export interface GraphHost extends Pick<StepHost, "signal" | "await"> {
+  readonly seat: Seat;
+  post(message: FromWorker, transfer?: readonly ArrayBuffer[]): void;
+}
+
+interface OpenTurn {
+  readonly turn: DealtTurn;
+  readonly report: TurnReport;
+  piece: Piece | undefined;
+  /** The steps that have not ended it. */
+  left: number;
+}
+
+/** Stands in for a step that runs in another worker only. Its watermark holds nothing back. */
+const ELSEWHERE: Operator = { push: () => undefined, watermark: () => Infinity };
+
+/** One worker's copy of the plan's steps. */
+export class Graph {
+  readonly wiring: Wiring;
+  readonly #plan: Plan;
+  readonly #setup: Setup;
+  readonly #host: GraphHost;
+  readonly #placements: Placement[];
+  readonly #store: StateStore;
+  readonly #states = new Map<string, KeyedState>();
+  readonly #sinkCredits = new Map<number, Credit>();
+  readonly #turns = new Map<number, OpenTurn>();
+  readonly #steps: Step[];
+  #started: Promise<void> | undefined;
+
+  constructor(plan: Plan, setup: Setup, host: GraphHost) {
+    const { index: self, peers } = host.seat;
+    this.#plan = plan;
+    this.#setup = setup;
+    this.#host = host;
+    this.#placements = placementsOf(plan);
+    this.#store = new StateStore(setup.state);
+    this.wiring = new Wiring(plan, this.#placements, {
+      self,
+      workers: peers.length,
+      bufferBytes: setup.bufferBytes,
+      post: (worker, message, transfer) => peers[worker]?.postMessage(message, transfer),
+    });
+    this.#steps = plan.nodes.map((node, index) => this.#stepOf(node, index));
+  }
+
+  restore({ step, group, full, bytes }: Segment): Promise<void> {
+    const state = this.#states.get(step);
+    invariant(state, `state is stored for ${step}, which the pipeline does not have`);
+    return state.restore({ group, full, bytes: unseal(bytes, `The state of ${step}`) });
+  }
+
+  /** Creates the operators, once, after the state has been restored. */
+  start(): Promise<void> {
+    this.#started ??= Promise.all(
+      this.#steps.map(async (step, index) => step.attach(await this.#operatorOf(step, index))),
+    ).then(() => undefined);
+    return this.#started;
+  }
+
+  deal(turn: DealtTurn, piece: Piece | undefined): void {
+    const report = { refusals: [], letters: [], segments: [] };
+    this.#turns.set(turn.number, { turn, piece, report, left: this.#steps.length });
+  }
+
+  refund(node: number, bytes: number): void {
+    this.#sinkCredits.get(node)?.refund(bytes);
+  }
+
+  /** The step to run next. Downstream comes first, so that rows leave while they are still in the cache. */
+  next(): Step | undefined {
+    return this.#steps.findLast((step) => step.runnable);
+  }
+
+  close(): Promise<void> {
+    return this.#store.close();
+  }
+
+  #stepOf(node: PlanNode, index: number): Step {
+    const outlets = this.wiring.outlets[index];
+    const credits = outlets.flat().map((outlet) => outlet.credit);
+    if (node.kind === "sink") {
+      credits.push(new Credit(this.#setup.bufferBytes));
+      this.#sinkCredits.set(index, credits[0]);
+    }
+    if (node.kind === "operator" && node.signature !== undefined) this.#states.set(node.id, this.#store.state(node.id));
+    return new Step(
+      {
+        id: node.id,
+        blames: (node.kind === "operator" && node.step) || node.id,
+        input: node.kind === "source" ? [] : inputSchema(this.#plan, node),
+        outputs: node.kind === "sink" ? [] : node.outputs,
+        sources: this.#placements[index].sources,
+        inbox: this.wiring.inboxes[index],
+        outlets,
+        credits,
+        state: this.#states.get(node.id),
+      },
+      { ...this.#host, turn: (number) => this.#turns.get(number), ended: (turn) => this.#ended(turn) },
+    );
+  }
+
+  #operatorOf(step: Step, index: number): Operator | Promise<Operator> {
+    const node = this.#plan.nodes[index];
+    const { seat, post } = this.#host;
+    const send = (output: Output, transfer?: readonly ArrayBuffer[]) =>
+      post({ kind: "output", turn: step.turn.number, output }, transfer);
+    if (node.kind === "sink") {
+      return encodeOperator(node, this.#setup.sinks[index], step, {
+        index,
+        credit: this.#sinkCredits.get(index) as Credit,
+        send,
+      });
+    }
+    if (node.kind === "operator") {
+      return this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)
+        ? ELSEWHERE
+        : node.create(step);
+    }
+    return decodeOperator(node, step, {
+      send,
+      refuseRecord: (record, reason) => step.report.refusals.push({ step: node.id, record, reason }),
+      takePiece: () => {
+        const open = this.#turns.get(step.turn.number) as OpenTurn;
+        if (open.turn.source !== node.source.id) return undefined;
+        const { piece } = open;
+        open.piece = undefined;
+        return piece;
+      },
+    });
+  }
+
+  #ended({ number }: DealtTurn): void {
+    const open = this.#turns.get(number) as OpenTurn;
+    if (--open.left > 0) return;
+    this.#turns.delete(number);
+    const transfer = open.report.segments.map((segment) => segment.bytes.buffer as ArrayBuffer);
+    this.#host.post({ kind: "mark", turn: number, report: open.report }, transfer);
+  }
+}

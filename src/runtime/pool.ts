@@ -1,0 +1,102 @@
+import { join } from "node:path";
+import { OnceflowError } from "../data/errors.ts";
+import type { Segment } from "../sinks/ledger.ts";
+import type { Piece } from "../sources/source.ts";
+import { workerOf } from "../state/state.ts";
+import type { Environment, WorkerHandle } from "./environment.ts";
+import type { DealtTurn, FromWorker, Setup } from "./messages.ts";
+import type { Program } from "./options.ts";
+
+export type TurnMessage = Extract<FromWorker, { turn: number }>;
+
+/** The most bytes of state on their way to the workers at once. */
+const RESTORE_WINDOW = 8 << 20;
+
+/** The main thread's side of the workers of one attempt. */
+export class Pool {
+  readonly handles: readonly WorkerHandle[];
+  /** Called with what workers send during turns. */
+  onMessage: (worker: number, message: TurnMessage) => void = () => undefined;
+  #unanswered = 0;
+  #waiter: { resolve(): void; reject(error: unknown): void } | undefined;
+  #failure: OnceflowError | undefined;
+  /** Until the state is restored, a failure is thrown to the caller, who may know a way round it. */
+  #fail: ((error: OnceflowError) => void) | undefined;
+
+  constructor(environment: Environment, program: Program, count: number) {
+    this.handles = environment.spawn(program, count, (error) => this.#failed(error));
+    for (const [worker, { port }] of this.handles.entries()) {
+      port.on("message", (message) => {
+        if (message.kind === "ready") {
+          if (--this.#unanswered === 0) this.#waiter?.resolve();
+        } else if (message.kind === "failed") {
+          const { kind, code, message: text } = message.error;
+          this.#failed(new OnceflowError(kind, code, text, { cause: message.cause }));
+        } else this.onMessage(worker, message);
+      });
+    }
+  }
+
+  /** `setup.state` is for all workers together, and each gets its share. */
+  setUp(setup: Setup): Promise<void> {
+    const memoryBytes = Math.ceil(setup.state.memoryBytes / this.handles.length);
+    for (const [worker, { port }] of this.handles.entries()) {
+      const state = { memoryBytes, spillFolder: join(setup.state.spillFolder, String(worker)) };
+      this.#unanswered++;
+      port.postMessage({ kind: "setup", ...setup, state });
+    }
+    return this.#answered();
+  }
+
+  async restore(segments: AsyncIterable<Segment>): Promise<void> {
+    let bytes = 0;
+    for await (const segment of segments) {
+      this.#unanswered++;
+      // A copy of its own, since the bytes may be a view of a buffer that is in use.
+      const own = new Uint8Array(segment.bytes);
+      const { port } = this.handles[workerOf(segment.group, this.handles.length)];
+      port.postMessage({ kind: "restore", segment: { ...segment, bytes: own } }, [own.buffer]);
+      bytes += segment.bytes.length + 1024;
+      if (bytes < RESTORE_WINDOW) continue;
+      await this.#answered();
+      bytes = 0;
+    }
+    await this.#answered();
+  }
+
+  /** From now on failures go to `fail`. */
+  watch(fail: (error: OnceflowError) => void): void {
+    this.#fail = fail;
+    if (this.#failure) fail(this.#failure);
+  }
+
+  deal(turn: DealtTurn, piece: Piece | undefined): void {
+    for (const [worker, { port }] of this.handles.entries()) {
+      if (piece && worker === turn.owner)
+        port.postMessage({ kind: "turn", turn, piece }, [piece.bytes.buffer as ArrayBuffer]);
+      else port.postMessage({ kind: "turn", turn });
+    }
+  }
+
+  refund(worker: number, node: number, bytes: number): void {
+    this.handles[worker].port.postMessage({ kind: "credit", node, bytes });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.handles.map((handle) => handle.kill()));
+  }
+
+  #answered(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) reject(this.#failure);
+      else if (this.#unanswered === 0) resolve();
+      else this.#waiter = { resolve, reject };
+    });
+  }
+
+  #failed(error: OnceflowError): void {
+    this.#failure ??= error;
+    this.#waiter?.reject(this.#failure);
+    this.#fail?.(this.#failure);
+  }
+}

@@ -1,0 +1,50 @@
+import { existsSync } from "node:fs";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { messageOf, OnceflowError } from "../data/errors.ts";
+import type { Pipeline, Plan, PlanOptions } from "../plan/plan.ts";
+import type { Program } from "./options.ts";
+
+const OWN_CODE = new URL("..", import.meta.url);
+
+/** The file URL of a program's module, or undefined for a pipeline given as an object. */
+export function moduleOf(program: Program): string | undefined {
+  if (program instanceof URL) return program.href;
+  if (typeof program !== "string") return undefined;
+  return program.startsWith("file:") ? program : pathToFileURL(program).href;
+}
+
+function mistake(code: string, what: string, cause: unknown): OnceflowError {
+  return cause instanceof OnceflowError
+    ? cause
+    : new OnceflowError("usage", code, `${what}: ${messageOf(cause)}`, { cause });
+}
+
+async function importDefault(module: string): Promise<unknown> {
+  if (module.startsWith(OWN_CODE.href)) return (await import(module)).default;
+  const { createJiti } = await import("jiti");
+  // The user's file must describe its plan to the engine that runs it, also where none is installed beside it.
+  const own = (path: string) => fileURLToPath(new URL(path, OWN_CODE));
+  const alias = { "onceflow/testing": own("testing/index.js"), onceflow: own("index.js") };
+  return createJiti(module, { alias, sourceMaps: true }).import(module, { default: true });
+}
+
+export async function loadPipeline(program: Program): Promise<Pipeline> {
+  const module = moduleOf(program);
+  if (module === undefined) return program as Pipeline;
+  const path = fileURLToPath(module);
+  if (!existsSync(path)) throw new OnceflowError("usage", "MODULE_NOT_FOUND", `There is no file ${path}.`);
+  const exported = (await importDefault(module).catch((cause) => {
+    throw mistake("MODULE_FAILED", `Cannot load ${path}`, cause);
+  })) as Partial<Pipeline> | undefined;
+  if (typeof exported?.plan === "function") return exported as Pipeline;
+  const advice = 'Write: export default pipeline("name", (p) => { … }).';
+  throw new OnceflowError("usage", "NOT_A_PIPELINE", `${path} does not export a pipeline by default. ${advice}`);
+}
+
+export function planOf(pipeline: Pipeline, params: unknown, options: PlanOptions): Plan {
+  try {
+    return pipeline.plan(params, options);
+  } catch (cause) {
+    throw mistake("PLAN_FAILED", `Cannot build the pipeline ${pipeline.name}`, cause);
+  }
+}

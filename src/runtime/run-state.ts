@@ -1,0 +1,84 @@
+import { isDeepStrictEqual } from "node:util";
+import { invariant } from "../data/errors.ts";
+import type { Schema } from "../data/types.ts";
+import type { Claim, LedgerEntry, Totals } from "../sinks/ledger.ts";
+import type { Environment } from "./environment.ts";
+import type { Outcome } from "./events.ts";
+import type { Program } from "./options.ts";
+import type { Settings } from "./settings.ts";
+
+export const NOTHING: Totals = { records: 0, rows: 0, deadLetters: 0 };
+
+export function minus(a: Totals, b: Totals): Totals {
+  const less = (of: keyof Totals) => Math.max(0, a[of] - b[of]);
+  return { records: less("records"), rows: less("rows"), deadLetters: less("deadLetters") };
+}
+
+const REASONS_COUNTED = 1000;
+const REASONS_REPORTED = 5;
+
+/** What a run remembers from one attempt to the next. */
+export class RunState {
+  readonly program: Program;
+  readonly settings: Settings;
+  readonly environment: Environment;
+  readonly run: string;
+  readonly memos = new Map<string, Map<string, unknown>>();
+  /** By source id, every schema that a decoder has asked for. */
+  readonly found: Record<string, Schema[]> = {};
+  name: string;
+  claim: Claim | undefined;
+  /** Where the sources began, in case the lead goes back to before the first claim. */
+  startPoints: LedgerEntry["positions"] = {};
+  /** Every server has answered at least once. */
+  reached = false;
+  failures = 0;
+  committed = NOTHING;
+  #before: Totals | undefined;
+  readonly #reasons = new Map<string, number>();
+  #foundMore = false;
+
+  constructor(program: Program, settings: Settings, environment: Environment) {
+    this.program = program;
+    this.settings = settings;
+    this.environment = environment;
+    this.run = environment.randomId();
+    this.name = settings.name ?? "";
+  }
+
+  /** Counts by the ledger, so that a COMMIT whose answer was lost counts too. */
+  saw({ totals }: LedgerEntry, refused: readonly { reason: string }[] = []): void {
+    if (!this.#before || totals.records < this.#before.records) this.#before = totals;
+    this.committed = minus(totals, this.#before);
+    for (const { reason } of refused) {
+      const count = this.#reasons.get(reason) ?? 0;
+      if (count > 0 || this.#reasons.size < REASONS_COUNTED) this.#reasons.set(reason, count + 1);
+    }
+  }
+
+  progressed(): void {
+    this.failures = 0;
+  }
+
+  find(source: string, schema: Schema): void {
+    const known = this.found[source] ?? [];
+    if (known.some((other) => isDeepStrictEqual(other, schema))) return;
+    this.found[source] = [...known, schema];
+    this.#foundMore = true;
+  }
+
+  /** Planning again for a schema that was asked for before would never end. */
+  replan(): void {
+    invariant(this.#foundMore, "the pipeline did not take up the wider schema that its records need");
+    this.#foundMore = false;
+  }
+
+  get summary(): Pick<Outcome, "pipeline" | "committed" | "reasons"> {
+    const reasons = [...this.#reasons].sort((a, b) => b[1] - a[1]).slice(0, REASONS_REPORTED);
+    return {
+      pipeline: this.name,
+      committed: this.committed,
+      reasons: reasons.map(([reason, count]) => ({ reason, count })),
+    };
+  }
+}

@@ -1,0 +1,36 @@
+import { availableParallelism } from "node:os";
+import { OnceflowError } from "../data/errors.ts";
+import { KEY_GROUPS } from "../state/state.ts";
+import type { RunOptions } from "./options.ts";
+
+const MiB = 1024 * 1024;
+
+const NUMBERS = {
+  checkpointEvery: { standard: 1000, least: 1, most: Infinity },
+  checkpointBytes: { standard: 32 * MiB, least: 1, most: Infinity },
+  workers: { standard: Math.min(4, Math.max(1, availableParallelism() - 1)), least: 1, most: KEY_GROUPS / 2 },
+  maxRejected: { standard: 0.5, least: 0, most: 1 },
+  stateMemory: { standard: 256 * MiB, least: 1, most: Infinity },
+  bufferBytes: { standard: 4 * MiB, least: 1, most: Infinity },
+  connectTimeout: { standard: 30_000, least: 0, most: Infinity },
+};
+
+type NumberName = keyof typeof NUMBERS;
+
+/** The options of a run, checked and with their defaults. */
+export type Settings = RunOptions & Required<Pick<RunOptions, NumberName | "state" | "optimize">>;
+
+export function settle(options: RunOptions): Settings {
+  const numbers = Object.entries(NUMBERS).map(([name, { standard, least, most }]) => {
+    const value = options[name as NumberName] ?? standard;
+    if (value >= least && value <= most && (name !== "workers" || Number.isInteger(value))) return [name, value];
+    const range = most === Infinity ? `at least ${least}` : `from ${least} to ${most}`;
+    throw new OnceflowError("usage", "BAD_OPTION", `${name} must be ${range}, and is ${value}.`);
+  });
+  return {
+    ...options,
+    ...Object.fromEntries(numbers),
+    state: options.state ?? ".onceflow",
+    optimize: options.optimize ?? true,
+  };
+}

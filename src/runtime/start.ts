@@ -1,0 +1,130 @@
+import { Committer } from "../checkpoint/committer.ts";
+import type { OpenDestination } from "../checkpoint/destination.ts";
+import { SnapshotStore } from "../checkpoint/store.ts";
+import type { Plan } from "../plan/plan.ts";
+import { decideClaim, type Stop } from "../recovery/claim.ts";
+import type { ConnectedSource } from "../recovery/connections.ts";
+import { replay } from "../recovery/replay.ts";
+import { ledgerMoved, requireUnmoved, restore } from "../recovery/restore.ts";
+import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
+import type { Ledger, LedgerEntry } from "../sinks/ledger.ts";
+import { type Approach, approach } from "./approach.ts";
+import type { Attempt } from "./attempt.ts";
+import { Pool } from "./pool.ts";
+import { minus, type RunState } from "./run-state.ts";
+import { outlineOf } from "./topology.ts";
+
+export interface Started {
+  readonly kind: "started";
+  readonly plan: Plan;
+  readonly pool: Pool;
+  readonly sources: readonly ConnectedSource[];
+  readonly destinations: readonly OpenDestination[];
+  readonly ledger: Ledger;
+  readonly committer: Committer;
+}
+
+/** Checks that the pipeline and its input fit the ledger, and only then claims it: a mistaken copy evicts nobody. */
+async function claim(
+  attempt: Attempt,
+  state: RunState,
+  found: Approach,
+): Promise<Stop | { kind: "claim"; entry: LedgerEntry }> {
+  const { lead, fingerprint } = found;
+  const claimant = { run: state.run, held: state.claim, fingerprint };
+  const early = decideClaim(lead.entry, { ...claimant, startPoints: {} });
+  if (early.kind !== "claim") return early;
+  const { positions, conflicts } = await survey(found, lead.entry);
+  state.reached = true;
+  if (conflicts.length > 0) {
+    // A live copy may have moved on since the ledger was read, and then the old positions prove nothing.
+    if (lead.entry) await requireUnmoved(lead.ledger, lead.entry);
+    return { kind: "conflict", conflicts };
+  }
+  for (const [id, start] of Object.entries(positions)) {
+    if (!lead.entry?.positions[id]) state.startPoints = { [id]: start, ...state.startPoints };
+  }
+  let decision = early as ReturnType<typeof decideClaim>;
+  await attempt.phase("claim", early.entry.checkpoint?.epoch ?? 0, () =>
+    lead.ledger.amend((entry) => {
+      // A reset in between leaves this run with no start points.
+      if (!entry?.checkpoint && lead.entry?.checkpoint) throw ledgerMoved();
+      decision = decideClaim(entry, { ...claimant, startPoints: { ...positions, ...state.startPoints } });
+      return decision.kind === "claim" ? decision : undefined;
+    }),
+  );
+  return decision;
+}
+
+/** Starting and recovering are this one path. */
+export async function start(attempt: Attempt, state: RunState): Promise<Started | Stop> {
+  const { settings, environment } = state;
+  const { own, phase, emit } = attempt;
+  // The workers load their code while the connections are made.
+  const pool = own(new Pool(environment, state.program, settings.workers));
+  const found = await approach(attempt, state);
+  const { plan, params, sources, lead } = found;
+  const { ledger } = lead;
+  const disk = own(await environment.openDisk(settings.state, plan.name));
+
+  const claimed = await claim(attempt, state, found);
+  if (claimed.kind !== "claim") return claimed;
+  const { entry } = claimed;
+  const epoch = entry.checkpoint?.epoch ?? 0;
+  state.claim = entry.claim;
+  state.saw(entry);
+
+  const destinations = await Promise.all(
+    found.destinations.map(async (destination) => {
+      const { recipes = [] } = await destination.session.open();
+      return { ...destination, recipes, leads: destination === lead.destination };
+    }),
+  );
+  const followers = destinations.filter(({ leads }) => !leads);
+  const standings = await surveyFollowers(followers, entry.checkpoint);
+  const conflicts = followerConflicts(standings);
+  if (conflicts.length > 0) {
+    await requireUnmoved(ledger, entry);
+    return { kind: "conflict", conflicts };
+  }
+
+  const sinks = destinations.flatMap(({ steps, recipes, leads }) =>
+    steps.map((step, input) => [plan.nodes.indexOf(step), { recipe: recipes[input], follows: !leads }]),
+  );
+  await pool.setUp({
+    params,
+    planOptions: { workers: settings.workers, optimize: settings.optimize },
+    outline: outlineOf(plan),
+    sinks: Object.fromEntries(sinks),
+    state: { spillFolder: disk.scratch, memoryBytes: settings.stateMemory },
+    bufferBytes: settings.bufferBytes,
+  });
+  const store = new SnapshotStore(disk);
+  const restored = await phase("restore", epoch, () =>
+    restore({ entry, ledger, store, load: (all) => pool.restore(all) }),
+  );
+  const debt = await phase("replay", epoch, () => replay(ledger, entry, standings));
+
+  const committer = new Committer({
+    entry,
+    debt,
+    destinations,
+    store,
+    phase,
+    maxRejected: settings.maxRejected,
+    now: environment.clock.now,
+    decided(decided, refused) {
+      const before = state.committed;
+      state.saw(decided, refused);
+      emit({
+        kind: "checkpoint",
+        checkpoint: decided.checkpoint,
+        added: minus(state.committed, before),
+        run: state.committed,
+      });
+    },
+  });
+  const from = entry.checkpoint;
+  emit({ kind: "started", pipeline: plan.name, from, workers: settings.workers, state: from ? restored : "none" });
+  return { kind: "started", plan, pool, sources, destinations, ledger, committer };
+}

@@ -1,0 +1,6 @@
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import { systemClock } from "./clock.ts";
+import { loadPipeline } from "./program.ts";
+import { WorkerLoop } from "./worker.ts";
+
+new WorkerLoop(loadPipeline(workerData.module), parentPort as MessagePort, workerData.seat, systemClock);

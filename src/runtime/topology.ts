@@ -1,0 +1,47 @@
+import type { Plan, PlanNode } from "../plan/plan.ts";
+
+/** Where the rows of one turn can be: with the piece's owner, with the holder of key group 0, or anywhere. */
+export type Location = "owner" | "first" | "any";
+
+export interface Placement {
+  readonly location: Location;
+  /** It runs in one worker only, so the others learn its watermark from there. */
+  readonly single: boolean;
+  /** The ids of the sources that feed it. */
+  readonly sources: readonly string[];
+  /** The nearest sources and stateful steps upstream. Nodes with equal clocks have equal watermarks. */
+  readonly clock: string;
+}
+
+function place(node: PlanNode, index: number, earlier: readonly Placement[]): Placement {
+  if (node.kind === "source") return { location: "owner", single: false, sources: [node.source.id], clock: `${index}` };
+  const inputs = node.inputs.map((edge) => earlier[edge.node]);
+  const { route } = node;
+  const single = route.kind === "key" && route.fields.length === 0;
+  const inherited = inputs.every(({ location }) => location === inputs[0].location) ? inputs[0].location : "any";
+  const routed = { local: inherited, owner: "owner", spread: "any", key: single ? "first" : "any" } as const;
+  const stateful = node.kind === "operator" && node.signature !== undefined;
+  return {
+    location: routed[route.kind],
+    single,
+    sources: [...new Set(inputs.flatMap(({ sources }) => sources))],
+    clock: stateful ? `${index}` : [...new Set(inputs.map(({ clock }) => clock))].sort().join(),
+  };
+}
+
+export function placementsOf(plan: Plan): Placement[] {
+  const placements: Placement[] = [];
+  for (const [index, node] of plan.nodes.entries()) placements.push(place(node, index, placements));
+  return placements;
+}
+
+/** All of a plan but its functions and connections, to check that every thread built the same one. */
+export function outlineOf(plan: Plan): string {
+  return JSON.stringify(
+    plan.nodes.map((node) => {
+      if (node.kind === "source") return [node.id, node.source.id, node.outputs];
+      if (node.kind === "sink") return [node.id, node.inputs, node.route, node.target.name];
+      return [node.id, node.inputs, node.route, node.outputs, node.signature];
+    }),
+  );
+}

@@ -1,0 +1,2 @@
+export { type MemoryContents, MemorySink, type MemorySinkOptions } from "./memory-sink.ts";
+export { MemorySource, type MemorySourceOptions } from "./memory-source.ts";

@@ -1,0 +1,63 @@
+import { OnceflowError } from "../data/errors.ts";
+import type { Amendment, DeadLetter, Decision, Ledger, LedgerEntry, Segment } from "../sinks/ledger.ts";
+
+/** One pipeline's ledger, state, outbox and dead letters. Never changed, so keeping one is a backup. */
+export interface Books {
+  readonly entry: LedgerEntry | undefined;
+  readonly segments: readonly Segment[];
+  readonly outbox: readonly Uint8Array[];
+  readonly deadLetters: readonly DeadLetter[];
+  readonly history: readonly NonNullable<Amendment["record"]>[];
+}
+
+export const BLANK_BOOKS: Books = { entry: undefined, segments: [], outbox: [], deadLetters: [], history: [] };
+
+export function decide(books: Books, { entry, segments, outbox, deadLetters }: Decision): Books {
+  if (books.entry?.claim.run !== entry.claim.run || books.entry.checkpoint?.id !== entry.checkpoint.parent) {
+    throw new OnceflowError("passing", "FENCED", "The ledger no longer shows this run's claim and checkpoint.");
+  }
+  const rewritten = new Set(segments.filter(({ full }) => full).map(({ step, group }) => `${group} ${step}`));
+  const kept = books.segments.filter(({ step, group }) => !rewritten.has(`${group} ${step}`));
+  return {
+    ...books,
+    entry,
+    segments: [...kept, ...segments],
+    outbox,
+    deadLetters: [...books.deadLetters, ...deadLetters],
+  };
+}
+
+function amend(books: Books, { entry, drop = [], record }: Amendment): Books {
+  const everything = drop === "everything";
+  return {
+    ...books,
+    entry,
+    segments: books.segments.filter(({ step }) => !everything && !drop.includes(step)),
+    outbox: everything ? [] : books.outbox,
+    history: record ? [...books.history, record] : books.history,
+  };
+}
+
+export function memoryLedger(read: () => Books, write: (books: Books) => void): Ledger {
+  return {
+    read: async () => read().entry,
+    async amend(decide) {
+      const amendment = decide(read().entry);
+      if (amendment) write(amend(read(), amendment));
+      return read().entry;
+    },
+    async *segments() {
+      yield* read().segments;
+    },
+    async *outbox() {
+      yield* read().outbox;
+    },
+    async deadLetters() {
+      const { deadLetters } = read();
+      const counts = new Map<string, number>();
+      for (const { reason } of deadLetters) counts.set(reason, (counts.get(reason) ?? 0) + 1);
+      const reasons = [...counts].map(([reason, count]) => ({ reason, count })).sort((a, b) => b.count - a.count);
+      return { count: deadLetters.length, reasons };
+    },
+  };
+}
