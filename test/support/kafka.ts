@@ -81,7 +81,11 @@ export async function scratchTopic({ partitions = 1, config = {}, brokers: on = 
       await producer.disconnect();
     },
     async committed(groupId) {
-      const [found] = await withAdmin((admin) => admin.fetchOffsets({ groupId, topics: [name] }), on);
+      const ask = (admin: Admin) =>
+        admin.fetchOffsets({ groupId, topics: [name] }).catch((error) => {
+          if (!error.retriable) throw error;
+        });
+      const [found] = await withAdmin((admin) => until("the group's coordinator", () => ask(admin)), on);
       return found.partitions.sort((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset));
     },
     delete: () =>

@@ -2,8 +2,7 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
-import { getCurrentTest } from "vitest/suite";
+import { onTestFinished, TestRunner } from "vitest";
 
 /** Fit for a table, a topic or a pipeline. */
 export function uniqueName(prefix = "test"): string {
@@ -12,7 +11,7 @@ export function uniqueName(prefix = "test"): string {
 
 /** What is made inside a test is released when that test ends. What a `beforeAll` makes, its `afterAll` releases. */
 export function releaseAfterTest(release: () => unknown): void {
-  if (getCurrentTest()) onTestFinished(async () => void (await release()));
+  if (TestRunner.getCurrentTest()) onTestFinished(async () => void (await release()));
 }
 
 export function scratchFolder(): string {
