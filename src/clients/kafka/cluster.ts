@@ -1,0 +1,135 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { OnceflowError } from "../../data/errors.ts";
+import { errorName, refusal, Unsettled } from "./faults.ts";
+import { fetchApi } from "./fetch.ts";
+import { apis, type ConnectionOptions } from "./library.ts";
+import { Link } from "./link.ts";
+import { type Address, addressText, type KafkaConnection, securityOf, seedsOf } from "./options.ts";
+
+export interface PartitionInfo {
+  readonly index: number;
+  /** Undefined while it has none. */
+  readonly leader: Address | undefined;
+  readonly leaderEpoch: number;
+}
+
+export interface TopicInfo {
+  readonly name: string;
+  readonly id: string;
+  /** By index. */
+  readonly partitions: readonly PartitionInfo[];
+}
+
+/** A broker answers one connection's requests in order, so fetches, which wait, have a connection of their own. */
+type Lane = "control" | "fetch";
+
+const RETRY_MS = 100;
+
+/** The connections to one cluster. They open when first used and open again after a failure. */
+export class Cluster {
+  readonly #security: ConnectionOptions;
+  readonly #seeds: readonly Address[];
+  readonly #links = new Map<string, Link>();
+  readonly #closing = new AbortController();
+  #brokers: readonly Address[] = [];
+  /** The broker that last answered for the cluster. */
+  #contact: Address | undefined;
+
+  constructor(connection: KafkaConnection) {
+    this.#seeds = seedsOf(connection);
+    this.#security = securityOf(connection);
+  }
+
+  link(address: Address, lane: Lane = "control"): Link {
+    this.#closing.signal.throwIfAborted();
+    const key = `${lane} ${addressText(address)}`;
+    let link = this.#links.get(key);
+    if (!link || link.broken) {
+      link = new Link(address, this.#security);
+      this.#links.set(key, link);
+    }
+    return link;
+  }
+
+  /** Puts a request that any broker can answer to one after another, until one does. */
+  async ask<Result>(request: (link: Link) => Promise<Result>): Promise<Result> {
+    const known = [...(this.#contact ? [this.#contact] : []), ...this.#seeds, ...this.#brokers];
+    let failure: unknown;
+    for (const address of new Map(known.map((broker) => [addressText(broker), broker])).values()) {
+      try {
+        if (!this.#contact) await this.#greet(address);
+        const result = await request(this.link(address));
+        this.#contact = address;
+        return result;
+      } catch (error) {
+        if (!(error instanceof OnceflowError) || error.kind !== "passing") throw error;
+        failure ??= error;
+      }
+    }
+    throw failure;
+  }
+
+  /** Never creates the topic. Undefined if there is none of that name. */
+  async topic(name: string): Promise<TopicInfo | undefined> {
+    const { brokers, topics } = await this.ask((link) => link.send(apis.metadataV12.api, [name], false, false));
+    const [topic] = topics;
+    this.#brokers = brokers;
+    if (errorName(topic.errorCode) === "UNKNOWN_TOPIC_OR_PARTITION") return undefined;
+    if (topic.errorCode !== 0) throw refusal(topic.errorCode, `topic "${name}"`);
+    const partitions = topic.partitions.map(({ partitionIndex, leaderId, leaderEpoch }) => ({
+      index: partitionIndex,
+      leader: brokers.find((broker) => broker.nodeId === leaderId),
+      leaderEpoch,
+    }));
+    return { name, id: topic.topicId, partitions: partitions.sort((a, b) => a.index - b.index) };
+  }
+
+  /** The topics that this user may see. */
+  async topicNames(): Promise<string[]> {
+    const { topics } = await this.ask((link) => link.send(apis.metadataV12.api, null, false, false));
+    return topics.flatMap((topic) => (topic.name && !topic.isInternal ? [topic.name] : []));
+  }
+
+  /** Tries again while the answer is `Unsettled`, for about this long. */
+  async settled<Result>(ms: number, attempt: () => Promise<Result>): Promise<Result> {
+    const deadline = performance.now() + ms;
+    for (;;) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!(error instanceof Unsettled) || performance.now() >= deadline) throw error;
+        await this.pause(RETRY_MS);
+      }
+    }
+  }
+
+  /** Waits, and rejects if the cluster is closed meanwhile. */
+  async pause(ms: number): Promise<void> {
+    const { signal } = this.#closing;
+    await sleep(ms, undefined, { signal: AbortSignal.any([signal]) }).catch(() => signal.throwIfAborted());
+  }
+
+  /** Every pending and later call rejects. */
+  close(): void {
+    this.#closing.abort(new OnceflowError("passing", "KAFKA_CLOSED", "The connections to Kafka were closed."));
+    for (const link of this.#links.values()) link.destroy(this.#closing.signal.reason);
+    this.#links.clear();
+  }
+
+  /** A broker hangs up with no reason on a request that is too new for it, or that comes without SASL. So ask first. */
+  async #greet(address: Address): Promise<void> {
+    const link = this.link(address);
+    const broker = `Kafka at ${addressText(address)}`;
+    const { apiKeys } = await link.send(apis.apiVersionsV1.api, "", "");
+    for (const { key, version } of [fetchApi, apis.metadataV12.api]) {
+      if (apiKeys.some((api) => api.apiKey === key && api.minVersion <= version && version <= api.maxVersion)) continue;
+      const message = `${broker} cannot fetch by topic id. Onceflow needs Kafka 3.1 or later.`;
+      throw new OnceflowError("fatal", "KAFKA_UNSUPPORTED", message);
+    }
+    if (this.#security.sasl) return;
+    const { mechanisms } = await link.send(apis.saslHandshakeV1.api, "");
+    if (mechanisms.length === 0) return;
+    const message = `${broker} requires SASL (${mechanisms.join(", ")}). Set \`sasl\`.`;
+    throw new OnceflowError("fatal", "KAFKA_AUTHENTICATION", message);
+  }
+}

@@ -1,0 +1,89 @@
+import { apis, type Reader } from "./library.ts";
+import type { Link } from "./link.ts";
+
+export interface FetchPartition {
+  readonly index: number;
+  readonly leaderEpoch: number;
+  readonly offset: number;
+  /** The leader epoch of the record before `offset`, or -1. With it the broker notices a log that has diverged. */
+  readonly lastEpoch: number;
+  readonly maxBytes: number;
+}
+
+export interface FetchRequest {
+  readonly topicId: string;
+  readonly partitions: readonly FetchPartition[];
+  readonly maxBytes: number;
+  readonly waitMs: number;
+}
+
+export interface AbortedTransaction {
+  readonly producer: bigint;
+  readonly firstOffset: number;
+}
+
+export interface FetchedPartition {
+  readonly index: number;
+  readonly errorCode: number;
+  readonly highWatermark: number;
+  readonly lastStable: number;
+  readonly diverged: boolean;
+  /** In no particular order. */
+  readonly aborted: readonly AbortedTransaction[];
+  /** Raw record batches, as the socket gave them. The last one may be cut short. */
+  readonly chunks: readonly Uint8Array[];
+}
+
+export interface FetchResponse {
+  readonly errorCode: number;
+  readonly throttleMs: number;
+  readonly partitions: readonly FetchedPartition[];
+}
+
+export const READ_COMMITTED = 1;
+const DIVERGING_EPOCH_TAG = 0;
+
+const readOffset = (reader: Reader) => Number(reader.readInt64());
+
+function readPartition(reader: Reader): FetchedPartition {
+  const index = reader.readInt32();
+  const errorCode = reader.readInt16();
+  const highWatermark = readOffset(reader);
+  const lastStable = readOffset(reader);
+  reader.skip(8); // The log's start.
+  const aborted = reader.readArray((r) => ({ producer: r.readInt64(), firstOffset: readOffset(r) }));
+  reader.skip(4); // The preferred replica.
+  // `readBytes` would join the chunks, and the bytes would then be copied a second time, into pieces.
+  const size = Math.max(reader.readUnsignedVarInt() - 1, 0);
+  const chunks = size > 0 ? reader.buffer.subarray(reader.position, reader.position + size).buffers : [];
+  reader.skip(size);
+  let diverged = false;
+  for (let tags = reader.readUnsignedVarInt(); tags > 0; tags--) {
+    if (reader.readUnsignedVarInt() === DIVERGING_EPOCH_TAG) diverged = true;
+    reader.skip(reader.readUnsignedVarInt());
+  }
+  return { index, errorCode, highWatermark, lastStable, diverged, aborted, chunks };
+}
+
+function readResponse(_correlation: number, _key: number, _version: number, reader: Reader): FetchResponse {
+  const throttleMs = reader.readInt32();
+  const errorCode = reader.readInt16();
+  reader.skip(4); // The session.
+  const topics = reader.readArray((r) => r.skip(16).readArray(readPartition, true, false));
+  return { errorCode, throttleMs, partitions: topics.flat() };
+}
+
+/** Version 13 is the first that names a topic by its id, so a re-created topic is never read by mistake. */
+export const fetchApi = apis.createAPI(1, 13, apis.fetchV13.createRequest, readResponse);
+
+/** Fetches read-committed, with no fetch session, and leaves the record batches unparsed. */
+export function fetchRaw(link: Link, { topicId, partitions, maxBytes, waitMs }: FetchRequest): Promise<FetchResponse> {
+  const wanted = partitions.map((partition) => ({
+    partition: partition.index,
+    currentLeaderEpoch: partition.leaderEpoch,
+    fetchOffset: BigInt(partition.offset),
+    lastFetchedEpoch: partition.lastEpoch,
+    partitionMaxBytes: partition.maxBytes,
+  }));
+  return link.send(fetchApi, waitMs, 1, maxBytes, READ_COMMITTED, 0, -1, [{ topicId, partitions: wanted }], [], "");
+}

@@ -1,0 +1,50 @@
+import { badOption, type KafkaConnection } from "../../clients/kafka/options.ts";
+import type { Format } from "../../data/formats/format.ts";
+import type { Source } from "../source.ts";
+import { originOf } from "./batch.ts";
+import { type KafkaMetadata, type MetadataRow, metadataFields } from "./metadata.ts";
+import type { KafkaDetail, KafkaPosition } from "./position.ts";
+
+export type { KafkaConnection, KafkaSasl } from "../../clients/kafka/options.ts";
+export type { KafkaMetadata } from "./metadata.ts";
+export type { KafkaPosition } from "./position.ts";
+
+export interface KafkaOptions<Row, Names extends KafkaMetadata = KafkaMetadata> extends KafkaConnection {
+  readonly topic: string;
+  /** How to decode each record's value. */
+  readonly format: Format<Row>;
+  /** Where a new pipeline starts. Default: `earliest`. Partitions that are added later are always read whole. */
+  readonly startAt?: "earliest" | "latest";
+  /** The consumer group that shows the pipeline's lag. It is never read. Default: `onceflow-<pipeline>`. */
+  readonly group?: string;
+  /** Fields to add to each record, such as `{ key: "order_key", offset: "kafka_offset" }`. */
+  readonly metadata?: Names;
+}
+
+const TOPIC_NAME = /^[\w.-]{1,249}$/;
+
+/** Reads the committed records of a Kafka topic, from all its partitions. */
+export function kafka<Row, const Names extends KafkaMetadata = Record<never, never>>(
+  options: KafkaOptions<Row, Names>,
+): Source<Row & MetadataRow<Names>, KafkaPosition, KafkaDetail> {
+  const { topic, format, startAt = "earliest", group } = options;
+  if (typeof topic !== "string" || !TOPIC_NAME.test(topic)) {
+    throw badOption(
+      `${JSON.stringify(topic)} is no Kafka topic. A name has 1 to 249 letters, digits, dots, hyphens or underscores.`,
+    );
+  }
+  if (!format?.schema) throw badOption(`The Kafka topic "${topic}" needs a \`format\`, such as json(Order).`);
+  if (startAt !== "earliest" && startAt !== "latest") throw badOption('`startAt` must be "earliest" or "latest".');
+  if (group === "") throw badOption("The name of a Kafka `group` cannot be empty.");
+  const fields = metadataFields(options.metadata ?? {});
+  const origin = (partition: string, offset: number) => originOf(topic, partition, offset);
+  return {
+    id: `kafka:${topic}`,
+    format,
+    metadata: fields.map(({ field }) => field),
+    floodScope: "source",
+    connect: async (context) => (await import("./session.ts")).connect(options, context),
+    unpacker: async () => (await import("./unpack.ts")).unpacker(fields, origin),
+    origin,
+  };
+}
