@@ -7,7 +7,7 @@ import { readSlot } from "./read/slot.ts";
 import { skipSpace } from "./read/syntax.ts";
 import { valueJson } from "./render.ts";
 import type { Field, ValueOptions } from "./types.ts";
-import { ColumnWriter, finishColumns, GAP_FAULTS, writeText } from "./writer.ts";
+import { ColumnWriter, finishColumns, GAP_FAULTS } from "./writer.ts";
 
 export interface Cast {
   /** As long as the input. A refused row is null. It may share memory with the input. */
@@ -21,11 +21,7 @@ type Load = (column: Column, row: number, input: Input) => number;
 
 function loader(from: Field): Load {
   const json = valueJson(from);
-  const render: Load = (column, row, input) => {
-    const text = json(column, row);
-    input.reserve(3 * text.length);
-    return writeText(text, input.bytes, 0);
-  };
+  const render: Load = (column, row, input) => input.load(json(column, row));
   const { kind } = from.type;
   if (kind !== "string" && kind !== "decimal" && kind !== "json") return render;
   // These hold their JSON already, but for a string's quotes and escapes.

@@ -3,7 +3,7 @@ import { floorDivide, timestampText } from "./calendar.ts";
 import { OnceflowError } from "./errors.ts";
 import { Input } from "./read/input.ts";
 import { readTimestamp } from "./read/times.ts";
-import { ColumnWriter, writeText } from "./writer.ts";
+import { ColumnWriter } from "./writer.ts";
 
 /** A timestamp as a `Date`, which keeps whole milliseconds only. */
 export function toDate(micros: bigint): Date {
@@ -27,9 +27,7 @@ let input = new Input({});
 /** ISO 8601 text as a timestamp. Text with no offset needs a `timeZone`, such as `"Europe/Berlin"`. */
 export function fromIso(text: string, timeZone?: string): bigint {
   if (input.options.timeZone !== timeZone) input = new Input({ timeZone });
-  const json = JSON.stringify(String(text).slice(0, 200));
-  input.reserve(3 * json.length);
-  input.bytes[writeText(json, input.bytes, 0)] = 0;
+  input.load(JSON.stringify(String(text)));
   writer.reserve(1);
   if (readTimestamp(input, 0, writer, 0) >= 0) return writer.view.getBigInt64(0, true);
   const message = `fromIso needs a time such as 2024-01-31T10:00:00Z, or a zone in which the time occurs just once.`;

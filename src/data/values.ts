@@ -1,6 +1,9 @@
 import { ABSENT, type Batch, type Column, NULL, PRESENT, type Values } from "./batch.ts";
 import { DAY_MICROS, dateText, dayOf, FIRST_DAY, LAST_DAY, NO_DAY } from "./calendar.ts";
 import { OnceflowError } from "./errors.ts";
+import { Input } from "./read/input.ts";
+import { plainDecimal } from "./read/numbers.ts";
+import { skipSpace, skipValue } from "./read/syntax.ts";
 import type { DataType, Field, ScalarKind, Schema } from "./types.ts";
 import { ColumnWriter, finishColumns, GAP_FAULTS } from "./writer.ts";
 
@@ -99,17 +102,22 @@ function putText(valid: (text: string) => boolean): Put {
 }
 
 const LONE_SURROGATE = /\p{Surrogate}/u;
-const DECIMAL = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 const DATE = /^(\d{4})-(\d\d)-(\d\d)$/;
 
+const input = new Input({});
+
+/** Checks by the scanner's own rules, so that a column holds the same whichever way it was filled. */
 function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return !LONE_SURROGATE.test(text);
-  } catch {
-    return false;
-  }
+  if (LONE_SURROGATE.test(text)) return false;
+  const length = input.load(text);
+  const end = skipValue(input, skipSpace(input.bytes, 0), 0);
+  const valid = end >= 0 && skipSpace(input.bytes, end) === length;
+  input.reset();
+  return valid;
 }
+
+const putDecimal: Put = (writer, row, value) =>
+  typeof value === "string" && input.load(value) === plainDecimal(input, 0, writer, row);
 
 // A day's margin, since an offset can push a time of the year 1 or 9999 over the edge.
 const timestamp = {
@@ -151,7 +159,7 @@ const SCALARS: Record<ScalarKind, { readonly expected: string; readonly put: Put
       return true;
     },
   },
-  decimal: { expected: 'a string that holds a number, such as "12.50"', put: putText((text) => DECIMAL.test(text)) },
+  decimal: { expected: 'a string that holds a number, such as "12.50"', put: putDecimal },
   string: { expected: "a string with no lone surrogate", put: putText((text) => !LONE_SURROGATE.test(text)) },
   json: { expected: "a string of valid JSON with no lone surrogate", put: putText(isJson) },
   bytes: {

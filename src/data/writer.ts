@@ -145,7 +145,7 @@ export class ColumnWriter {
   /** The text must be well formed. */
   setText(row: number, text: string): void {
     const at = this.offsets[row];
-    this.reserveBytes(at + (text.length < 4096 ? 3 * text.length : Buffer.byteLength(text)));
+    this.reserveBytes(at + roomFor(text));
     this.offsets[row + 1] = writeText(text, this.bytes, at);
   }
 
@@ -202,6 +202,11 @@ export class ColumnWriter {
 }
 
 const encoder = new TextEncoder();
+
+/** Enough bytes for the text in UTF-8. Only a long one is worth measuring. */
+export function roomFor(text: string): number {
+  return text.length < 4096 ? 3 * text.length : Buffer.byteLength(text);
+}
 
 /** Writes UTF-8 where there is room for it, and gives its end. Short ASCII is quicker without a native call. */
 export function writeText(text: string, bytes: Uint8Array, at: number): number {

@@ -1,5 +1,5 @@
 import type { ValueOptions } from "../types.ts";
-import type { ColumnWriter } from "../writer.ts";
+import { type ColumnWriter, roomFor, writeText } from "../writer.ts";
 import { type Zone, zoneOf } from "./zone.ts";
 
 /** Reads the JSON value at `at` into a row, and gives its end, or -1 after `Input.fail`. It never meets `null`. */
@@ -34,6 +34,14 @@ export class Input {
   /** Makes room for text of this size. What was there may be lost. */
   reserve(size: number): void {
     if (size + PADDING > this.bytes.length) this.#allocate(size + (size >> 2) + PADDING);
+  }
+
+  /** Makes well-formed text the whole input, and gives its length in bytes. */
+  load(text: string): number {
+    this.reserve(roomFor(text));
+    const end = writeText(text, this.bytes, 0);
+    this.bytes[end] = 0;
+    return end;
   }
 
   /** Lets go of an unusually large buffer. */
