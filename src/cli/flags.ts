@@ -1,5 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
-import ms from "ms";
+import { messageOf } from "../data/errors.ts";
+import { zoneOf } from "../data/read/zone.ts";
+import { parseDuration } from "../data/time.ts";
 import type { ValueOptions } from "../data/types.ts";
 
 export interface RunFlags {
@@ -27,8 +29,14 @@ export interface LoadFlags extends ValueOptions {
 
 export type Flags = RunFlags & LoadFlags & { readonly yes?: boolean; readonly json?: boolean };
 
-const MAX_WORKERS = 64;
-const MAX_DURATION = ms("24d"); // A longer timer would overflow, and fire at once.
+/** Has commander name the option in a parser's complaint. */
+function asArgument<T>(parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
+}
 
 function text(value: string): string {
   if (value.trim() === "") throw new InvalidArgumentError("It is empty. Is a shell variable unset?");
@@ -38,14 +46,14 @@ function text(value: string): string {
 }
 
 function duration(value: string): number {
-  const milliseconds = /[a-z]$/i.test(value) ? ms(value as ms.StringValue) : undefined;
-  if (milliseconds !== undefined && milliseconds >= 1 && milliseconds <= MAX_DURATION) return Math.round(milliseconds);
-  throw new InvalidArgumentError("Give a time with its unit, such as 500ms, 5s or 2m, from 1ms to 24d.");
+  const milliseconds = asArgument(() => parseDuration(value));
+  if (milliseconds >= 1) return milliseconds;
+  throw new InvalidArgumentError("The least is 1ms.");
 }
 
 function workers(value: string): number {
-  if (/^[1-9]\d*$/.test(value) && Number(value) <= MAX_WORKERS) return Number(value);
-  throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_WORKERS}.`);
+  if (/^[1-9]\d*$/.test(value)) return Number(value);
+  throw new InvalidArgumentError("Give a whole number from 1 up.");
 }
 
 function share(value: string): number {
@@ -56,12 +64,8 @@ function share(value: string): number {
 }
 
 function timeZone(value: string): string {
-  try {
-    new Intl.DateTimeFormat("en", { timeZone: value });
-    return value;
-  } catch {
-    throw new InvalidArgumentError("Give an IANA zone, such as UTC or Europe/Berlin.");
-  }
+  asArgument(() => zoneOf(value));
+  return value;
 }
 
 function only(supported: string, what: string): (value: string) => string {

@@ -21,8 +21,8 @@ export interface Job {
   readonly options: RunOptions;
   /** The command that runs it. */
   readonly verb: "load" | "run";
-  /** Another command on the same pipeline, ready to be pasted into a shell. */
-  commandLine(command: string, ...more: string[]): string;
+  /** Lines that give another command on the same pipeline, ready to be pasted into a shell. */
+  suggest(purpose: string, command: string, ...more: string[]): string[];
 }
 
 const MODULE = /^\.[cm]?[jt]s$/;
@@ -40,12 +40,16 @@ function job(
     program,
     verb,
     options: { ...own, name, state, checkpointEvery, workers, until, drain, maxRejected, connectTimeout },
-    commandLine(command, ...more) {
+    suggest(purpose, command, ...more) {
       const words = argv.slice(argv.indexOf(typed) + 1).filter((word) => !["--yes", "--json"].includes(word));
       const shown = words.map(withoutPassword);
       const launcher = process.env.npm_command === "exec" ? ["npx", "onceflow"] : ["onceflow"];
       const end = shown.includes("--") ? shown.indexOf("--") : shown.length;
-      return [...launcher, command, ...shown.toSpliced(end, 0, ...more)].map(shellQuoted).join(" ");
+      const line = [...launcher, command, ...shown.toSpliced(end, 0, ...more)].map(shellQuoted).join(" ");
+      const hidden = words.filter((word, index) => word !== shown[index]);
+      const variables = hidden.map((url) => (/^kafka:/i.test(url) ? "KAFKA_PASSWORD" : "PGPASSWORD"));
+      const note = hidden.length > 0 ? ` (put the password back, or set ${variables.join(" and ")})` : "";
+      return [`${purpose}${note}:`, `  ${line}`];
     },
   };
 }

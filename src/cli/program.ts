@@ -1,12 +1,14 @@
 import { readFileSync } from "node:fs";
-import { Command, type Option } from "commander";
+import { Command, Option } from "commander";
 import { EXIT } from "./exit.ts";
 import { type Flags, loadOptions, runOptions } from "./flags.ts";
-import { fileJob, type Job, type jobOf, loadJob } from "./job.ts";
+import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
 import { printable } from "./text.ts";
 
 type Action = (job: Job, flags: Flags) => Promise<number>;
 
+const EITHER = "(SOURCE TARGET --table NAME | FILE)";
+const SAME = "Give it the same arguments and options as load or run.";
 const EXAMPLES = `
 Examples:
   onceflow demo
@@ -47,6 +49,23 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   command("run", "FILE", runOptions(), fileJob, execute)
     .summary("run a pipeline file")
     .description("Runs the pipeline that a TypeScript or JavaScript FILE exports by default, or resumes it.");
+
+  // Whatever follows `load` or `run` is accepted, so that only the command's name has to be changed.
+  const shared = () => [...loadOptions(), ...runOptions()].map((option) => option.hideHelp());
+  const yes = (what: string) => [new Option("--yes", what), ...shared()];
+  const status: Action = async (job, { json }) => (await import("./status.ts")).showStatus(job, json);
+  const resolve: Action = async (job, flags) => (await import("./repair.ts")).resolveJob(job, flags.yes);
+  const reset: Action = async (job, flags) => (await import("./repair.ts")).resetJob(job, flags.yes);
+  command("status", EITHER, [new Option("--json", "print one JSON object"), ...shared()], jobOf, status)
+    .summary("show the last checkpoint, positions, lag and dead letters")
+    .description(`Shows the last checkpoint, positions, lag and dead letters, and changes nothing. ${SAME}`);
+  command("resolve", EITHER, yes("accept it"), jobOf, resolve)
+    .summary("review and accept what has stopped a pipeline")
+    .description(`Shows what has stopped a pipeline, and what going on would lose or double. ${SAME}`);
+  command("reset", EITHER, yes("also if a target holds rows, which the next run would double"), jobOf, reset)
+    .summary("forget positions and state, to start over")
+    .description(`Forgets a pipeline's positions and state, and deletes no rows. ${SAME}`);
+
   program
     .command("demo")
     .summary("watch a load survive being killed")

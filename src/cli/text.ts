@@ -1,16 +1,14 @@
-/** What stands between a URL's user and its host. It runs to the last `@`, since people do not escape passwords. */
+/** It runs to the last `@`, since people do not escape passwords. */
 const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
-const NAMED_PASSWORD = /\w*password\s*=\s*(?:'(?:\\.|[^'])*'|[^&\s]*)&?/gi;
+/** Parameters that follow a path. An `@` in these ends no password. */
+const QUERY = /(?<=[^/]\/[^/@?]*)\?\w+=[^/]*$/;
+const NAMED_PASSWORD = /(?<=[?&\s])\w*password\s*=[^&]*&?/gi;
 
 /** One command-line argument with any password left out. */
 export function withoutPassword(word: string): string {
   const unnamed = word.replace(NAMED_PASSWORD, "");
-  // An `@` after `?host=` and the like belongs to a parameter, and one before it to the password.
-  const query = unnamed.search(/\?\w+=[^/]*$/);
-  const [address, rest] = query < 0 ? [unnamed, ""] : [unnamed.slice(0, query), unnamed.slice(query)];
-  const result = address.includes("@")
-    ? address.replace(URL_PASSWORD, "$1@") + rest
-    : unnamed.replace(URL_PASSWORD, "$1@");
+  const query = QUERY.exec(unnamed)?.[0] ?? "";
+  const result = unnamed.slice(0, unnamed.length - query.length).replace(URL_PASSWORD, "$1@") + query;
   return result === word ? word : result.replace(/[?&]$/, "");
 }
 
@@ -34,6 +32,15 @@ export function inert(text: string): string {
 /** Text that is safe to show, whatever records or servers put in it. */
 export function printable(text: string): string {
   return inert(redacted(text));
+}
+
+export function print(lines: readonly string[]): void {
+  process.stdout.write(`${printable(lines.join("\n"))}\n`);
+}
+
+/** Leaves out the passwords in all of a value's text. */
+export function redactedJson(value: object): string {
+  return inert(JSON.stringify(value, (_, inner) => (typeof inner === "string" ? redacted(inner) : inner)));
 }
 
 /** Keeps text from a record on one line, where it cannot pass for a message of ours. */

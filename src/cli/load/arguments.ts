@@ -9,7 +9,7 @@ import type { LoadParams, LoadSource } from "./params.ts";
 
 const POSTGRES = /^postgres(ql)?:\/\//i;
 const SCHEME = /^([a-z][a-z\d+.-]+):\/\//i;
-const METADATA = { kafka: ["key", "partition", "offset", "timestamp", "headers"], file: ["file", "line"] };
+const METADATA = { kafka: ["key", "partition", "offset", "timestamp", "headers", "keyBytes"], file: ["file", "line"] };
 
 function checkOperands({ command, operands }: Invocation): void {
   const files = operands.filter((operand) => existsSync(operand));

@@ -1,6 +1,6 @@
 import pino from "pino";
 import { explainError } from "../fault.ts";
-import { inert, redacted } from "../text.ts";
+import { redactedJson } from "../text.ts";
 import { type Reporter, STOPPING } from "./reporter.ts";
 
 const PROGRESS_EVERY = 10_000;
@@ -13,11 +13,11 @@ export function logReporter(): Reporter {
       messageKey: "message",
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
-      hooks: { streamWrite: inert },
+      hooks: { streamWrite: (line) => `${redactedJson(JSON.parse(line))}\n` },
     },
     pino.destination({ fd: process.stderr.fd, sync: true }),
   );
-  let progressAt = performance.now();
+  let progressAt = -Infinity;
 
   return {
     event(event) {
@@ -31,14 +31,14 @@ export function logReporter(): Reporter {
           return log.info({ event: "checkpoint", epoch, id, added: event.added, run: event.run });
         }
         case "progress":
-          if (performance.now() - progressAt < PROGRESS_EVERY) return;
+          if (event.records === 0 || performance.now() - progressAt < PROGRESS_EVERY) return;
           progressAt = performance.now();
           return log.info({ event: "progress", records: event.records, sources: event.sources });
         case "notice":
-          return log.info({ event: "notice", code: event.code, message: redacted(event.message) });
+          return log.info({ event: "notice", code: event.code, message: event.message });
         case "recovering": {
           const { code, message } = event.error;
-          return log.warn({ event: "recovering", code, delay: event.delay, message: redacted(message) });
+          return log.warn({ event: "recovering", code, delay: event.delay, message });
         }
       }
     },
@@ -60,7 +60,7 @@ export function logReporter(): Reporter {
         pipeline: outcome.pipeline,
         ...outcome.committed,
         milliseconds: Math.round(milliseconds),
-        ...JSON.parse(JSON.stringify(detail), (_, value) => (typeof value === "string" ? redacted(value) : value)),
+        ...detail,
       });
     },
   };

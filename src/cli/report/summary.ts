@@ -1,14 +1,22 @@
 import ms from "ms";
 import type { Conflict } from "../../data/errors.ts";
 import type { Outcome } from "../../runtime/events.ts";
+import type { Totals } from "../../sinks/ledger.ts";
 import { explainError } from "../fault.ts";
 import type { Job } from "../job.ts";
 import { counted, grouped, oneLine } from "../text.ts";
 
 const REASONS_SHOWN = 5;
 
+export function totalsText({ records, rows, deadLetters }: Totals): string {
+  return `${counted(records, "record")} read, ${counted(rows, "row")} written, ${counted(deadLetters, "dead letter")}`;
+}
+
 export function conflictLines(conflicts: readonly Conflict[]): string[] {
-  return conflicts.flatMap(({ what, consequence }) => [`  ${what}`, `    If accepted: ${consequence}`]);
+  return conflicts.flatMap(({ what, consequence }) => [
+    `  ${oneLine(what)}`,
+    `    If accepted: ${oneLine(consequence)}`,
+  ]);
 }
 
 /** The commonest reasons, and where to find the records. */
@@ -23,9 +31,9 @@ export function deadLetterLines(pipeline: string, reasons: readonly { reason: st
 }
 
 function endingLines(outcome: Outcome, job: Job, milliseconds: number): string[] {
-  const { records, rows, deadLetters } = outcome.committed;
+  const { records, rows } = outcome.committed;
   const time = milliseconds < 120_000 ? `${(milliseconds / 1000).toFixed(1)}s` : ms(milliseconds);
-  const totals = `${counted(records, "record")} read, ${counted(rows, "row")} written, ${counted(deadLetters, "dead letter")}`;
+  const totals = totalsText(outcome.committed);
   const before = records > 0 ? [`Committed before that: ${totals}.`] : [];
   switch (outcome.kind) {
     case "done":
@@ -40,8 +48,7 @@ function endingLines(outcome: Outcome, job: Job, milliseconds: number): string[]
       return [
         `error: ${outcome.pipeline} has stopped, since it could not go on exactly once.`,
         ...conflictLines(outcome.conflicts),
-        "To review this and accept it:",
-        `  ${job.commandLine("resolve")}`,
+        ...job.suggest("To review this and accept it", "resolve"),
         ...before,
       ];
   }

@@ -1,0 +1,77 @@
+import ms from "ms";
+import { type Status, status } from "../runtime/commands.ts";
+import { EXIT } from "./exit.ts";
+import type { Job } from "./job.ts";
+import { amount } from "./report/progress.ts";
+import { conflictLines, deadLetterLines, totalsText } from "./report/summary.ts";
+import { counted, grouped, oneLine, print, redactedJson } from "./text.ts";
+
+const PARTITIONS_SHOWN = 20;
+
+/** The shape of `status --json`. */
+function reportOf({ pipeline, entry, lag, conflicts, deadLetters }: Status) {
+  const sources = Object.entries(lag).map(([id, { unit, partitions: left }]) => {
+    const positions = entry?.positions[id] ?? {};
+    const names = Object.keys({ ...left, ...positions });
+    const partitions = names.map((name) => ({ name, position: positions[name] ?? null, lag: left[name] ?? 0 }));
+    return { id, unit, lag: partitions.reduce((sum, partition) => sum + partition.lag, 0), partitions };
+  });
+  const checkpoint = entry?.checkpoint
+    ? { id: entry.checkpoint.id, epoch: entry.checkpoint.epoch, at: new Date(entry.decidedAt ?? 0).toISOString() }
+    : null;
+  const totals = entry?.totals ?? { records: 0, rows: 0, deadLetters: 0 };
+  return { pipeline, checkpoint, totals, sources, deadLetters, conflicts };
+}
+
+type Report = ReturnType<typeof reportOf>;
+
+/** A position is the source's own business. Kafka's and a file's both have an offset. */
+function positionText(position: unknown): string {
+  if (position === null) return "not read";
+  const { offset } = Object(position);
+  return offset === undefined ? JSON.stringify(position) : `offset ${grouped(Number(offset))}`;
+}
+
+function sourceLines({ id, unit, lag, partitions }: Report["sources"][number]): string[] {
+  const ordered = partitions.length > PARTITIONS_SHOWN ? partitions.toSorted((a, b) => b.lag - a.lag) : partitions;
+  const rows = ordered
+    .slice(0, PARTITIONS_SHOWN)
+    .map(({ name, position, lag }) => [oneLine(name), positionText(position), `lag ${grouped(lag)}`]);
+  const padded = (cell: string, column: number) => cell.padEnd(Math.max(...rows.map((row) => row[column].length)));
+  const others = partitions.length - rows.length;
+  return [
+    `Source ${oneLine(id)}: ${lag > 0 ? `${amount(lag, unit)} behind` : "caught up"}`,
+    ...rows.map((row) => `  ${row.map(padded).join("  ").trimEnd()}`),
+    ...(others > 0 ? [`  and ${counted(others, "more partition")}, which --json lists`] : []),
+  ];
+}
+
+function statusLines({ pipeline, checkpoint, totals, sources, deadLetters, conflicts }: Report, job: Job): string[] {
+  const lines = [`Pipeline ${pipeline}`];
+  if (checkpoint) {
+    const age = ms(Math.max(0, Date.now() - Date.parse(checkpoint.at)));
+    lines.push(
+      `Checkpoint ${grouped(checkpoint.epoch)} at ${checkpoint.at}, ${age} ago`,
+      `In all: ${totalsText(totals)}`,
+    );
+  } else {
+    lines.push("No checkpoint yet");
+  }
+  lines.push("", ...sources.flatMap(sourceLines));
+  if (deadLetters.count > 0) {
+    lines.push("", counted(deadLetters.count, "dead letter"), ...deadLetterLines(pipeline, deadLetters.reasons));
+  }
+  if (conflicts.length > 0) {
+    lines.push("", "It cannot go on exactly once.", ...conflictLines(conflicts));
+    lines.push(...job.suggest("To review this and accept it", "resolve"));
+  }
+  return lines;
+}
+
+/** `onceflow status`. */
+export async function showStatus(job: Job, asJson = false): Promise<number> {
+  const report = reportOf(await status(job.program, job.options));
+  if (asJson) process.stdout.write(`${redactedJson(report)}\n`);
+  else print(statusLines(report, job));
+  return report.conflicts.length > 0 ? EXIT.fault : EXIT.done;
+}
