@@ -1,0 +1,59 @@
+import type { Source } from "../sources/source.ts";
+import { GraphBuilder } from "./builder.ts";
+import { misuse } from "./fields.ts";
+import type { Graph } from "./graph.ts";
+import type { Pipeline } from "./plan.ts";
+import { lower, planned } from "./planner.ts";
+import { Stream } from "./stream.ts";
+
+/** What a pipeline's function starts from. */
+export interface Sources {
+  /** The stream of a source's records. A source is read once, and its stream can be used any number of times. */
+  from<Row, Position, Detail>(source: Source<Row, Position, Detail>): Stream<Row>;
+}
+
+/** A pipeline that can also show its steps as they were written. */
+export interface DeclaredPipeline<Params = unknown> extends Pipeline<Params> {
+  declared(params: Params): Graph;
+}
+
+/**
+ * Declares a pipeline, for a module to export by default. Its positions and state are stored under `name`.
+ *
+ * `declare` runs in every thread and at every start, so it must declare the same steps each time, and open nothing.
+ *
+ * @example
+ * export default pipeline("sales", (p) => {
+ *   p.from(file({ path: "orders/*.jsonl", format: json(Order) }))
+ *     .filter(["qty"], (o) => o.qty > 0)
+ *     .to(postgres(process.env.DATABASE_URL).table("orders"));
+ * });
+ */
+export function pipeline<Params = unknown>(
+  name: string,
+  declare: (p: Sources, params: Params) => void,
+  options: Pick<Pipeline<Params>, "prepare"> = {},
+): DeclaredPipeline<Params> {
+  if (typeof name !== "string" || name.trim() === "" || typeof declare !== "function") {
+    throw misuse('pipeline takes a name and a function, as in pipeline("sales", (p) => { … }).');
+  }
+  const declared = (params: Params): Graph => {
+    const builder = new GraphBuilder();
+    const result: unknown = declare({ from: (source) => new Stream(builder.source(source as Source)) }, params);
+    if (result instanceof Promise) {
+      result.catch(() => {});
+      throw misuse(
+        `The function of pipeline ${name} is async. Await what it needs before the pipeline, or in prepare.`,
+      );
+    }
+    const graph = builder.graph();
+    if (graph.some((node) => node.kind === "sink")) return graph;
+    throw misuse(`Pipeline ${name} writes nothing. End a stream with to(…).`);
+  };
+  return {
+    name,
+    declared,
+    plan: (params, planOptions) => lower(name, planned(declared(params), planOptions)),
+    prepare: options.prepare,
+  };
+}
