@@ -26,9 +26,13 @@ export function floorDivide(value: bigint, by: bigint): bigint {
   return value / by - (value % by < 0n ? 1n : 0n);
 }
 
+/** Neighbouring rows mostly share their day, and `Date` is slow to print. */
+let last = { day: 0, text: "1970-01-01" };
+
 /** `YYYY-MM-DD`. */
 export function dateText(day: number): string {
-  return new Date(day * DAY_SECONDS * 1000).toISOString().slice(0, -14);
+  if (day !== last.day) last = { day, text: new Date(day * DAY_SECONDS * 1000).toISOString().slice(0, -14) };
+  return last.text;
 }
 
 const two = (value: number) => (value < 10 ? `0${value}` : `${value}`);

@@ -119,7 +119,7 @@ export class ColumnWriter {
     else if (width === 8) this.view.setFloat64(row * 8, 0, true);
     else if (width === 4) this.view.setInt32(row * 4, 0, true);
     else if (width === 1) this.bytes[row] = 0;
-    else for (const child of this.children) child.gap(row, gap);
+    else for (let i = 0; i < this.children.length; i++) this.children[i].gap(row, gap);
   }
 
   /**

@@ -7,8 +7,8 @@ import { skipComma, skipSpace, skipValue } from "./syntax.ts";
 /** Goes on through an object's members from the key at `at`. Gives where it got to, or -1. */
 type Scan = (input: Input, at: number, row: number) => number;
 
-/** V8 does not optimize a function that is too long. */
-const STEPS_PER_FUNCTION = 16;
+/** V8 does not optimize a function that is too long, and inlines so much into many short ones that they outgrow the cache. */
+const STEPS_PER_FUNCTION = 48;
 
 /** Tests for the key and its colon, a word at a time. Names enter the code as these numbers, never as text. */
 function keyTest(key: Key): string {
@@ -25,6 +25,7 @@ function absentCode(index: number, slots: readonly Slot[]): string {
   return slots[index].writer.field.optional ? `writer${index}.gap(row, ${ABSENT});` : "return -1;";
 }
 
+/** The two constants are a comma and the next quote, without and with a space between them. */
 function memberCode(key: Key, slots: readonly Slot[]): string {
   const { index } = key;
   const read = `
@@ -33,13 +34,17 @@ function memberCode(key: Key, slots: readonly Slot[]): string {
   return `if (${keyTest(key)}) {
     at += ${key.length + 1};
     byte = bytes[at];
+    if (byte === 0x20) byte = bytes[++at];
     if (byte <= 0x20) { at = skipSpace(bytes, at); byte = bytes[at]; }
     ${index === UNKNOWN ? "at = skipValue(input, at, input.depth);" : read}
     if (at < 0) return -1;
     if (view.getUint16(at, true) === 0x222c) at++;
+    else if (view.getInt32(at, true) << 8 === 0x22202c00) at += 2;
     else if (bytes[at] !== 0x7d && (at = skipComma(input, at, 0x7d)) < 0) return -1;
   } else { ${absentCode(index, slots)} }`;
 }
+
+let compiled = 0;
 
 /** Straight-line code for objects whose keys are some of these, in this order. */
 function compile(order: readonly Key[], slots: readonly Slot[]): Scan[] {
@@ -68,8 +73,6 @@ function compile(order: readonly Key[], slots: readonly Slot[]): Scan[] {
   }
   return scans;
 }
-
-let compiled = 0;
 
 /** The objects that an order is learnt from. */
 const SAMPLE = 32;

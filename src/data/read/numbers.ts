@@ -14,47 +14,71 @@ function orRare(input: Input, at: number, writer: ColumnWriter, row: number, pla
   return end >= 0 && input.bytes[end] === 0x22 ? end + 1 : rare(input, at, writer, row);
 }
 
-/** Whether the digits from `first` up to `end` are all of a JSON number. */
-function isInteger(bytes: Uint8Array, first: number, end: number): boolean {
-  const next = bytes[end];
-  return end > first && next !== 0x2e && (next | 0x20) !== 0x65 && (end === first + 1 || bytes[first] !== 0x30);
-}
+/** How many of a little-endian word's bytes are digits before the first that is not. */
+const leadingDigits = (word: number): number => {
+  const marks = ((word ^ 0x30303030) | ((word ^ 0x30303030) + 0x76767676)) & 0x80808080;
+  return (32 - Math.clz32((marks - 1) & ~marks)) >> 3;
+};
 
-function plainInt32(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const { bytes } = input;
-  const first = bytes[at] === 0x2d ? at + 1 : at;
-  let end = first;
-  let value = 0;
-  for (let byte = bytes[end]; isDigit(byte); byte = bytes[++end]) value = (Math.imul(value, 10) + byte - 0x30) | 0;
-  if (!isInteger(bytes, first, end)) return -1;
-  // Ten digits that start with 1 or 2 stay below 2^32, so the sign shows an overflow.
-  if (end - first > 9 && (end - first > 10 || bytes[first] > 0x32 || value < 0)) return -1;
-  writer.view.setInt32(row * 4, first === at ? value : (0 - value) | 0, true);
+/** The number that a word's first one to four digits spell. */
+const valueOfDigits = (word: number, count: number): number => {
+  const digits = (word & 0x0f0f0f0f) << (32 - (count << 3));
+  const pairs = (Math.imul(digits, 10) + (digits >> 8)) & 0x00ff00ff;
+  return Math.imul(pairs, 0x00640001) >>> 16;
+};
+
+const SMALL_POWERS = Int32Array.of(1, 10, 100, 1000, 10_000);
+
+/** Reads a JSON integer into a slot of 4 or 8 bytes. Digits are taken four at a time, which saves branches. */
+const scanInteger = (input: Input, at: number, writer: ColumnWriter, row: number, width: number): number => {
+  const { view } = input;
+  let word = view.getInt32(at, true);
+  const sign = (word & 0xff) === 0x2d ? -1 : 0;
+  const first = (at - sign) | 0;
+  if (sign !== 0) word = view.getInt32(first, true);
+  let count = leadingDigits(word);
+  if (count === 0 || ((word & 0xff) === 0x30 && count > 1)) return -1;
+  let value = valueOfDigits(word, count);
+  let end = (first + count) | 0;
+  while (count === 4) {
+    word = view.getInt32(end, true);
+    count = leadingDigits(word);
+    if (count !== 0) value = (Math.imul(value, SMALL_POWERS[count]) + valueOfDigits(word, count)) | 0;
+    end = (end + count) | 0;
+  }
+  const next = (word >> (count << 3)) & 0xff;
+  if (next === 0x2e || (next | 0x20) === 0x65) return -1;
+  if (((end - first) | 0) > 9) return longInteger(input, first, end, sign | 1, writer, row, width);
+  value = ((value ^ sign) - sign) | 0;
+  const out = Math.imul(row, width);
+  writer.view.setInt32(out, value, true);
+  if (width === 8) writer.view.setInt32((out + 4) | 0, value >> 31, true);
   return end;
-}
+};
 
-export function plainInt64(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const { bytes } = input;
-  const first = bytes[at] === 0x2d ? at + 1 : at;
-  let end = first;
-  let low = 0;
-  for (let byte = bytes[end]; isDigit(byte); byte = bytes[++end]) low = (Math.imul(low, 10) + byte - 0x30) | 0;
-  if (!isInteger(bytes, first, end)) return -1;
-  if (end - first > 9) return longInt64(bytes, first, end, first === at ? 1 : -1, writer, row);
-  if (first !== at) low = (0 - low) | 0;
-  writer.view.setInt32(row * 8, low, true);
-  writer.view.setInt32(row * 8 + 4, low >> 31, true);
-  return end;
-}
-
-function longInt64(bytes: Uint8Array, at: number, end: number, sign: number, writer: ColumnWriter, row: number) {
+function longInteger(
+  input: Input,
+  at: number,
+  end: number,
+  sign: number,
+  writer: ColumnWriter,
+  row: number,
+  width: number,
+) {
   if (end - at > 19) return -1;
+  const { bytes } = input;
   let high = 0;
   let low = 0;
   for (; at < end - 9; at++) high = high * 10 + (bytes[at] - 0x30);
   for (; at < end; at++) low = (Math.imul(low, 10) + bytes[at] - 0x30) | 0;
-  return writer.setScaled(row, sign * high, 1e9, sign * low) ? end : -1;
+  if (width === 8) return writer.setScaled(row, sign * high, 1e9, Math.imul(sign, low)) ? end : -1;
+  const value = sign * (high * 1e9 + low);
+  writer.view.setInt32(row * 4, value, true);
+  return (value | 0) === value ? end : -1;
 }
+
+const plainInt32: Reader = (input, at, writer, row) => scanInteger(input, at, writer, row, 4);
+export const plainInt64: Reader = (input, at, writer, row) => scanInteger(input, at, writer, row, 8);
 
 function spelledInteger(bits: 32 | 64): Reader {
   return spelled("a number", (text, writer, row, input) => {
@@ -72,12 +96,12 @@ const spelledInt32 = spelledInteger(32);
 const spelledInt64 = spelledInteger(64);
 
 export function readInt32(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = plainInt32(input, at, writer, row);
+  const end = scanInteger(input, at, writer, row, 4);
   return end >= 0 ? end : orRare(input, at, writer, row, plainInt32, spelledInt32);
 }
 
 export function readInt64(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = plainInt64(input, at, writer, row);
+  const end = scanInteger(input, at, writer, row, 8);
   return end >= 0 ? end : orRare(input, at, writer, row, plainInt64, spelledInt64);
 }
 
@@ -157,19 +181,26 @@ function fitsDecimal(text: string): boolean {
   return whole.length + exponent <= MAX_WHOLE_DIGITS && fraction.length - exponent <= MAX_SCALE;
 }
 
-export function plainDecimal(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const { bytes } = input;
-  const end = skipNumber(bytes, at);
-  if (end < 0) return -1;
-  // Only a very long number, or one with four digits of exponent, can pass the limits.
-  const doubtful = end - at > 5 && (end - at > 10_000 || hasLongExponent(bytes, at, end));
-  return doubtful && !fitsDecimal(input.text(at, end)) ? -1 : copyText(input, at, end, writer, row);
-}
+/** The end of the digits from `at` on. */
+const digitsEnd = (view: DataView, at: number): number => {
+  for (let count = 4; count === 4; at = (at + count) | 0) count = leadingDigits(view.getInt32(at, true));
+  return at;
+};
 
-function hasLongExponent(bytes: Uint8Array, at: number, end: number): boolean {
-  let last = end - 1;
-  while (last > at && isDigit(bytes[last])) last--;
-  return last > at && end - last > 4 && bytes[last] !== 0x2e;
+export function plainDecimal(input: Input, at: number, writer: ColumnWriter, row: number): number {
+  const { bytes, view } = input;
+  const first = bytes[at] === 0x2d ? at + 1 : at;
+  const point = digitsEnd(view, first);
+  if (point === first || (bytes[first] === 0x30 && point > first + 1)) return -1;
+  let end = bytes[point] === 0x2e ? digitsEnd(view, point + 1) : point;
+  if (end === point + 1) return -1;
+  if ((bytes[end] | 0x20) === 0x65 || end - at > 10_000) {
+    const mantissa = end;
+    end = skipNumber(bytes, at);
+    // Only a very long number, or one with a long exponent, can pass the limits.
+    if (end < 0 || ((end - mantissa > 4 || end - at > 10_000) && !fitsDecimal(input.text(at, end)))) return -1;
+  }
+  return copyText(input, at, end, writer, row);
 }
 
 const spelledDecimal = spelled("a number", (text, writer, row) => {

@@ -105,7 +105,7 @@ function anyMoment(what: string, store: Store): Reader {
     return fault ?? store(input, writer, row);
   });
   return (input, at, writer, row) => {
-    const end = input.bytes[at] === 0x22 ? scanIso(input.bytes, at, moment) : scanEpoch(input, at, writer);
+    const end = input.bytes[at] === 0x22 ? scanIso(input, at, moment) : scanEpoch(input, at, writer);
     if (end < 0) return rare(input, at, writer, row);
     const fault = store(input, writer, row);
     return fault === undefined ? end : input.fail(fault);
@@ -117,28 +117,28 @@ export const readLocalTimestamp = anyMoment("a time", storeLocal);
 export const readDate = anyMoment("a date", storeDate);
 
 export function readTimestamp(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = scanIso(input.bytes, at, moment);
+  const end = scanIso(input, at, moment);
   if (end < 0 || !moment.zoned) return anyTimestamp(input, at, writer, row);
   put(writer, row, moment.offset);
   return end;
 }
 
 export function plainTimestamp(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = scanIso(input.bytes, at, moment);
+  const end = scanIso(input, at, moment);
   if (end < 0 || !moment.zoned || moment.cut) return -1;
   put(writer, row, moment.offset);
   return end;
 }
 
 export function plainLocalTimestamp(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = scanIso(input.bytes, at, moment);
+  const end = scanIso(input, at, moment);
   if (end < 0 || !moment.timed || moment.zoned || moment.cut) return -1;
   put(writer, row, 0);
   return end;
 }
 
 export function plainDate(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = scanIso(input.bytes, at, moment);
+  const end = scanIso(input, at, moment);
   if (end < 0 || moment.timed) return -1;
   writer.view.setInt32(row * 4, moment.day, true);
   return end;
@@ -159,7 +159,7 @@ const spelledTime = spelled("a time of day", (text, writer, row, input) => {
 });
 
 export function readTime(input: Input, at: number, writer: ColumnWriter, row: number): number {
-  const end = input.bytes[at] === 0x22 ? scanClock(input.bytes, at + 1, moment) : -1;
+  const end = input.bytes[at] === 0x22 ? scanClock(input, at + 1, moment) : -1;
   if (end < 0 || input.bytes[end] !== 0x22) return spelledTime(input, at, writer, row);
   writer.setScaled(row, moment.second, 1e6, moment.micro);
   return end + 1;

@@ -35,6 +35,21 @@ function firstToken(bytes: Uint8Array, at: number): number {
   return skipSpace(bytes, marked ? at + 3 : at);
 }
 
+const NONE: readonly Refusal[] = [];
+
+/** The bytes that hold all records that will be read. */
+function spanOf({ count, starts, ends, refused = NONE }: Records): [first: number, last: number] {
+  const span: [number, number] = [-1, 0];
+  for (let row = 0, next = 0; row < count; row++) {
+    if (next < refused.length && refused[next].row === row) next++;
+    else if (ends[row] - starts[row] <= MAX_RECORD_BYTES) {
+      if (starts[row] < span[0] || span[0] < 0) span[0] = starts[row];
+      if (ends[row] > span[1]) span[1] = ends[row];
+    }
+  }
+  return span;
+}
+
 /** Scans records that are JSON objects into columns. */
 export class JsonDecoder {
   readonly #schema: Schema;
@@ -60,13 +75,26 @@ export class JsonDecoder {
   }
 
   decode(records: Records): Decoded {
-    const { count, starts, ends } = records;
-    const base = this.#load(records);
-    for (const writer of this.#writers) writer.reserve(count);
-    const { bytes } = this.#input;
-    const origins = new Uint32Array(count);
+    const [first, last] = spanOf(records);
+    const span = records.bytes.subarray(first, last);
+    this.#input.reserve(span.length);
+    this.#input.bytes.set(span);
+    for (const writer of this.#writers) writer.reserve(records.count);
+    const origins = new Uint32Array(records.count);
     const refused: Refusal[] = [];
-    const given = records.refused ?? [];
+    const length = this.#readAll(records, first, origins, refused);
+    const batch = { length, columns: finishColumns(this.#wanted, length), origins: origins.subarray(0, length) };
+    const found = this.#survey?.found;
+    this.#survey = undefined;
+    for (const writer of this.#writers) writer.reset();
+    this.#input.reset();
+    return found ? { batch, refused, found } : { batch, refused };
+  }
+
+  /** Gives the number of good rows. The loop has a function to itself, since V8 compiles it while it first runs. */
+  #readAll(records: Records, base: number, origins: Uint32Array, refused: Refusal[]): number {
+    const { count, starts, ends, refused: given = NONE } = records;
+    const { bytes } = this.#input;
     let length = 0;
     for (let row = 0, next = 0; row < count; row++) {
       if (next < given.length && given[next].row === row) refused.push(given[next++]);
@@ -81,29 +109,7 @@ export class JsonDecoder {
         else refused.push({ row, reason });
       }
     }
-    const batch = { length, columns: finishColumns(this.#wanted, length), origins: origins.subarray(0, length) };
-    const found = this.#survey?.found;
-    this.#survey = undefined;
-    for (const writer of this.#writers) writer.reset();
-    this.#input.reset();
-    return found ? { batch, refused, found } : { batch, refused };
-  }
-
-  /** Copies the span of the records that will be read, and gives where it starts. */
-  #load({ count, bytes, starts, ends, refused = [] }: Records): number {
-    let first = bytes.length;
-    let last = 0;
-    for (let row = 0, next = 0; row < count; row++) {
-      if (next < refused.length && refused[next].row === row) next++;
-      else if (ends[row] - starts[row] <= MAX_RECORD_BYTES) {
-        first = Math.min(first, starts[row]);
-        last = Math.max(last, ends[row]);
-      }
-    }
-    const span = bytes.subarray(first, last);
-    this.#input.reserve(span.length);
-    this.#input.bytes.set(span);
-    return first;
+    return length;
   }
 
   /** Reads a record into a row, or gives the reason why not. */
