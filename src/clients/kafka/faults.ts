@@ -1,5 +1,6 @@
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { findErrorBy, protocolErrors, protocolErrorsCodesById } from "./library.ts";
+import { TokenRefused } from "./options.ts";
 
 /** The name of one of Kafka's error codes, such as `OFFSET_OUT_OF_RANGE`. */
 export function errorName(code: number): string {
@@ -27,6 +28,9 @@ export function refusal(code: number, subject: string): OnceflowError {
   return new OnceflowError("fatal", "KAFKA_REFUSED", `Kafka refused a request for ${subject} (${name}).`);
 }
 
+/** A broker answered a plain request with a TLS alert. */
+export class TlsAlert extends Error {}
+
 function rootOf(error: unknown): unknown {
   const inner = error instanceof AggregateError ? error.errors[0] : error instanceof Error ? error.cause : undefined;
   return inner ? rootOf(inner) : error;
@@ -46,10 +50,10 @@ export function linkFault(error: unknown, broker: string): OnceflowError {
     return fatal("KAFKA_AUTHENTICATION", `takes only these SASL mechanisms: ${offered?.join(", ")}. Set \`sasl\`.`);
   }
   if (has("apiId", "ILLEGAL_SASL_STATE")) return fatal("KAFKA_AUTHENTICATION", "does not use SASL. Leave `sasl` out.");
-  if (has("apiId", "SASL_AUTHENTICATION_FAILED")) {
+  if (has("apiId", "SASL_AUTHENTICATION_FAILED") || root instanceof TokenRefused) {
     return fatal("KAFKA_AUTHENTICATION", "refused the credentials. Check the user name and password, or the token.");
   }
-  if (has("message", "Broker requires TLS.")) return fatal("KAFKA_TLS", "requires TLS. Set `ssl`.");
+  if (root instanceof TlsAlert) return fatal("KAFKA_TLS", "requires TLS. Set `ssl`.");
   if (TLS_CODE.test(String((root as { code?: unknown }).code))) {
     return fatal("KAFKA_TLS", `cannot be reached over TLS: ${messageOf(root).trim()}. Check \`ssl\`.`);
   }

@@ -1,4 +1,4 @@
-import { linkFault } from "./faults.ts";
+import { linkFault, TlsAlert } from "./faults.ts";
 import { Connection, type ConnectionOptions } from "./library.ts";
 import { type Address, addressText } from "./options.ts";
 
@@ -13,6 +13,8 @@ const CONNECT_MS = 5000;
 /** The deadline is on silence and not on the whole request, so that a large batch gets over a slow link. */
 const SILENCE_MS = 10_000;
 const REQUEST_MS = 600_000;
+/** The first byte of a TLS alert. As the start of a length it would mean a first response of 350 MB. */
+const TLS_ALERT = 0x15;
 
 /** One connection to one broker. After any failure it stays broken, and every call on it rejects. */
 export class Link {
@@ -37,6 +39,10 @@ export class Link {
       connection.socket.setTimeout(SILENCE_MS).on("timeout", () => {
         if (this.#pending.size > 0) this.destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`));
       });
+    });
+    // The library notices this too, but loses the reason if it is in the midst of SASL.
+    connection.socket?.once("data", (bytes: Buffer) => {
+      if (bytes[0] === TLS_ALERT) this.destroy(new TlsAlert());
     });
   }
 

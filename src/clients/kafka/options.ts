@@ -24,6 +24,9 @@ export interface Address {
   readonly port: number;
 }
 
+/** A broker refuses a bearer token with an explanation, and not with an error code. */
+export class TokenRefused extends Error {}
+
 const DEFAULT_PORT = 9092;
 
 export function addressText({ host, port }: Address): string {
@@ -52,7 +55,11 @@ function saslOf(sasl: KafkaSasl): SASLOptions {
   const mechanism = String(sasl.mechanism).toUpperCase();
   if (mechanism === "OAUTHBEARER") {
     if (!("oauthBearerProvider" in sasl)) throw badOption("SASL oauthbearer needs an `oauthBearerProvider`.");
-    return { mechanism, token: async () => (await sasl.oauthBearerProvider()).value };
+    return {
+      mechanism,
+      token: async () => (await sasl.oauthBearerProvider()).value,
+      authBytesValidator: (answer, done) => (answer.length > 0 ? done(new TokenRefused()) : done(null, answer)),
+    };
   }
   if (mechanism !== "PLAIN" && mechanism !== "SCRAM-SHA-256" && mechanism !== "SCRAM-SHA-512") {
     throw badOption(

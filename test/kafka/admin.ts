@@ -1,0 +1,35 @@
+import type { Admin } from "kafkajs";
+import { type Topic, withAdmin } from "../support/kafka.ts";
+import { until } from "../support/poll.ts";
+
+function untilLed(admin: Admin, topic: Topic, partitions: number) {
+  return until(
+    "leaders",
+    async () => (await admin.fetchTopicOffsets(topic.name).catch(() => [])).length === partitions,
+  );
+}
+
+/** Deletes the records of partition 0 below an offset, as retention would. */
+export function expire(topic: Topic, offset: number): Promise<void> {
+  return withAdmin(async (admin) => {
+    // kafkajs deletes records only of a topic whose metadata it has loaded.
+    await admin.fetchTopicOffsets(topic.name);
+    await admin.deleteTopicRecords({ topic: topic.name, partitions: [{ partition: 0, offset: String(offset) }] });
+  }, topic.brokers);
+}
+
+/** Deletes the topic and creates it again, with one partition. */
+export async function recreate(topic: Topic): Promise<void> {
+  await topic.delete();
+  await withAdmin(async (admin) => {
+    await until("the topic", () => admin.createTopics({ topics: [{ topic: topic.name }], waitForLeaders: false }));
+    await untilLed(admin, topic, 1);
+  }, topic.brokers);
+}
+
+export function growTo(topic: Topic, count: number): Promise<void> {
+  return withAdmin(async (admin) => {
+    await admin.createPartitions({ topicPartitions: [{ topic: topic.name, count }] });
+    await untilLed(admin, topic, count);
+  }, topic.brokers);
+}
