@@ -1,0 +1,41 @@
+import { OnceflowError } from "../../data/errors.ts";
+
+export interface Address {
+  /** Holds the password. */
+  readonly url: string;
+  /** Fit for messages. */
+  readonly label: string;
+  /** How long the server may be silent with no reason given, in milliseconds. */
+  readonly deadline: number;
+}
+
+const DEFAULT_SECONDS = 10;
+const EXAMPLE = "postgres://user:password@host:5432/database";
+
+function refuse(what: string): never {
+  throw new OnceflowError("usage", "POSTGRES_BAD_URL", what);
+}
+
+/** No message quotes the URL: where it is malformed, any part of it may be the password. */
+export function parseAddress(url: string | undefined): Address {
+  if (typeof url !== "string" || url.trim() === "") {
+    refuse(`postgres() was given no URL. If it comes from the environment, set that variable to ${EXAMPLE}.`);
+  }
+  const trimmed = url.trim();
+  // A socket's URL has a user and no host, which only PostgreSQL's own parsers accept.
+  const hosted = trimmed.replace(/@(?=\/)/, "@localhost");
+  if (!/^postgres(ql)?:\/\//i.test(trimmed)) refuse(`A PostgreSQL URL has the form ${EXAMPLE}.`);
+  if (!URL.canParse(hosted) || /^[^/]+\/\/[^/?#]*[/?#][^=]*@/.test(trimmed)) {
+    refuse(`The PostgreSQL URL does not have the form ${EXAMPLE}. In a password, write / ? # as %2F %3F %23.`);
+  }
+  const { host, pathname, searchParams } = new URL(hosted);
+  const seconds = Number(searchParams.get("connect_timeout") ?? DEFAULT_SECONDS);
+  if (!(seconds > 0 && seconds <= 3600))
+    refuse("connect_timeout in the PostgreSQL URL must be above 0 and up to 3600.");
+  const place = searchParams.get("host") ?? (host || "its default address");
+  return {
+    url: trimmed,
+    label: `PostgreSQL at ${place}${pathname.length > 1 ? pathname : ""}`,
+    deadline: seconds * 1000,
+  };
+}

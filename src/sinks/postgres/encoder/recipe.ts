@@ -1,0 +1,35 @@
+import type { ValueOptions } from "../../../data/types.ts";
+import type { ColumnType } from "../types.ts";
+
+/** What an input's encoder needs to know of its table. Fields are given by their index in the input's schema. */
+export interface Recipe {
+  /** The shadow's columns. One that is `flagged` has a default, so rows must say whether its field is absent. */
+  readonly columns: readonly { readonly field: number; readonly type: ColumnType; readonly flagged: boolean }[];
+  /** Fields that have nowhere to go, with the reason for refusing a row that has one. */
+  readonly unplaced: readonly { readonly field: number; readonly reason: string }[];
+  /** The reason for refusing every row, if there is no table. */
+  readonly homeless: string | undefined;
+  readonly options: ValueOptions;
+  /** The database takes each byte for a character. */
+  readonly countsBytes: boolean;
+}
+
+/** Rows of a binary COPY: in each an ordinal, the masks of its absent fields, and then the recipe's columns. */
+export interface Chunk {
+  readonly bytes: Uint8Array;
+  /** Where each row starts, and where the last one ends. */
+  readonly offsets: Uint32Array;
+  /** For each flagged column, the number of rows that lack its field. */
+  readonly absent: readonly number[];
+}
+
+export const FLAGS_PER_MASK = 30;
+
+/** After the count of fields and the ordinal's length. */
+export const ORDINAL_AT = 6;
+
+/** Fills in the ordinals, which only the main thread knows. */
+export function numberRows({ bytes, offsets }: Chunk, first: number): void {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  for (let row = 0, rows = offsets.length - 1; row < rows; row++) view.setInt32(offsets[row] + ORDINAL_AT, first + row);
+}

@@ -1,0 +1,72 @@
+import { allocate, type Conversion, type Rules, reasonOf } from "./conversion.ts";
+
+export function withoutNul(rules: Rules): Conversion {
+  const reason = reasonOf(rules, "holds a NUL character, which PostgreSQL cannot store in text");
+  return (column, length, refuse) => {
+    const offsets = column.offsets as Int32Array;
+    const values = column.values as Uint8Array;
+    // A Buffer searches with memchr, and a Uint8Array a byte at a time.
+    const bytes = Buffer.from(values.buffer, values.byteOffset, offsets[length]);
+    for (let row = 0, at = bytes.indexOf(0); at >= 0; at = bytes.indexOf(0, offsets[row + 1])) {
+      while (offsets[row + 1] <= at) row++;
+      if (!column.gaps?.[row]) refuse(row, reason);
+    }
+    return column;
+  };
+}
+
+/** The server would cut trailing spaces from a varchar, and anything from a `name` or a `"char"`, without a word. */
+export function atMost(limit: number, unit: "characters" | "bytes", rules: Rules): Conversion {
+  const reason = reasonOf(
+    rules,
+    `is longer than the ${limit} ${limit === 1 ? unit.slice(0, -1) : unit} that its column keeps`,
+  );
+  return (column, length, refuse) => {
+    const offsets = column.offsets as Int32Array;
+    const values = column.values as Uint8Array;
+    for (let row = 0; row < length; row++) {
+      let size = offsets[row + 1] - offsets[row];
+      if (size <= limit || column.gaps?.[row]) continue;
+      if (unit === "characters")
+        for (let at = offsets[row]; at < offsets[row + 1]; at++) if (values[at] >> 6 === 2) size--;
+      if (size > limit) refuse(row, reason);
+    }
+    return column;
+  };
+}
+
+const HEX = Int8Array.from({ length: 256 }, (_, byte) =>
+  "0123456789abcdef".indexOf(String.fromCharCode(byte).toLowerCase()),
+);
+
+/** Takes what the server does: 32 hex digits, perhaps in braces, with a hyphen after any group of four. */
+function readUuid(text: Uint8Array, at: number, end: number, bytes: Uint8Array, out: number): boolean {
+  if (text[at] === 0x7b && text[end - 1] === 0x7d) {
+    at++;
+    end--;
+  }
+  for (let i = 0; i < 16; i++, at += 2) {
+    if (text[at] === 0x2d && i > 0 && (i & 1) === 0) at++;
+    if (at + 2 > end) return false;
+    const byte = (HEX[text[at]] << 4) | HEX[text[at + 1]];
+    if (byte < 0) return false;
+    bytes[out + i] = byte;
+  }
+  return at === end;
+}
+
+export function uuid(rules: Rules): Conversion {
+  const reason = reasonOf(rules, "is not a UUID");
+  return (column, length, refuse) => {
+    const { gaps } = column;
+    const from = column.offsets as Int32Array;
+    const values = allocate(16 * length);
+    const offsets = new Int32Array(length + 1);
+    for (let row = 0; row < length; row++) {
+      offsets[row + 1] = 16 * row + 16;
+      if (gaps !== undefined && gaps[row] !== 0) continue;
+      if (!readUuid(column.values as Uint8Array, from[row], from[row + 1], values, 16 * row)) refuse(row, reason);
+    }
+    return { gaps, values, offsets };
+  };
+}

@@ -1,0 +1,103 @@
+import { createHash } from "node:crypto";
+import { literal } from "../../clients/postgres/sql.ts";
+import type { Field } from "../../data/types.ts";
+import type { SinkInput } from "../sink.ts";
+import type { Table, TableColumn } from "./catalog.ts";
+import { FLAGS_PER_MASK, type Recipe } from "./encoder/recipe.ts";
+import { matchColumns, nameFault } from "./fit.ts";
+import type { TableOptions } from "./postgres.ts";
+import { passageOf } from "./types.ts";
+
+/** How a column of the target gets its value from a row of the shadow, which SQL calls `s`. */
+export interface Filling {
+  readonly column: TableColumn;
+  readonly field: string;
+  readonly value: string;
+  /** The server parses it, and so may refuse it. */
+  readonly parsed: boolean;
+  /** Set if an absent field means something other than NULL: its place in `Chunk.absent`, and the test for it. */
+  readonly absence?: { readonly flag: number; readonly test: string };
+}
+
+/** How one input reaches its table. */
+export interface Layout {
+  /** Undefined while the input has no field to make a table from. Every row is then refused. */
+  readonly table: Table | undefined;
+  readonly recipe: Recipe;
+  readonly fillings: readonly Filling[];
+  readonly shadow: { readonly name: string; readonly columns: string };
+  /** COPY itself may reject a row: for a character that the database's encoding lacks, or as too wide for a page. */
+  readonly fragile: boolean;
+}
+
+/** A column takes at most 27 bytes of a row, once long values have been moved out of it, and a row may take 8,160. */
+const ALWAYS_NARROW = 280;
+const PLAIN_TEXT = ["text", "varchar", "bpchar"];
+
+/** Why rows that have this field are refused. Undefined if it is left out. */
+function refusalOf(field: Field, column: TableColumn | undefined, table: Table | undefined, options: TableOptions) {
+  const about = `Field ${JSON.stringify(field.name)}`;
+  const ignore = "--new-fields ignore to leave it out";
+  const fault = nameFault(field.name);
+  if (options.newFields === "ignore") return undefined;
+  if (column?.generated) return `${about} is for a generated column of ${table?.label}. Pass ${ignore}.`;
+  if (column)
+    return `${about} is for a GENERATED ALWAYS identity of ${table?.label}. Make that BY DEFAULT, or pass ${ignore}.`;
+  if (fault) return `${about} cannot name a column: ${fault}. Rename it, or pass ${ignore}.`;
+  if (options.newFields === "add") return undefined;
+  return `${about} has no column in ${table?.label}. Pass --new-fields add|ignore to add it or to leave it out.`;
+}
+
+function castOf(source: string, { type, base, modified }: TableColumn, options: TableOptions): string {
+  const value = `${source}::${base}`;
+  // Only the server parses these two, so only it can tell whether their column would round them.
+  if (options.round || type.modifier < 0 || (type.name !== "interval" && type.name !== "timetz")) return value;
+  const reason = literal(`it is finer than ${modified} keeps. Pass --round to round it`);
+  return `CASE WHEN ${source} IS NULL OR ${value}::${modified}::text = ${value}::text THEN ${value}
+    WHEN onceflow.refuse(${reason}) THEN NULL END`;
+}
+
+export function layoutOf(
+  index: number,
+  input: SinkInput<TableOptions>,
+  table: Table | undefined,
+  encoding: string,
+): Layout {
+  const { schema, options } = input;
+  const columns: Recipe["columns"][number][] = [];
+  const unplaced: Recipe["unplaced"][number][] = [];
+  const fillings: Filling[] = [];
+  let flags = 0;
+  matchColumns(schema, table?.columns ?? []).forEach((column, field) => {
+    if (!column || column.generated || column.identity === "a") {
+      const reason = refusalOf(schema[field], column, table, options);
+      if (reason) unplaced.push({ field, reason });
+      return;
+    }
+    const flagged = schema[field].optional && (column.fallback !== null || column.identity !== "");
+    const test = `s.m${Math.floor(flags / FLAGS_PER_MASK)} & ${1 << (flags % FLAGS_PER_MASK)} <> 0`;
+    fillings.push({
+      column,
+      field: schema[field].name,
+      value: castOf(`s.c${columns.length}`, column, options),
+      parsed: passageOf(column.type).wire === "text" && !PLAIN_TEXT.includes(column.type.name),
+      absence: flagged ? { flag: flags++, test } : undefined,
+    });
+    columns.push({ field, type: column.type, flagged });
+  });
+
+  const masks = Array.from({ length: Math.ceil(flags / FLAGS_PER_MASK) }, (_, i) => `m${i} integer`);
+  const staged = columns.map(({ type }, i) => `c${i} pg_catalog.${passageOf(type).wire}${type.delimiter ? "[]" : ""}`);
+  const shape = ["ordinal integer", ...masks, ...staged].join(", ");
+  const name = `onceflow_${index}_${createHash("sha256").update(shape).digest("hex").slice(0, 16)}`;
+  const homeless = table
+    ? undefined
+    : `The record has no field to make a column of, and there is no table ${input.name} yet.`;
+  return {
+    table,
+    recipe: { columns, unplaced, homeless, options, countsBytes: encoding === "SQL_ASCII" },
+    fillings,
+    shadow: { name, columns: shape },
+    fragile: columns.length > ALWAYS_NARROW || (encoding !== "UTF8" && encoding !== "SQL_ASCII"),
+  };
+}

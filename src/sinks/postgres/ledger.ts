@@ -1,0 +1,246 @@
+import type { Connection } from "../../clients/postgres/connection.ts";
+import { copyRows } from "../../clients/postgres/copy.ts";
+import type { Database } from "../../clients/postgres/database.ts";
+import { asciiOnly, block } from "../../clients/postgres/sql.ts";
+import { OnceflowError } from "../../data/errors.ts";
+import type { Amendment, Decision, Ledger, LedgerEntry, Segment } from "../ledger.ts";
+import type { SinkContext } from "../sink.ts";
+import { BRIEF, FORMAT, install, isInstalled, lockKey } from "./schema.ts";
+
+interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "fingerprint" | "totals"> {
+  readonly format: number;
+  readonly generation: number;
+  readonly run: string;
+  readonly checkpoint: string | null;
+  readonly parent: string | null;
+  readonly epoch: number | null;
+  readonly decided_at: string | null;
+}
+
+const OURS = "pipeline = $1 AND shard = $2";
+const COLUMNS =
+  "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at";
+const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12`;
+const PAGE_BYTES = 8 * 1024 * 1024;
+const MAX_TEXT = 2000;
+const COMMONEST = 5;
+
+function valuesOf({ claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt }: LedgerEntry): unknown[] {
+  const documents = [positions, fingerprint, totals].map((value) => asciiOnly(JSON.stringify(value)));
+  const at = decidedAt === undefined ? undefined : new Date(decidedAt).toISOString();
+  return [
+    claim.generation,
+    claim.run,
+    checkpoint?.id,
+    checkpoint?.parent,
+    checkpoint?.epoch,
+    snapshot,
+    ...documents,
+    at,
+  ];
+}
+
+function entryOf(row: LedgerRow): LedgerEntry {
+  const { generation, run, checkpoint: id, parent, epoch, snapshot, positions, fingerprint, totals } = row;
+  const checkpoint = id === null ? undefined : { id, parent: parent ?? undefined, epoch: epoch as number };
+  const decidedAt = row.decided_at === null ? undefined : Date.parse(row.decided_at);
+  return { claim: { generation, run }, checkpoint, snapshot, positions, fingerprint, totals, decidedAt };
+}
+
+/** One pipeline's and shard's part of the `onceflow` schema. */
+export class PostgresLedger implements Ledger {
+  /** Begins each transaction that writes, and marks it as one for a later claimant to end. Nothing waits for this lock. */
+  readonly enlist: string;
+  readonly #database: Database;
+  readonly #key: readonly [pipeline: string, shard: number];
+  readonly #evict: string;
+
+  constructor(database: Database, { pipeline, shard }: SinkContext) {
+    const [high, low] = lockKey("pipeline", pipeline, shard);
+    this.#database = database;
+    this.#key = [pipeline, shard];
+    this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
+    // A copy under another role cannot be ended. It is still fenced, and is waited for.
+    this.#evict = block(`DECLARE other integer; BEGIN
+      FOR other IN SELECT pid FROM pg_locks
+        WHERE locktype = 'advisory' AND classid = ${high} AND objid = ${low} AND objsubid = 2 AND pid <> pg_backend_pid()
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      LOOP BEGIN PERFORM pg_terminate_backend(other); EXCEPTION WHEN insufficient_privilege THEN NULL; END; END LOOP;
+    END`);
+  }
+
+  read(): Promise<LedgerEntry | undefined> {
+    return this.#database.transaction(async (connection) =>
+      (await isInstalled(connection)) ? this.#select(connection) : undefined,
+    );
+  }
+
+  async amend(decide: (entry: LedgerEntry | undefined) => Amendment | undefined): Promise<LedgerEntry | undefined> {
+    const installed = await this.#database.transaction(
+      async (connection) => {
+        if (await isInstalled(connection)) return true;
+        if (!decide(undefined)) return false;
+        await install(connection);
+        return true;
+      },
+      { setup: BRIEF },
+    );
+    if (!installed) return undefined;
+    return this.#database.transaction(
+      async (connection) => {
+        for (let evicted = false; ; ) {
+          if (!evicted && decide(await this.#select(connection))) {
+            await connection.query(this.#evict);
+            evicted = true;
+          }
+          const entry = await this.#select(connection, "FOR UPDATE");
+          const amendment = decide(entry);
+          if (!amendment) return entry;
+          // With no row there was nothing to lock, and another claimant may make it first.
+          if (evicted && (await this.#store(connection, amendment, entry !== undefined))) return amendment.entry;
+        }
+      },
+      { setup: `${BRIEF}; ${this.enlist}` },
+    );
+  }
+
+  async *segments(): AsyncIterable<Segment> {
+    const columns = `step, key_group AS group, epoch, whole AS full, bytes`;
+    for await (const row of this.#pages<Segment>("segments", columns, "epoch, step, key_group")) {
+      yield { ...row, epoch: Number(row.epoch), bytes: new Uint8Array(row.bytes) };
+    }
+  }
+
+  async *outbox(): AsyncIterable<Uint8Array> {
+    for await (const { bytes } of this.#pages<{ bytes: Uint8Array }>("outbox", "bytes", "part"))
+      yield new Uint8Array(bytes);
+  }
+
+  deadLetters(): ReturnType<Ledger["deadLetters"]> {
+    return this.#database.transaction(async (connection) => {
+      if (!(await isInstalled(connection))) return { count: 0, reasons: [] };
+      const rows = await connection.query<{ reason: string; count: string; total: string }>(
+        `SELECT reason, count(*), sum(count(*)) OVER () AS total FROM onceflow.dead_letters WHERE pipeline = $1
+        GROUP BY reason ORDER BY count DESC, reason LIMIT ${COMMONEST}`,
+        [this.#key[0]],
+      );
+      return {
+        count: Number(rows[0]?.total ?? 0),
+        reasons: rows.map(({ reason, count }) => ({ reason, count: Number(count) })),
+      };
+    });
+  }
+
+  /** Writes a decision in the transaction of its rows, which from here to its end holds the ledger row's lock. */
+  async decide(connection: Connection, { entry, segments, outbox, deadLetters }: Decision): Promise<void> {
+    const key = this.#key;
+    const whole = segments.filter((segment) => segment.full);
+    const moved = await connection.query(
+      `WITH moved AS (
+        UPDATE onceflow.ledger SET (${COLUMNS}) = (${VALUES})
+        WHERE ${OURS} AND format = ${FORMAT} AND generation = $3 AND run = $4 AND checkpoint IS NOT DISTINCT FROM $6 RETURNING 1),
+      delivered AS (DELETE FROM onceflow.outbox WHERE ${OURS} AND EXISTS (SELECT FROM moved)),
+      replaced AS (DELETE FROM onceflow.segments WHERE ${OURS} AND EXISTS (SELECT FROM moved) AND cardinality($13::text[]) > 0
+        AND (step, key_group) IN (SELECT * FROM unnest($13::text[], $14::integer[])))
+      SELECT FROM moved`,
+      [...key, ...valuesOf(entry), whole.map(({ step }) => step), whole.map(({ group }) => group)],
+    );
+    if (moved.length === 0) {
+      throw new OnceflowError(
+        "passing",
+        "LEDGER_MOVED",
+        "The ledger no longer shows this run's claim and its last checkpoint.",
+      );
+    }
+    const storable = await this.#storable();
+    await copyRows(connection, "onceflow.segments", segments, ({ step, group, epoch, full, bytes }) => [
+      ...key,
+      step,
+      group,
+      BigInt(epoch),
+      full,
+      bytes,
+    ]);
+    await copyRows(connection, "onceflow.outbox", outbox.entries(), (part) => [...key, ...part]);
+    await copyRows(
+      connection,
+      "onceflow.dead_letters (pipeline, step, origin, reason, payload)",
+      deadLetters,
+      (letter) => [
+        key[0],
+        ...[letter.step, letter.origin, letter.reason].map((text) =>
+          storable(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}...` : text),
+        ),
+        letter.payload,
+      ],
+    );
+  }
+
+  /** Escapes what a text column of this database could reject. */
+  async #storable(): Promise<(text: string) => string> {
+    const { encoding } = await this.#database.facts();
+    return encoding === "UTF8" ? (text) => text.replaceAll("\0", asciiOnly) : asciiOnly;
+  }
+
+  /** Takes the row as a whole, so that a format with other columns is still recognized. */
+  async #select(connection: Connection, lock = ""): Promise<LedgerEntry | undefined> {
+    const sql = `SELECT to_json(ledger)::text AS row FROM onceflow.ledger WHERE ${OURS} ${lock}`;
+    const [found] = await connection.query<{ row: string }>(sql, this.#key);
+    if (!found) return undefined;
+    const row: LedgerRow = JSON.parse(found.row);
+    if (row.format === FORMAT) return entryOf(row);
+    const what = `The ledger of ${this.#key[0]} in ${this.#database.address.label} has format ${row.format}`;
+    throw new OnceflowError(
+      "fatal",
+      "LEDGER_FORMAT",
+      `${what}, and this Onceflow reads format ${FORMAT}. Upgrade Onceflow.`,
+    );
+  }
+
+  async #store(connection: Connection, { entry, drop, record }: Amendment, exists: boolean): Promise<boolean> {
+    const key = this.#key;
+    const stored = await connection.query(
+      exists
+        ? `UPDATE onceflow.ledger SET (${COLUMNS}) = (${VALUES}) WHERE ${OURS} RETURNING 1`
+        : `INSERT INTO onceflow.ledger (pipeline, shard, ${COLUMNS}) VALUES ($1, $2, ${VALUES}) ON CONFLICT DO NOTHING RETURNING 1`,
+      [...key, ...valuesOf(entry)],
+    );
+    if (stored.length === 0) return false;
+    if (drop === "everything") {
+      for (const table of ["segments", "outbox", "targets"])
+        await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, key);
+    } else if (drop)
+      await connection.query(`DELETE FROM onceflow.segments WHERE ${OURS} AND step = ANY ($3)`, [...key, drop]);
+    if (record) {
+      const texts = [record.command, record.detail].map(await this.#storable());
+      await connection.query("INSERT INTO onceflow.history VALUES ($1, $2, $3, $4)", [...key, ...texts]);
+    }
+    return true;
+  }
+
+  /** Reads a table's rows from one snapshot, about `PAGE_BYTES` at a time. */
+  async *#pages<Row>(table: string, columns: string, order: string): AsyncIterable<Row> {
+    const connection = await this.#database.begin({ snapshot: true });
+    let done = false;
+    try {
+      const pages = (await isInstalled(connection))
+        ? await connection.query<{ tids: string }>(
+            `SELECT array_agg(ctid)::text AS tids FROM (
+              SELECT ctid, sum(octet_length(bytes) + 200) OVER (ORDER BY ${order}) AS upto FROM onceflow.${table} WHERE ${OURS}) sized
+            GROUP BY upto / ${PAGE_BYTES} ORDER BY min(upto)`,
+            this.#key,
+          )
+        : [];
+      for (const { tids } of pages) {
+        yield* await connection.query<Row>(
+          `SELECT ${columns} FROM onceflow.${table} WHERE ctid = ANY ($1::tid[]) ORDER BY ${order}`,
+          [tids],
+        );
+      }
+      done = true;
+    } finally {
+      if (done) await this.#database.commit(connection);
+      else this.#database.abandon(connection);
+    }
+  }
+}

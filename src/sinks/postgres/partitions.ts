@@ -1,0 +1,79 @@
+import type { Connection } from "../../clients/postgres/connection.ts";
+import { OnceflowError } from "../../data/errors.ts";
+
+/** What the server said of a row. */
+export interface Fault {
+  readonly code: string;
+  readonly detail: string | null;
+  /** The quoted name of the table that it blames. */
+  readonly relation: string;
+  /** The constraint that it blames, or empty. */
+  readonly rule: string;
+}
+
+interface Partitioning {
+  readonly name: string;
+  readonly strategy: "r" | "l" | "h";
+  /** Each partition's `FOR VALUES` clause. */
+  readonly bounds: readonly string[];
+}
+
+const MONTH = 31 * 86_400_000;
+const TIME = /^(\d{4,})-(\d\d)-(\d\d)(?: (\d\d):(\d\d))?/;
+
+/** Where the first column of a key lies, if it is a time or a number. Times are as the transaction shows them: ISO, in UTC. */
+function pointOf(key: string): { readonly at: number; readonly time: boolean } | undefined {
+  const first = key.split(",")[0].replaceAll("'", "");
+  const time = TIME.exec(first);
+  if (!time) return first === "" || Number.isNaN(Number(first)) ? undefined : { at: Number(first), time: false };
+  const [year, month, day, hour, minute] = time.slice(1).map((part) => Number(part ?? 0));
+  return { at: new Date(0).setUTCFullYear(year, month - 1, day) + (hour * 60 + minute) * 60_000, time: true };
+}
+
+/**
+ * Tells keys that nobody will make a partition for. A time is far out if it lies further from all partitions, and
+ * from the present, than a month and than two of the widest partition. For a number the measure is their whole span.
+ */
+function farOut({ strategy, bounds }: Partitioning, now: number): (key: string) => boolean {
+  const spans = bounds.map((bound) =>
+    [...bound.matchAll(/\(([^()]*)\)/g)].flatMap(([, key]) => pointOf(key)?.at ?? []),
+  );
+  const low = spans.flat().reduce((a, b) => Math.min(a, b), Infinity);
+  const high = spans.flat().reduce((a, b) => Math.max(a, b), -Infinity);
+  const widest = spans.reduce((most, [from = 0, to = from]) => Math.max(most, to - from), 0);
+  return (key) => {
+    if (strategy === "r" && key.split(", ").includes("null")) return true;
+    const point = pointOf(key);
+    if (!point || low > high || strategy === "h" || (strategy === "l" && !point.time)) return false;
+    const reach = point.time ? Math.max(MONTH, 2 * widest) : 2 * (high - low);
+    const [from, to] = point.time ? [Math.min(low, now), Math.max(high, now)] : [low, high];
+    return point.at < from - reach || point.at > to + reach;
+  };
+}
+
+/** Throws a passing error if a row lacks a partition that may yet be made. The server reports that as a nameless CHECK. */
+export async function awaitPartitions(connection: Connection, faults: readonly Fault[]): Promise<void> {
+  const unplaced = faults.filter(({ code, rule }) => code === "23514" && rule === "");
+  for (const relation of new Set(unplaced.map((fault) => fault.relation))) {
+    const [partitioning] = await connection.query<Partitioning>(
+      `SELECT partrelid::regclass::text AS name, partstrat::text AS strategy,
+        ARRAY (SELECT pg_get_expr(relpartbound, oid) FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = partrelid) AS bounds
+      FROM pg_partitioned_table WHERE partrelid = to_regclass($1)`,
+      [relation],
+    );
+    if (!partitioning) continue;
+    const isFarOut = farOut(partitioning, Date.now());
+    // The server shows the key only to a role that may read it.
+    const keys = unplaced
+      .filter((fault) => fault.relation === relation)
+      .map(({ detail }) => /(\(.*\)) = \((.*)\)/s.exec(detail ?? ""));
+    const near = keys.filter((key) => !key || !isFarOut(key[2]));
+    if (near.length === 0) continue;
+    const values = [...new Set(near.map((key) => key?.[2]))].sort();
+    const which = near[0]
+      ? `${near[0][1]} = (${values[0]})${values.length > 1 ? ` up to (${values.at(-1)})` : ""}`
+      : "some rows, whose keys the server shows only to a role with SELECT";
+    const message = `The table ${partitioning.name} has no partition for ${which}. Loading goes on once one exists.`;
+    throw new OnceflowError("passing", "POSTGRES_NO_PARTITION", message);
+  }
+}

@@ -1,0 +1,82 @@
+import { createHash } from "node:crypto";
+import type { Connection } from "../../clients/postgres/connection.ts";
+import { serverError } from "../../clients/postgres/errors.ts";
+import { identifier, literal } from "../../clients/postgres/sql.ts";
+import { OnceflowError } from "../../data/errors.ts";
+
+/** The version of what the `onceflow` schema holds. Each ledger row carries it. */
+export const FORMAT = 1;
+
+/** A `regclass` is dumped as a name, so it follows a table through a restore but not through DROP and CREATE. */
+const TABLES: Readonly<Record<string, string>> = {
+  ledger: `pipeline text, shard integer, format integer NOT NULL, generation bigint NOT NULL, run text NOT NULL,
+    checkpoint text, parent text, epoch bigint, snapshot text NOT NULL, positions json NOT NULL,
+    fingerprint json NOT NULL, totals json NOT NULL, decided_at timestamptz, PRIMARY KEY (pipeline, shard)`,
+  segments: `pipeline text, shard integer, step text, key_group integer, epoch bigint, whole boolean NOT NULL,
+    bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, step, key_group, epoch)`,
+  outbox: "pipeline text, shard integer, part integer, bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, part)",
+  dead_letters: `pipeline text NOT NULL, step text NOT NULL, origin text NOT NULL, reason text NOT NULL,
+    payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now()`,
+  history: `pipeline text NOT NULL, shard integer NOT NULL, command text NOT NULL, detail text NOT NULL,
+    role text NOT NULL DEFAULT session_user, at timestamptz NOT NULL DEFAULT now()`,
+  targets: "pipeline text, shard integer, name text, relation regclass NOT NULL, PRIMARY KEY (pipeline, shard, name)",
+  created_tables: "relation regclass PRIMARY KEY, untyped text[] NOT NULL",
+};
+
+export const OWN_TABLES: readonly string[] = Object.keys(TABLES);
+
+const DEFINITION = `
+  ${OWN_TABLES.map((name) => `CREATE TABLE IF NOT EXISTS onceflow.${name} (${TABLES[name]})`).join(";")};
+  ALTER TABLE onceflow.segments ALTER bytes SET STORAGE EXTERNAL;
+  ALTER TABLE onceflow.outbox ALTER bytes SET STORAGE EXTERNAL;
+  CREATE OR REPLACE FUNCTION onceflow.refuse(reason text) RETURNS boolean LANGUAGE plpgsql
+    AS 'BEGIN RAISE data_exception USING MESSAGE = reason; END'`;
+
+/** A process that freezes while it holds locks which others need is thrown off after this. */
+export const BRIEF = "SET LOCAL idle_in_transaction_session_timeout = '30s'";
+
+/** The two halves of an advisory lock's key. */
+export function lockKey(...names: readonly (string | number)[]): readonly [number, number] {
+  const hash = createHash("sha256")
+    .update(JSON.stringify(["onceflow", ...names]))
+    .digest();
+  return [hash.readUInt32BE(0) >>> 1, hash.readUInt32BE(4) >>> 1];
+}
+
+/** Reads the catalog itself: a backend's caches may not yet know what was made while it waited for a lock. */
+export async function isInstalled(connection: Connection): Promise<boolean> {
+  const found = await connection.query(
+    "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'onceflow' AND relname = 'ledger'",
+  );
+  return found.length > 0;
+}
+
+/** Waiting does not bring a privilege to change the catalog, so lacking one is a mistake and not an outage. */
+export async function define(connection: Connection, what: string, sql: string): Promise<void> {
+  await connection.query(sql).catch((cause) => {
+    const said = serverError(cause);
+    if (said?.code === "55P03") {
+      const message = `Cannot ${what} while another transaction uses the table. Loading goes on when that ends.`;
+      throw new OnceflowError("passing", "POSTGRES_LOCK_WAIT", message, { cause });
+    }
+    if (!said || (cause.kind === "passing" && said.code !== "42501")) throw cause;
+    const advice = said.code === "42501" ? "Grant the privilege, or do it yourself." : (said.detail ?? "");
+    throw new OnceflowError("usage", "POSTGRES_CANNOT_DEFINE", `Cannot ${what}: ${said.message}. ${advice}`.trim(), {
+      cause,
+    });
+  });
+}
+
+/** Holds a lock on the schema's name to the end of the transaction, since IF NOT EXISTS does not survive a race. */
+export async function ensureSchema(connection: Connection, name: string): Promise<void> {
+  const found = await connection.query(
+    `SELECT pg_advisory_xact_lock(${lockKey("schema", name)}); SELECT FROM pg_namespace WHERE nspname = ${literal(name)}`,
+  );
+  if (found.length === 0) await define(connection, `create the schema ${name}`, `CREATE SCHEMA ${identifier(name)}`);
+}
+
+export async function install(connection: Connection): Promise<void> {
+  await ensureSchema(connection, "onceflow");
+  if (!(await isInstalled(connection)))
+    await define(connection, "create the tables of the schema onceflow", DEFINITION);
+}

@@ -1,0 +1,140 @@
+import { PASSING_STATES, POLICY_MESSAGE, RECORD_STATES } from "../../clients/postgres/errors.ts";
+import { block, identifier, literal } from "../../clients/postgres/sql.ts";
+import type { Table } from "./catalog.ts";
+import type { Filling, Layout } from "./layout.ts";
+
+/** What one input's shadow holds. */
+export interface Staged {
+  readonly layout: Layout;
+  readonly rows: number;
+  /** For each flagged column, the number of rows that lack its field. */
+  readonly absent: readonly number[];
+}
+
+/** A table and the shadows that go into it. */
+export interface Load {
+  readonly table: Table;
+  readonly shadows: readonly Staged[];
+}
+
+/** How many rows the loop that looks for refusals tries at once. */
+export const CHUNK_ROWS = 32;
+
+/** Where that loop leaves them. */
+export const REFUSALS = {
+  name: "onceflow_refusals",
+  columns: "ordinal integer, code text, message text, detail text, field text, relation text, rule text",
+};
+
+const absentIn = ({ absent }: Staged, { absence }: Filling) => (absence ? absent[absence.flag] : 0);
+const shadowOf = ({ layout }: Staged) => `pg_temp.${layout.shadow.name}`;
+
+/** Whether a trigger or a default, such as a sequence, could see in which order the rows go in. */
+function showsOrder(table: Table, staged: Staged): boolean {
+  const given = staged.layout.fillings.filter((filling) => absentIn(staged, filling) === 0);
+  const filled = new Set(given.map(({ column }) => column.name));
+  return table.triggered || table.columns.some((column) => column.volatile && !filled.has(column.name));
+}
+
+/**
+ * Inserts the rows that `clauses` pick from a shadow. A column whose field is always absent is left out, and one
+ * whose field is sometimes absent gets its default's own expression. An identity has none that a role with just
+ * INSERT may run, so it takes the DEFAULT keyword, in a branch of a MERGE.
+ */
+function insert(table: Table, staged: Staged, clauses: string): string {
+  const fillings = staged.layout.fillings.filter((filling) => absentIn(staged, filling) < staged.rows);
+  const source = `(SELECT * FROM ${shadowOf(staged)} ${clauses}) s`;
+  const columns = fillings.length > 0 ? `(${fillings.map(({ column }) => identifier(column.name))})` : "";
+  const values = fillings.map((filling) => {
+    const { column, absence, value } = filling;
+    if (absentIn(staged, filling) === 0 || column.identity) return value;
+    return `CASE WHEN ${absence?.test} THEN (${column.fallback})::${column.base} ELSE ${value} END`;
+  });
+  let branches = [{ test: "true", values }];
+  fillings.forEach((filling, i) => {
+    if (!filling.column.identity || absentIn(staged, filling) === 0) return;
+    branches = branches.flatMap((branch) => [
+      { test: `${branch.test} AND ${filling.absence?.test}`, values: branch.values.with(i, "DEFAULT") },
+      branch,
+    ]);
+  });
+  if (branches.length === 1) return `INSERT INTO ${table.sql} ${columns} SELECT ${values} FROM ${source}`;
+  const actions = branches.map(
+    ({ test, values }) => `WHEN NOT MATCHED AND ${test} THEN INSERT ${columns} VALUES (${values})`,
+  );
+  return `MERGE INTO ${table.sql} target USING ${source} ON false ${actions.join(" ")}`;
+}
+
+/** Every staged row's shadow, place and ordinal. */
+function rowsOf({ shadows }: Load): string {
+  return shadows
+    .map((staged, i) => `SELECT ${i} AS shadow, ctid AS tid, ordinal FROM ${shadowOf(staged)}`)
+    .join(" UNION ALL ");
+}
+
+/** PL/pgSQL that runs the statements for the shadow which `_item` names. */
+function forShadow({ shadows }: Load, statements: (staged: Staged) => string): string {
+  return `CASE _item.shadow ${shadows.map((staged, i) => `WHEN ${i} THEN ${statements(staged)};`).join(" ")} END CASE;`;
+}
+
+/** Applies all rows, and fails if any is refused. A heap keeps rows where they fit and not as they came, hence the ordinal. */
+export function applyAll(load: Load): string {
+  const { table, shadows } = load;
+  const ordered = shadows.some((staged) => showsOrder(table, staged));
+  if (!table.oneByOne && (shadows.length === 1 || !ordered)) {
+    return shadows.map((staged) => insert(table, staged, ordered ? "ORDER BY ordinal" : "")).join(";");
+  }
+  return block(`DECLARE _item record; BEGIN
+    FOR _item IN ${rowsOf(load)} ORDER BY ordinal LOOP
+      ${forShadow(load, (staged) => insert(table, staged, "WHERE ctid = _item.tid"))}
+    END LOOP;
+  END`);
+}
+
+/**
+ * Applies the rows in order, a chunk at a time, and a chunk that fails row by row. If `strict`, each attempt also
+ * checks deferred constraints. Types report bad text under any SQLSTATE, so a row whose own casts fail is refused
+ * whatever the error was.
+ */
+export function applyEach(load: Load, strict: boolean): string {
+  const { table } = load;
+  const attempt = (body: string) =>
+    strict ? `SET CONSTRAINTS ALL DEFERRED; ${body} SET CONSTRAINTS ALL IMMEDIATE;` : body;
+  const one = forShadow(load, (staged) => insert(table, staged, "WHERE ctid = _tid"));
+  const many = table.oneByOne
+    ? `FOREACH _tid IN ARRAY _item.tids LOOP ${one} END LOOP;`
+    : forShadow(load, (staged) => insert(table, staged, "WHERE ctid = ANY (_item.tids) ORDER BY ordinal"));
+  const casts = forShadow(load, (staged) =>
+    staged.layout.fillings
+      .filter(({ parsed }) => parsed)
+      .map(
+        ({ field, value }) =>
+          `_field := ${literal(field)}; PERFORM ${value} FROM ${shadowOf(staged)} s WHERE ctid = _tid;`,
+      )
+      .join(" ")
+      .concat("_field := NULL"),
+  );
+  const unlessPassing = `EXCEPTION WHEN OTHERS OR assert_failure THEN
+    IF SQLSTATE ~ '${PASSING_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;`;
+  return block(`DECLARE _item record; _tid tid; _field text; _detail text; _schema text; _table text; _rule text; BEGIN
+    FOR _item IN SELECT shadow, array_agg(tid ORDER BY ordinal) AS tids, array_agg(ordinal ORDER BY ordinal) AS ordinals
+      FROM (${rowsOf(load)}) staged GROUP BY ordinal / ${CHUNK_ROWS}, shadow ORDER BY ordinal / ${CHUNK_ROWS}
+    LOOP
+      BEGIN ${attempt(many)}
+      ${unlessPassing}
+        FOR _i IN 1 .. cardinality(_item.tids) LOOP
+          _tid := _item.tids[_i];
+          BEGIN ${attempt(one)}
+          ${unlessPassing}
+            GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _schema = SCHEMA_NAME, _table = TABLE_NAME, _rule = CONSTRAINT_NAME;
+            _field := NULL;
+            IF _table = '' THEN BEGIN ${casts} ${unlessPassing} END; END IF;
+            IF _field IS NULL AND SQLSTATE !~ '${RECORD_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;
+            INSERT INTO pg_temp.${REFUSALS.name} VALUES (_item.ordinals[_i], SQLSTATE, left(SQLERRM, 500),
+              CASE WHEN _rule = '' THEN left(_detail, 200) END, _field, quote_ident(_schema) || '.' || quote_ident(_table), _rule);
+          END;
+        END LOOP;
+      END;
+    END LOOP;
+  END`);
+}

@@ -1,0 +1,134 @@
+import { type Connection, deferred } from "../../clients/postgres/connection.ts";
+import type { Database } from "../../clients/postgres/database.ts";
+import { invariant } from "../../data/errors.ts";
+import type { Decision } from "../ledger.ts";
+import type { SinkTransaction, WriteRefusal } from "../sink.ts";
+import { type Chunk, numberRows } from "./encoder/recipe.ts";
+import type { Layout } from "./layout.ts";
+import type { PostgresLedger } from "./ledger.ts";
+import { type Numbered, Staging, stagingSetup } from "./staging.ts";
+import { CHUNK_ROWS, type Staged } from "./statements.ts";
+import { swap } from "./swap.ts";
+
+export interface TransactionOptions {
+  readonly database: Database;
+  readonly ledger: PostgresLedger;
+  readonly layouts: readonly Layout[];
+  readonly pooled: boolean;
+  /** Takes no connection until this one has ended. */
+  readonly after: Transaction | undefined;
+}
+
+interface Input extends Staged {
+  rows: number;
+  readonly absent: number[];
+  /** Not yet sent. */
+  held: Numbered[];
+  heldBytes: number;
+}
+
+/** Rows are held back up to this, so that a trickle keeps no transaction open and tables take turns in long runs. */
+const HELD_BYTES = 1024 * 1024;
+/** And up to this while there is no connection to be had. */
+const HELD_WAITING_BYTES = 8 * 1024 * 1024;
+
+/** One checkpoint, as one transaction of the server's. */
+export class Transaction implements SinkTransaction<Chunk> {
+  readonly id: string;
+  readonly #options: Omit<TransactionOptions, "after">;
+  readonly #ending = deferred<void>();
+  readonly #inputs: readonly Input[];
+  /** The ordinal of each write's first row. */
+  readonly #firsts: number[] = [];
+  #next = 0;
+  #after: Transaction | undefined;
+  #started: { readonly connection: Connection; readonly staging: Staging } | undefined;
+
+  constructor(id: string, { after, ...options }: TransactionOptions) {
+    this.id = id;
+    this.#options = options;
+    this.#inputs = options.layouts.map((layout) => ({ layout, rows: 0, absent: [], held: [], heldBytes: 0 }));
+    this.#after = after;
+    if (after) {
+      after.#ending.promise.then(() => {
+        this.#after = undefined;
+      });
+    }
+  }
+
+  async write(index: number, chunk: Chunk): Promise<void> {
+    const input = this.#inputs[index];
+    const rows = chunk.offsets.length - 1;
+    const first = this.#next;
+    this.#firsts.push(first);
+    if (rows === 0) return;
+    // Each write starts a chunk of the swap's loop, so that no chunk holds the rows of two inputs.
+    this.#next += Math.ceil(rows / CHUNK_ROWS) * CHUNK_ROWS;
+    invariant(this.#next < 2 ** 31, "a checkpoint has more than two billion rows");
+    numberRows(chunk, first);
+    input.rows += rows;
+    chunk.absent.forEach((count, flag) => {
+      input.absent[flag] = (input.absent[flag] ?? 0) + count;
+    });
+    input.held.push({ chunk, first });
+    input.heldBytes += chunk.bytes.length;
+    const due = input.heldBytes >= (this.#after ? HELD_WAITING_BYTES : HELD_BYTES);
+    if (due || this.#started?.staging.isOpenFor(input.layout)) await this.#send(input);
+  }
+
+  async prepare(): Promise<readonly WriteRefusal[]> {
+    const used = this.#inputs.filter((input) => input.rows > 0);
+    if (used.length === 0) return [];
+    const { connection, staging } = await this.#start();
+    for (const input of used) await this.#send(input);
+    await staging.finish();
+    const refused = [...staging.refused, ...(await swap(connection, used))].sort((a, b) => a.ordinal - b.ordinal);
+    let write = 0;
+    return refused.map(({ ordinal, reason }) => {
+      while (this.#firsts[write + 1] <= ordinal) write++;
+      return { write, row: ordinal - this.#firsts[write], reason };
+    });
+  }
+
+  async commit(decision?: Decision): Promise<readonly WriteRefusal[]> {
+    invariant(decision, "PostgreSQL was asked to follow");
+    const { database, ledger } = this.#options;
+    try {
+      const { connection } = await this.#start();
+      await ledger.decide(connection, decision);
+      this.#started = undefined;
+      await database.commit(connection);
+      return [];
+    } finally {
+      await this.abort();
+    }
+  }
+
+  async abort(): Promise<void> {
+    if (this.#started) this.#options.database.abandon(this.#started.connection);
+    this.#started = undefined;
+    this.#ending.resolve();
+  }
+
+  /** The session is over, so its parent will never end. */
+  stopWaiting(): void {
+    if (this.#after) this.#after.#ending.resolve();
+  }
+
+  async #start(): Promise<{ readonly connection: Connection; readonly staging: Staging }> {
+    if (this.#started) return this.#started;
+    const { database, ledger, pooled } = this.#options;
+    if (this.#after) await this.#after.#ending.promise;
+    const connection = await database.begin({ setup: `${ledger.enlist}; ${stagingSetup(pooled)}` });
+    this.#started = { connection, staging: new Staging(connection) };
+    return this.#started;
+  }
+
+  async #send(input: Input): Promise<void> {
+    const { staging } = await this.#start();
+    const { held } = input;
+    input.held = [];
+    input.heldBytes = 0;
+    for (const numbered of held) await staging.write(input.layout, numbered);
+  }
+}

@@ -1,0 +1,363 @@
+import { describe, expect, test } from "vitest";
+import { query, scratchDatabase } from "../support/database.ts";
+import { databaseWith, Loader, reasons, texts } from "./loader.ts";
+
+const like = (pattern: RegExp) => expect.stringMatching(pattern);
+
+test("big numbers keep every digit", async () => {
+  const db = await databaseWith("CREATE TABLE t (id bigint, doc jsonb, amt numeric)");
+  await new Loader(db.url).load([
+    '{"id":9007199254740993,"doc":{"n":7777777777777777771},"amt":0.12345678901234567890123}',
+    '{"id":9223372036854775808}',
+  ]);
+  expect(await texts(db, "id, doc, amt")).toEqual([
+    ["9007199254740993", '{"n": 7777777777777777771}', "0.12345678901234567890123"],
+  ]);
+  expect(await reasons(db)).toEqual({ 1: like(/"id" is out of range/) });
+});
+
+test("a numeric time needs its unit", async () => {
+  const db = await databaseWith("CREATE TABLE t (at timestamptz); CREATE TABLE u (at timestamptz, took interval)");
+  await new Loader(db.url).load([{ at: 1700000000000 }]);
+  expect(await reasons(db)).toEqual({ 0: like(/--epoch-unit/) });
+  await new Loader(db.url, "u", { epochUnit: "ms" }).load([{ at: 1700000000000, took: 1500 }], { name: "u" });
+  expect(await texts(db, "at, took", "FROM u")).toEqual([["2023-11-14 22:13:20+00", "00:00:01.5"]]);
+});
+
+test("absent, null and empty differ", async () => {
+  const db = await databaseWith("CREATE TABLE t (id int, tier text DEFAULT 'basic')");
+  await new Loader(db.url).load([{ id: 1, tier: null }, { id: 2 }, { id: 3, tier: "" }]);
+  expect(await texts(db, "tier")).toEqual([[null], ["basic"], [""]]);
+});
+
+test("NUL is refused in text and in jsonb, and its escaped spelling is not", async () => {
+  const db = await databaseWith("CREATE TABLE t (s text, doc jsonb)");
+  await new Loader(db.url).load([{ s: "a\0b" }, { doc: { "k\0": 1 } }, { s: "a\\u0000b" }]);
+  expect(await texts(db, "s", "FROM t")).toEqual([["a\\u0000b"]]);
+  expect(await reasons(db)).toEqual({ 0: like(/"s" holds a NUL/), 1: like(/"doc".*u0000/) });
+});
+
+test("enums and arrays round-trip", async () => {
+  const db = await databaseWith(
+    "CREATE TYPE mood AS ENUM ('ok', 'sad'); CREATE TABLE t (m mood, ms mood[], tags text[])",
+  );
+  const row = { m: "ok", ms: ["sad"], tags: ["a,b", 'q"r', "", "NULL", null] };
+  await new Loader(db.url).load([row, { m: "angry" }]);
+  expect(await db.query("SELECT to_json(t) AS row FROM t")).toEqual([{ row }]);
+  expect(await reasons(db)).toEqual({ 1: like(/Field "m".*"angry"/) });
+});
+
+test("names are data", async () => {
+  const db = await databaseWith(
+    `CREATE TABLE "Order" ("user" text, "camelCase" int, "a""b" int, "x.y" int, "'\\$$" int CHECK ("'\\$$" > 0), _tid jsonb)`,
+  );
+  const row = { user: "u", camelCase: 1, 'a"b': 2, "x.y": 3, "'\\$$": 4, _tid: 5 };
+  await new Loader(db.url, "Order").load([row, { "'\\$$": 0 }]);
+  expect(await db.query('SELECT * FROM "Order"')).toEqual([row]);
+});
+
+test("a dead letter that is hostile to its own table is stored", async () => {
+  const db = await databaseWith("CREATE TABLE t (id int)");
+  const records = ['{"id":"x\\u0000"}', `{"id":[${"\0 broken".repeat(150_000)}`, '{"\\u0000":1}', '{"id":1}'];
+  await new Loader(db.url).load(records);
+  const letters = await db.query("SELECT * FROM onceflow.dead_letters ORDER BY origin");
+  expect(letters.map(({ payload }) => payload.toString())).toEqual(records.slice(0, 3));
+  expect(Object.keys(letters[0])).toEqual(["pipeline", "step", "origin", "reason", "payload", "at"]);
+  expect(await db.count("t")).toBe(1);
+});
+
+/** For each type: JSON as sent, and the text that the column then shows or the reason for refusing it. */
+const TYPES: Record<string, [sent: string, result: string | RegExp][]> = {
+  smallint: [
+    ["-32768", "-32768"],
+    ["32768", /16-bit/],
+    ["1.5", /--round/],
+  ],
+  real: [
+    ["0.1", "0.1"],
+    ['"NaN"', "NaN"],
+    ["1e39", /out of range/],
+  ],
+  "numeric(5,2)": [
+    ["999.99", "999.99"],
+    ["1.500", "1.50"],
+    ["1.505", /--round/],
+    ["1000", /below 1e3/],
+    ["-0.00", "0.00"],
+  ],
+  "numeric(2,-2)": [
+    ["9900", "9900"],
+    ["150", /--round/],
+    ["1e4", /too large/],
+  ],
+  "numeric(2,4)": [
+    ["0.0099", "0.0099"],
+    ["0", "0.0000"],
+    ["0.01", /too large/],
+  ],
+  money: [
+    ["12.34", "$12.34"],
+    ['"-$1,234.50"', "-$1,234.50"],
+    ["1.005", /--round/],
+    ['"1,5"', /not a number/],
+    ["1e30", /out of range/],
+  ],
+  "varchar(3)": [
+    ['"äö😀"', "äö😀"],
+    ['"abcd"', /longer than the 3/],
+    ['"abc "', /longer than the 3/],
+    ["1.0", "1.0"],
+  ],
+  "char(2)": [
+    ['"ab"', "ab"],
+    ['"ab "', /longer than the 2/],
+  ],
+  name: [
+    [`"${"n".repeat(63)}"`, "n".repeat(63)],
+    [`"${"ä".repeat(32)}"`, /63 bytes/],
+  ],
+  '"char"': [
+    ['"a"', "a"],
+    ['"ab"', /1 byte /],
+  ],
+  "bit(3)": [
+    ['"101"', "101"],
+    ['"1011"', /length 4/],
+    ['"10"', /length 2/],
+  ],
+  date: [
+    ['"0001-01-01"', "0001-01-01"],
+    ['"today"', /Field "v"/],
+    ['"01/02/2024"', /--date-format/],
+  ],
+  "time(0)": [
+    ['"24:00:00"', "24:00:00"],
+    ['"10:00:00.5"', /--round/],
+  ],
+  "timetz(1)": [
+    ['"10:00:00.5+02"', "10:00:00.5+02"],
+    ['"10:00:00.55+02"', /--round/],
+    ['"10:00"', /offset/],
+    ['"now"', /offset/],
+  ],
+  "timestamptz(3)": [
+    ['"1901-02-03T04:05:06.789Z"', "1901-02-03 04:05:06.789+00"],
+    ['"1901-02-03T04:05:06.7891Z"', /--round/],
+    ['"now"', /Field "v"/],
+  ],
+  interval: [
+    ['"P1Y2DT3.000001S"', "1 year 2 days 00:00:03.000001"],
+    ['"-1 2:00:00"', "-1 days +02:00:00"],
+    ["5", /--epoch-unit/],
+    ['"soon"', /invalid input/],
+  ],
+  "interval(1)": [
+    ['"1.5 s"', "00:00:01.5"],
+    ['"1.55 s"', /Field "v".*--round/],
+  ],
+  "interval day": [
+    ['"3 days"', "3 days"],
+    ['"3 days 1 hour"', /--round/],
+  ],
+  "interval(0)[]": [
+    ['["1 s",null]', "{00:00:01,NULL}"],
+    ['["1.5 s"]', /--round/],
+  ],
+  uuid: [
+    ['"{A0EEBC99-9C0B4EF8-BB6D6BB9-BD380A11}"', "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"],
+    ['"a0eebc99"', /not a UUID/],
+    ['""', /not a UUID/],
+  ],
+  json: [['{"a": 1e999999, "a":"\\u0000"}', '{"a": 1e999999, "a":"\\u0000"}']],
+  jsonb: [
+    ['"text"', '"text"'],
+    ["[1e999999]", /Field "v".*overflows/],
+  ],
+  bytea: [
+    ['"AAH/"', "\\x0001ff"],
+    ['"\\\\x00ff"', "\\x00ff"],
+    ['""', "\\x"],
+  ],
+  inet: [
+    ['"10.0.0.1/8"', "10.0.0.1/8"],
+    ['"10.0.0.256"', /invalid input/],
+  ],
+  tsquery: [
+    ['"a & b"', "'a' & 'b'"],
+    ['"a & & b"', /Field "v".*syntax error/],
+  ],
+  regclass: [
+    ['"pg_class"', "pg_class"],
+    ['"nowhere"', /does not exist/],
+  ],
+  tstzrange: [
+    ['"[2024-01-01T01:00+01:00,)"', '["2024-01-01 00:00:00+00",)'],
+    ['"[2024-01-01 00:00,)"', /offset/],
+    ['"[now,)"', /ISO 8601/],
+  ],
+  daterange: [
+    ['"empty"', "empty"],
+    ['"[01/02/03,)"', /ISO 8601/],
+  ],
+  "int[]": [
+    ["[]", "{}"],
+    ['[ [1, 2], [null, "4"] ]', "{{1,2},{NULL,4}}"],
+    ['" { {1} , {NULL} } "', "{{1},{NULL}}"],
+    ['"[0:1]={1,2}"', "[0:1]={1,2}"],
+    ['"[1,2]"', "{1,2}"],
+    ["[[1],[2,3]]", /rectangular/],
+    ["[1,[2]]", /rectangular/],
+    ["[[]]", /empty array/],
+    ["[[[[[[[1]]]]]]]", /6 dimensions/],
+    ["[1,2.5]", /"v\[\]".*--round/],
+    ['"[0:2]={1,2}"', /bounds/],
+    ['"{1,}"', /neither/],
+    ['"{1}x"', /neither/],
+    ["1", /neither/],
+  ],
+  "varchar(3)[]": [
+    [String.raw`"{a b,\"x\\\"\",\"null\",nul\\l}"`, /longer/],
+    [String.raw`"{a b,\"x\\\"\",\"\",\\,}"`, String.raw`{"a b","x\"","",","}`],
+    ['["abc "]', /longer/],
+    ['["\\u0000"]', /NUL/],
+  ],
+  "numeric(3,1)[]": [
+    ["[1.5]", "{1.5}"],
+    ['"{1.55}"', /--round/],
+  ],
+  "timestamptz[]": [
+    ['["2024-01-01T00:00:00Z"]', '{"2024-01-01 00:00:00+00"}'],
+    ['"{now}"', /"v\[\]"/],
+  ],
+  "jsonb[]": [
+    ['[[1],{"a":2},null]', String.raw`{[1],"{\"a\": 2}",NULL}`],
+    [String.raw`"{\"[1, 2]\",3}"`, '{"[1, 2]",3}'],
+    ['"{oops}"', /invalid input/],
+  ],
+  "box[]": [['"{(1,1),(0,0);(2,2),(1,1)}"', "{(1,1),(0,0);(2,2),(1,1)}"]],
+  short: [
+    ['"ab"', "ab"],
+    ['"ab "', /longer than the 2/],
+    ['"no"', /short_check/],
+  ],
+  "short[]": [
+    ['["ab"]', "{ab}"],
+    ['["ab "]', /longer/],
+    ['["no"]', /short_check/],
+  ],
+  prices: [
+    ["[1.5]", "{1.5}"],
+    ["[1.55]", /--round/],
+  ],
+  "prices[]": [['["{1.5}"]', '{"{1.5}"}']],
+  pair: [
+    ['"(1,a)"', "(1,a)"],
+    ['"(a,1)"', /invalid input/],
+  ],
+};
+
+describe("each type takes its values exactly or not at all", () => {
+  test.each(Object.entries(TYPES))("%s", async (type, cases) => {
+    const db = await databaseWith(`
+      CREATE DOMAIN two AS varchar(2); CREATE DOMAIN short AS two CHECK (VALUE <> 'no');
+      CREATE DOMAIN prices AS numeric(3,1)[]; CREATE TYPE pair AS (a int, b text);
+      CREATE TABLE t (id int, v ${type})`);
+    const records = [...cases.map(([sent]) => sent), "null"].map((sent, id) => `{"id":${id},"v":${sent}}`);
+    await new Loader(db.url).load(records);
+    const results = { ...Object.fromEntries(await texts(db, "id, v")), ...(await reasons(db)) };
+    expect(Object.values(results)).toEqual([
+      ...cases.map(([, result]) => (typeof result === "string" ? result : like(result))),
+      null,
+    ]);
+    expect(await db.count("t")).toBe(cases.filter(([, result]) => typeof result === "string").length + 1);
+  });
+});
+
+test("--round rounds as the server does, and still cuts no text", async () => {
+  const db = await databaseWith(
+    "CREATE TABLE t (id int, n numeric(3,1), m money, at timestamp(0), i interval(0), s varchar(1))",
+  );
+  await new Loader(db.url, "t", { round: true }).load([
+    { id: 1.5, n: 1.25, m: 1.005, at: "2024-01-01 00:00:00.6", i: "1.6 s" },
+    { n: 99.99 },
+    { s: "a " },
+  ]);
+  expect(await texts(db, "id, n, m, at, i")).toEqual([["2", "1.3", "$1.01", "2024-01-01 00:00:01", "00:00:02"]]);
+  expect(await reasons(db)).toEqual({ 1: like(/overflow/), 2: like(/longer/) });
+});
+
+test("the server's settings change nothing", async () => {
+  const db = await databaseWith(
+    "CREATE TABLE t (id int, at timestamptz, wall timestamp, i interval, s text DEFAULT 'a\\b', f float8 DEFAULT 0.1::float8 + 0.2)",
+  );
+  const settings = [
+    "TimeZone = 'Asia/Kolkata'",
+    "DateStyle = 'German'",
+    "IntervalStyle = sql_standard",
+    "extra_float_digits = -5",
+    "standard_conforming_strings = off",
+    "client_encoding = LATIN1",
+    "default_transaction_isolation = serializable",
+  ];
+  await db.query(settings.map((setting) => `ALTER DATABASE ${db.name} SET ${setting}`).join(";"));
+  await new Loader(db.url).load([
+    { id: 1, at: "2024-05-01T10:00:00.000001Z", wall: "2024-03-31 02:30:00", i: "-1 2:00:00" },
+    { id: 2, s: "€" },
+  ]);
+  await db.query(`ALTER DATABASE ${db.name} RESET ALL`);
+  expect(await texts(db, "at, wall, i, s, f")).toEqual([
+    ["2024-05-01 10:00:00.000001+00", "2024-03-31 02:30:00", "-1 days +02:00:00", "a\\b", "0.30000000000000004"],
+    [null, null, null, "€", "0.30000000000000004"],
+  ]);
+});
+
+async function databaseIn(encoding: string) {
+  const db = await scratchDatabase();
+  const server = process.env.DATABASE_URL as string;
+  await db.drop();
+  await query(server, `CREATE DATABASE ${db.name} TEMPLATE template0 ENCODING ${encoding} LOCALE 'C'`);
+  return db;
+}
+
+test("a character that the database's encoding lacks is one dead letter", async () => {
+  const db = await databaseIn("LATIN1");
+  await db.query("CREATE TABLE t (id int, s text, tags text[], doc jsonb)");
+  await new Loader(db.url).load([
+    { id: 0, s: "ä" },
+    { s: "€" },
+    { id: 2 },
+    { tags: ["€"] },
+    '{"doc":"\\u20ac"}',
+    { "€": 1 },
+    { id: 6 },
+  ]);
+  expect(await texts(db, "id, s")).toEqual([
+    ["0", "ä"],
+    ["2", null],
+    ["6", null],
+  ]);
+  expect(await reasons(db)).toEqual({ 1: like(/LATIN1/), 3: like(/LATIN1/), 4: like(/LATIN1/), 5: like(/\\u20ac/) });
+});
+
+test("a database with no encoding counts bytes", async () => {
+  const db = await databaseIn("SQL_ASCII");
+  await db.query("CREATE TABLE t (id int, s varchar(2))");
+  await new Loader(db.url).load([{ id: 0, s: "ä" }, { s: "ä " }]);
+  expect(await texts(db, "s")).toEqual([["ä"]]);
+  expect(await reasons(db)).toEqual({ 1: like(/2 bytes/) });
+});
+
+test("a row too wide for a page is one dead letter", async () => {
+  const names = Array.from({ length: 1100 }, (_, i) => `c${i}`);
+  const db = await databaseWith(`CREATE TABLE t (id int, ${names.map((name) => `${name} bigint`)})`);
+  const row = (id: number, count: number) => ({
+    id,
+    ...Object.fromEntries(names.slice(-count).map((name) => [name, id])),
+  });
+  await new Loader(db.url).load([row(0, 900), row(1, 1100), row(2, 1)]);
+  expect(await texts(db, "id, c200, c1099")).toEqual([
+    ["0", "0", "0"],
+    ["2", null, "2"],
+  ]);
+  expect(await reasons(db)).toEqual({ 1: like(/row is too big/) });
+});
