@@ -1,4 +1,4 @@
-import type { Records } from "../data/formats/format.ts";
+import type { Decoded, Records } from "../data/formats/format.ts";
 import { takeColumn } from "../data/select.ts";
 import type { Operator, OperatorContext } from "../operators/operator.ts";
 import type { SourceNode } from "../plan/plan.ts";
@@ -31,8 +31,7 @@ export async function decodeOperator(node: SourceNode, context: OperatorContext,
   let progress: Progress | undefined;
   let outgrown = false;
 
-  function decodePart(part: Records, first: number): void {
-    const { batch, refused, found } = decode(part);
+  function pass({ batch, refused, found }: Decoded, part: Records, first: number): void {
     if (found) {
       outgrown = true;
       host.send({ kind: "found", schema: found });
@@ -61,9 +60,12 @@ export async function decodeOperator(node: SourceNode, context: OperatorContext,
         host.send({ kind: "decoded", piece, records, bytes }, [piece.bytes.buffer as ArrayBuffer]);
         return undefined;
       }
-      decodePart(part, progress.records);
+      const first = progress.records;
       progress.records += part.count;
       if (part.count > 0) progress.bytes += Math.max(0, part.ends[part.count - 1] - part.starts[0]);
+      const decoded = decode(part);
+      if (decoded instanceof Promise) return { cursor: 0, until: decoded.then((late) => pass(late, part, first)) };
+      pass(decoded, part, first);
       return { cursor: 0 };
     },
   };

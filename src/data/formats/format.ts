@@ -31,8 +31,11 @@ export interface Decoded {
 /** Turns records into columns. A description: making one opens and compiles nothing. */
 export interface Format<Row = unknown> {
   readonly schema: Schema;
-  /** Runs in a worker. The batches hold the `wanted` fields only, which are given in schema order. */
-  decoder(wanted: readonly string[]): (records: Records) => Decoded;
+  /**
+   * Runs in a worker. The batches hold the `wanted` fields only, which are given in schema order. It gives a
+   * promise only when it must wait for something, such as its library or a schema from a registry.
+   */
+  decoder(wanted: readonly string[]): (records: Records) => Decoded | Promise<Decoded>;
   /** Carries the row's type. Never set. */
   readonly row?: Row;
 }
