@@ -75,16 +75,16 @@ function failureOf(attempt: () => unknown): unknown {
 }
 
 describe("record batches", () => {
-  test("give the committed records of any range, however fetches and the socket cut them", () => {
+  test("give the committed records of any range, however fetches cut them", () => {
     const sizes = fc.integer({ min: 1, max: 400 });
-    const property = fc.property(logs, fc.nat(), fc.nat(), sizes, sizes, (log, a, b, fetchSize, chunkSize) => {
+    const property = fc.property(logs, fc.nat(), fc.nat(), sizes, (log, a, b, fetchSize) => {
       const [from, to] = [a, b].map((n) => log.start + (n % (log.end - log.start + 1))).sort((x, y) => x - y);
       const got = [];
       for (let next = from; next < to; ) {
         const encoded = log.batches.filter(({ end }) => end > next).map(encodeBatch);
         const bytes = Buffer.concat(encoded).subarray(0, Math.max(fetchSize, encoded[0].length));
         const aborted = log.aborted.filter(({ marker }) => marker >= next);
-        const fetched = readWithMetadata(bytes, { from: next, to, aborted, chunkSize });
+        const fetched = readWithMetadata(bytes, { from: next, to, aborted });
         expect(fetched.next).toBeGreaterThan(next);
         got.push(...fetched.records);
         next = fetched.next;

@@ -92,7 +92,6 @@ export interface Fetch {
   readonly to?: number;
   readonly highWatermark?: number;
   readonly aborted?: AbortedTransaction[];
-  readonly chunkSize?: number;
 }
 
 /** Takes fetched bytes through both halves of the source: the main thread's, then the worker's. */
@@ -100,11 +99,9 @@ export async function fetchReader(metadata: KafkaMetadata = {}) {
   const source = kafka({ brokers: [], topic: "orders", format: undecoded, metadata });
   const unpack = await source.unpacker();
   return (log: Buffer, fetch: Fetch = {}) => {
-    const { from = 0, to = Infinity, highWatermark = Infinity, aborted = [], chunkSize = 65_536 } = fetch;
-    const chunks = [];
-    for (let at = 0; at < log.length; at += chunkSize) chunks.push(log.subarray(at, at + chunkSize));
+    const { from = 0, to = Infinity, highWatermark = Infinity, aborted = [] } = fetch;
     const origin = (offset: number) => source.origin("2", offset);
-    const { cuts } = cut({ chunks, aborted, highWatermark, from, to, origin });
+    const { cuts } = cut({ batches: log, aborted, highWatermark, from, to, origin });
     const groups = cuts.flatMap(({ bytes, from, to }) =>
       bytes ? [...unpack({ bytes, detail: { partition: 2, from, to } })] : [],
     );

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { securityOf, seedsOf } from "../../src/clients/kafka/options.ts";
+import { seedsOf } from "../../src/clients/kafka/options.ts";
+import { securityOf } from "../../src/clients/kafka/security.ts";
 import { Backlogs } from "../../src/sources/kafka/backlog.ts";
 import { judge } from "../../src/sources/kafka/inspect.ts";
 import { kafka } from "../../src/sources/kafka/kafka.ts";
@@ -66,6 +67,7 @@ describe("options", () => {
     expect(() => kafka({ ...base, metadata: { time: "t" } as never })).toThrow("Choose from key,");
     expect(() => seedsOf({ brokers: undefined })).toThrow("needs `brokers`");
     expect(() => seedsOf({ brokers: ["me:secret@a:1"] })).toThrow(/^Entry 1 of .* host:port\.$/);
+    expect(() => securityOf({ ...base, ssl: { key: "secret" } })).toThrow(/cannot be read \(ERR_OSSL\w+\)\.$/);
     expect(() => securityOf({ ...base, sasl: { mechanism: "aws" } as never })).toThrow("Use plain,");
     expect(() => securityOf({ ...base, sasl: { mechanism: "plain", username: "a", password: undefined } })).toThrow(
       "needs a `username` and a `password`",

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import kafkajs from "kafkajs";
 import { describe, expect, test } from "vitest";
 import { Cluster, type TopicInfo } from "../../src/clients/kafka/cluster.ts";
-import { fetchRaw } from "../../src/clients/kafka/fetch.ts";
+import { type FetchedPartition, fetchRaw } from "../../src/clients/kafka/fetch.ts";
 import type { Address } from "../../src/clients/kafka/options.ts";
 import { kafkaTool } from "../../src/testing/services/kafka.ts";
 import { kafkaProducer, lacksKafka, scratchTopic, type Topic } from "../support/kafka.ts";
@@ -22,8 +22,11 @@ async function fetchOnce(topic: Topic, offset: number, maxBytes: number) {
   const [{ leader, leaderEpoch }] = partitions;
   const wanted = [{ index: 0, leaderEpoch, offset, lastEpoch: -1, maxBytes }];
   const request = { topicId: id, partitions: wanted, maxBytes, waitMs: 0 };
-  const [fetched] = (await fetchRaw(cluster.link(leader as Address), request)).partitions;
-  return { ...fetched, bytes: Buffer.concat(fetched.chunks) };
+  const copies: (FetchedPartition & { bytes: Buffer })[] = [];
+  await fetchRaw(cluster.link(leader as Address), request, ({ partitions: [fetched] }) => {
+    copies.push({ ...fetched, bytes: Buffer.from(fetched.batches) });
+  });
+  return copies[0];
 }
 
 /** Also proves that the batches have this codec, and that the resumed read starts inside one. */
@@ -72,7 +75,6 @@ describe.skipIf(lacksKafka())("a raw fetch", () => {
     expect(first).toMatchObject({ errorCode: 0, highWatermark: 2, lastStable: 2, diverged: false, aborted: [] });
     expect([first.bytes[16], first.bytes.readInt32BE(8) + 12]).toEqual([2, first.bytes.length]);
     expect(first.bytes.includes("a".repeat(300_000))).toBe(true);
-    expect(first.chunks.length).toBeGreaterThan(1);
     expect((await fetchOnce(topic, 0, 400_000)).bytes).toHaveLength(400_000);
   });
 

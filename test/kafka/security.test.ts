@@ -11,11 +11,10 @@ import { scratchTopic, type Topic, withAdmin } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
 import { lacks } from "../support/programs.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { type OpenOptions, open, readAll } from "./reading.ts";
+import { numbered, type OpenOptions, open, readAll } from "./reading.ts";
 
 const password = "hunter2-secret";
 const alice = { mechanism: "plain", username: "alice", password } as const;
-/** Brokers refuse to renew a session more than once a second. */
 const SESSION_MS = 1500;
 
 describe.skipIf(lacks("java", "mvn", "openssl"))("a broker with TLS, SASL and ACLs", () => {
@@ -98,9 +97,10 @@ describe.skipIf(lacks("java", "mvn", "openssl"))("a broker with TLS, SASL and AC
     const { follow, values } = await open({ ...secure, name: fresh.name }, { ssl, sasl: alice, until: "follow" });
     const following = follow();
     await sleep(3 * SESSION_MS);
-    await fresh.produce(["late"]);
-    await following.until(() => values().length > 0);
-    expect(values()).toEqual(["late"]);
+    const late = numbered(0, 20_000, "x".repeat(300));
+    await fresh.produce(late);
+    await following.until(() => values().length >= late.length);
+    expect(values().join()).toBe(late.join());
   });
 
   const wrong = { ...alice, password: "hunter2-wrong" };

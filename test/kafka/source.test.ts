@@ -110,6 +110,14 @@ describe.skipIf(lacksKafka())("reading", () => {
     expect(new Set(order.slice(0, 30)).size).toBe(20);
   });
 
+  test("reads more partitions than one fetch names", async () => {
+    const topic = await scratchTopic({ partitions: 150 });
+    await topic.produce(numbered(0, 140));
+    const { values, backlog } = await readAll(topic);
+    expect(values().sort()).toEqual(numbered(0, 140).sort());
+    expect(Object.values(backlog)).toEqual(Array(150).fill("caught-up"));
+  });
+
   test("rejects a waiting read when the session is given up", async () => {
     const { follow, abort, backlog } = await open(await scratchTopic(), { until: "follow" });
     const following = follow();

@@ -1,10 +1,13 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { OnceflowError } from "../../data/errors.ts";
 import { errorName, refusal, Unsettled } from "./faults.ts";
-import { fetchApi } from "./fetch.ts";
-import { apis, type ConnectionOptions } from "./library.ts";
+import { FETCH } from "./fetch.ts";
+import { apiVersionsApi, metadataApi, saslHandshakeApi } from "./library.ts";
 import { Link } from "./link.ts";
-import { type Address, addressText, type KafkaConnection, securityOf, seedsOf } from "./options.ts";
+import { type Address, addressText, type KafkaConnection, seedsOf } from "./options.ts";
+import { saslNeeded } from "./sasl.ts";
+import { type Security, securityOf } from "./security.ts";
 
 export interface PartitionInfo {
   readonly index: number;
@@ -27,7 +30,7 @@ const RETRY_MS = 100;
 
 /** The connections to one cluster. They open when first used and open again after a failure. */
 export class Cluster {
-  readonly #security: ConnectionOptions;
+  readonly #security: Security;
   readonly #seeds: readonly Address[];
   readonly #links = new Map<string, Link>();
   readonly #closing = new AbortController();
@@ -38,14 +41,15 @@ export class Cluster {
   constructor(connection: KafkaConnection) {
     this.#seeds = seedsOf(connection);
     this.#security = securityOf(connection);
+    setMaxListeners(0, this.#closing.signal);
   }
 
   link(address: Address, lane: Lane = "control"): Link {
     this.#closing.signal.throwIfAborted();
     const key = `${lane} ${addressText(address)}`;
     let link = this.#links.get(key);
-    if (!link || link.broken) {
-      link = new Link(address, this.#security);
+    if (!link?.usable()) {
+      link = new Link(address, this.#security, this.#closing.signal);
       this.#links.set(key, link);
     }
     return link;
@@ -71,7 +75,7 @@ export class Cluster {
 
   /** Never creates the topic. Undefined if there is none of that name. */
   async topic(name: string): Promise<TopicInfo | undefined> {
-    const { brokers, topics } = await this.ask((link) => link.send(apis.metadataV12.api, [name], false, false));
+    const { brokers, topics } = await this.ask((link) => link.send(metadataApi, [name], false, false));
     const [topic] = topics;
     this.#brokers = brokers;
     if (errorName(topic.errorCode) === "UNKNOWN_TOPIC_OR_PARTITION") return undefined;
@@ -86,7 +90,7 @@ export class Cluster {
 
   /** The topics that this user may see. */
   async topicNames(): Promise<string[]> {
-    const { topics } = await this.ask((link) => link.send(apis.metadataV12.api, null, false, false));
+    const { topics } = await this.ask((link) => link.send(metadataApi, null, false, false));
     return topics.flatMap((topic) => (topic.name && !topic.isInternal ? [topic.name] : []));
   }
 
@@ -106,30 +110,26 @@ export class Cluster {
   /** Waits, and rejects if the cluster is closed meanwhile. */
   async pause(ms: number): Promise<void> {
     const { signal } = this.#closing;
-    await sleep(ms, undefined, { signal: AbortSignal.any([signal]) }).catch(() => signal.throwIfAborted());
+    await sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
   }
 
   /** Every pending and later call rejects. */
   close(): void {
     this.#closing.abort(new OnceflowError("passing", "KAFKA_CLOSED", "The connections to Kafka were closed."));
-    for (const link of this.#links.values()) link.destroy(this.#closing.signal.reason);
-    this.#links.clear();
   }
 
   /** A broker hangs up with no reason on a request that is too new for it, or that comes without SASL. So ask first. */
   async #greet(address: Address): Promise<void> {
     const link = this.link(address);
-    const broker = `Kafka at ${addressText(address)}`;
-    const { apiKeys } = await link.send(apis.apiVersionsV1.api, "", "");
-    for (const { key, version } of [fetchApi, apis.metadataV12.api]) {
+    const broker = addressText(address);
+    const { apiKeys } = await link.send(apiVersionsApi, "", "");
+    for (const { key, version } of [FETCH, metadataApi]) {
       if (apiKeys.some((api) => api.apiKey === key && api.minVersion <= version && version <= api.maxVersion)) continue;
-      const message = `${broker} cannot fetch by topic id. Onceflow needs Kafka 3.1 or later.`;
+      const message = `Kafka at ${broker} cannot fetch by topic id. Onceflow needs Kafka 3.1 or later.`;
       throw new OnceflowError("fatal", "KAFKA_UNSUPPORTED", message);
     }
     if (this.#security.sasl) return;
-    const { mechanisms } = await link.send(apis.saslHandshakeV1.api, "");
-    if (mechanisms.length === 0) return;
-    const message = `${broker} requires SASL (${mechanisms.join(", ")}). Set \`sasl\`.`;
-    throw new OnceflowError("fatal", "KAFKA_AUTHENTICATION", message);
+    const { mechanisms } = await link.send(saslHandshakeApi, "");
+    if (mechanisms.length > 0) throw saslNeeded(broker, mechanisms);
   }
 }

@@ -1,4 +1,4 @@
-import { apis, type Reader } from "./library.ts";
+import { createAPI, fetchRequest, type Reader } from "./library.ts";
 import type { Link } from "./link.ts";
 
 export interface FetchPartition {
@@ -30,8 +30,8 @@ export interface FetchedPartition {
   readonly diverged: boolean;
   /** In no particular order. */
   readonly aborted: readonly AbortedTransaction[];
-  /** Raw record batches, as the socket gave them. The last one may be cut short. */
-  readonly chunks: readonly Uint8Array[];
+  /** Raw record batches, of which the last may be cut short. */
+  readonly batches: Uint8Array;
 }
 
 export interface FetchResponse {
@@ -53,19 +53,16 @@ function readPartition(reader: Reader): FetchedPartition {
   reader.skip(8); // The log's start.
   const aborted = reader.readArray((r) => ({ producer: r.readInt64(), firstOffset: readOffset(r) }));
   reader.skip(4); // The preferred replica.
-  // `readBytes` would join the chunks, and the bytes would then be copied a second time, into pieces.
-  const size = Math.max(reader.readUnsignedVarInt() - 1, 0);
-  const chunks = size > 0 ? reader.buffer.subarray(reader.position, reader.position + size).buffers : [];
-  reader.skip(size);
+  const batches = reader.readBytes();
   let diverged = false;
   for (let tags = reader.readUnsignedVarInt(); tags > 0; tags--) {
     if (reader.readUnsignedVarInt() === DIVERGING_EPOCH_TAG) diverged = true;
     reader.skip(reader.readUnsignedVarInt());
   }
-  return { index, errorCode, highWatermark, lastStable, diverged, aborted, chunks };
+  return { index, errorCode, highWatermark, lastStable, diverged, aborted, batches };
 }
 
-function readResponse(_correlation: number, _key: number, _version: number, reader: Reader): FetchResponse {
+function readResponse(reader: Reader): FetchResponse {
   const throttleMs = reader.readInt32();
   const errorCode = reader.readInt16();
   reader.skip(4); // The session.
@@ -74,10 +71,22 @@ function readResponse(_correlation: number, _key: number, _version: number, read
 }
 
 /** Version 13 is the first that names a topic by its id, so a re-created topic is never read by mistake. */
-export const fetchApi = apis.createAPI(1, 13, apis.fetchV13.createRequest, readResponse);
+export const FETCH = { key: 1, version: 13 } as const;
 
-/** Fetches read-committed, with no fetch session, and leaves the record batches unparsed. */
-export function fetchRaw(link: Link, { topicId, partitions, maxBytes, waitMs }: FetchRequest): Promise<FetchResponse> {
+/**
+ * Fetches read-committed, with no fetch session, and leaves the record batches unparsed. They are valid only
+ * while `use` runs.
+ */
+export async function fetchRaw(
+  link: Link,
+  request: FetchRequest,
+  use: (response: FetchResponse) => void,
+): Promise<void> {
+  const { topicId, partitions, maxBytes, waitMs } = request;
+  const api = createAPI(FETCH.key, FETCH.version, fetchRequest, (_correlation, _key, _version, reader) => {
+    use(readResponse(reader));
+    return true;
+  });
   const wanted = partitions.map((partition) => ({
     partition: partition.index,
     currentLeaderEpoch: partition.leaderEpoch,
@@ -85,5 +94,5 @@ export function fetchRaw(link: Link, { topicId, partitions, maxBytes, waitMs }: 
     lastFetchedEpoch: partition.lastEpoch,
     partitionMaxBytes: partition.maxBytes,
   }));
-  return link.send(fetchApi, waitMs, 1, maxBytes, READ_COMMITTED, 0, -1, [{ topicId, partitions: wanted }], [], "");
+  await link.send(api, waitMs, 1, maxBytes, READ_COMMITTED, 0, -1, [{ topicId, partitions: wanted }], [], "");
 }

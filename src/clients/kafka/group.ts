@@ -1,7 +1,7 @@
 import { OnceflowError } from "../../data/errors.ts";
 import type { Cluster } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
-import { apis } from "./library.ts";
+import { findCoordinatorApi, offsetCommitApi } from "./library.ts";
 import type { Address } from "./options.ts";
 
 export interface GroupOffset {
@@ -39,14 +39,14 @@ export class Group {
       this.#coordinator = undefined;
       const { topics } = await this.#cluster
         .link(coordinator)
-        .send(apis.offsetCommitV8.api, this.#name, NO_GENERATION, "", null, [{ name: topic, partitions }]);
+        .send(offsetCommitApi, this.#name, NO_GENERATION, "", null, [{ name: topic, partitions }]);
       for (const { errorCode } of topics[0].partitions) this.#check(errorCode);
       this.#coordinator = coordinator;
     });
   }
 
   async #find(): Promise<Address> {
-    const found = await this.#cluster.ask((link) => link.send(apis.findCoordinatorV3.api, GROUP_KEY, [this.#name]));
+    const found = await this.#cluster.ask((link) => link.send(findCoordinatorApi, GROUP_KEY, [this.#name]));
     this.#check(found.coordinators[0].errorCode);
     return found.coordinators[0];
   }

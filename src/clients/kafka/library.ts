@@ -2,16 +2,50 @@ import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
 import type * as Library from "@platformatic/kafka";
 
-export type { ConnectionOptions, Reader, SASLOptions } from "@platformatic/kafka";
+export type Reader = Library.Reader;
+export type Writer = Library.Writer;
 export type Connection = Library.Connection;
 
-// The package's index also loads its consumer, producer and schema registries, which nearly doubles the time and
-// memory of a start. Its version is pinned, so its files are known.
-const index = pathToFileURL(createRequire(import.meta.url).resolve("@platformatic/kafka"));
-const load = (file: string): Promise<typeof Library> => import(new URL(file, index).href);
+type All = typeof Library;
 
-export const [{ Connection }, apis, { findErrorBy, protocolErrors, protocolErrorsCodesById }] = await Promise.all([
-  load("network/connection.js"),
-  load("apis/index.js"),
-  load("errors.js"),
+// The package's index loads every version of every request, its clients and its schema registries, which takes
+// several times as long as the parts below. Its version is pinned, so its files are known.
+const index = pathToFileURL(createRequire(import.meta.url).resolve("@platformatic/kafka"));
+const load = <Part = All>(file: string): Promise<Part> => import(new URL(`${file}.js`, index).href);
+
+export const [
+  { Reader },
+  { Writer },
+  { protocolErrors, protocolErrorsCodesById },
+  { createAPI },
+  { createRequest: fetchRequest },
+  { api: apiVersionsApi },
+  { api: metadataApi },
+  { api: findCoordinatorApi },
+  { api: listOffsetsApi },
+  { api: epochEndApi },
+  { api: offsetCommitApi },
+  { api: saslHandshakeApi },
+  { api: saslAuthenticateApi },
+] = await Promise.all([
+  load("protocol/reader"),
+  load("protocol/writer"),
+  load("protocol/errors"),
+  load("apis/definitions"),
+  load<All["fetchV13"]>("apis/consumer/fetch-v13"),
+  load<All["apiVersionsV1"]>("apis/metadata/api-versions-v1"),
+  load<All["metadataV12"]>("apis/metadata/metadata-v12"),
+  load<All["findCoordinatorV3"]>("apis/metadata/find-coordinator-v3"),
+  load<All["listOffsetsV6"]>("apis/consumer/list-offsets-v6"),
+  load<All["offsetForLeaderEpochV4"]>("apis/consumer/offset-for-leader-epoch-v4"),
+  load<All["offsetCommitV8"]>("apis/consumer/offset-commit-v8"),
+  load<All["saslHandshakeV1"]>("apis/security/sasl-handshake-v1"),
+  load<All["saslAuthenticateV2"]>("apis/security/sasl-authenticate-v2"),
 ]);
+
+/** These bring in all requests, so they are loaded only for a cluster that needs them. */
+export const mechanisms = {
+  plain: () => load<All["saslPlain"]>("protocol/sasl/plain"),
+  scram: () => load<All["saslScramSha"]>("protocol/sasl/scram-sha"),
+  oauth: () => load<All["saslOAuthBearer"]>("protocol/sasl/oauth-bearer"),
+};

@@ -1,88 +1,144 @@
-import { linkFault, TlsAlert } from "./faults.ts";
-import { Connection, type ConnectionOptions } from "./library.ts";
+import { connect, isIP, type Socket } from "node:net";
+import { connect as connectTls } from "node:tls";
+import { linkFault } from "./faults.ts";
+import { Frames, NotKafka } from "./frames.ts";
+import { type Connection, Reader, Writer } from "./library.ts";
 import { type Address, addressText } from "./options.ts";
+import { type Api, request } from "./request.ts";
+import { authenticate } from "./sasl.ts";
+import type { Security } from "./security.ts";
 
-/** One version of one request, as the library makes them. */
-export interface Api<Args extends unknown[], Response> {
-  (connection: Connection, ...args: [...Args, (error: Error | null, response?: Response) => void]): void;
-  readonly key: number;
-  readonly version: number;
-}
-
-const CONNECT_MS = 5000;
 /** The deadline is on silence and not on the whole request, so that a large batch gets over a slow link. */
 const SILENCE_MS = 10_000;
-const REQUEST_MS = 600_000;
-/** The first byte of a TLS alert. As the start of a length it would mean a first response of 350 MB. */
-const TLS_ALERT = 0x15;
+/** The share of a SASL session after which its connection is replaced. */
+const SESSION_SHARE = 0.8;
 
-/** One connection to one broker. After any failure it stays broken, and every call on it rejects. */
+interface Waiting {
+  readonly correlation: number;
+  answer(reader: Reader): void;
+  fail(error: Error): void;
+}
+
+/**
+ * One connection to one broker, which carries the library's requests. It stands in for the library's own, which
+ * loads slowly and leaves no say in where bytes are read to. After any failure every call on it rejects.
+ */
 export class Link {
   readonly #name: string;
-  readonly #connection: Connection;
+  readonly #signal: AbortSignal;
+  readonly #socket: Socket;
+  readonly #silence: NodeJS.Timeout;
   readonly #ready: Promise<void>;
-  readonly #pending = new Set<(error: unknown) => void>();
-  #failure: unknown;
+  /** A broker answers in order. */
+  readonly #waiting: Waiting[] = [];
+  /** The library's requests use nothing else of a connection. */
+  readonly #connection = { send: this.#write.bind(this) } as Connection;
+  readonly #abort = () => this.#destroy(this.#signal.reason);
+  #rejectReady: (error: Error) => void = () => {};
+  #correlation = 0;
+  #calls = 0;
+  #expires = Number.POSITIVE_INFINITY;
+  #failure: Error | undefined;
 
-  constructor(address: Address, security: ConnectionOptions) {
-    this.#name = addressText(address);
-    const connection = new Connection("onceflow", {
-      ...security,
-      connectTimeout: CONNECT_MS,
-      requestTimeout: REQUEST_MS,
-    });
-    this.#connection = connection;
-    connection.on("error", (error) => this.destroy(error));
-    // The library announces a close before it tells the requests why, and their reason is the better one.
-    connection.on("close", () => queueMicrotask(() => this.destroy(new Error("the connection was closed"))));
-    this.#ready = this.#call<void>((done) => connection.connect(address.host, address.port, done)).then(() => {
-      connection.socket.setTimeout(SILENCE_MS).on("timeout", () => {
-        if (this.#pending.size > 0) this.destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`));
+  /** Aborting the signal ends it. */
+  constructor({ host, port }: Address, { tls, sasl }: Security, signal: AbortSignal) {
+    this.#name = addressText({ host, port });
+    this.#signal = signal;
+    const frames = new Frames((frame) => this.#answer(frame));
+    const onread = { buffer: () => frames.room(), callback: (count: number) => this.#read(frames, count) };
+    const options = { host, port, onread };
+    this.#socket = tls
+      ? connectTls({ servername: isIP(host) ? undefined : host, ...tls, ...options })
+      : connect(options);
+    this.#socket.setNoDelay(true);
+    this.#socket.on("error", (error) => this.#destroy(error));
+    this.#socket.on("close", () => this.#destroy(new Error("the connection was closed")));
+    this.#silence = setTimeout(() => {
+      if (this.#calls > 0) this.#destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`));
+    }, SILENCE_MS);
+    signal.addEventListener("abort", this.#abort);
+    this.#ready = new Promise((resolve, reject) => {
+      this.#rejectReady = reject;
+      this.#socket.once(tls ? "secureConnect" : "connect", async () => {
+        try {
+          const lifetime = sasl ? await authenticate(this.#connection, sasl, this.#name) : 0;
+          if (lifetime > 0) this.#expires = performance.now() + lifetime * SESSION_SHARE;
+          resolve();
+        } catch (error) {
+          this.#destroy(error);
+        }
       });
     });
-    // The library notices this too, but loses the reason if it is in the midst of SASL.
-    connection.socket?.once("data", (bytes: Buffer) => {
-      if (bytes[0] === TLS_ALERT) this.destroy(new TlsAlert());
-    });
+    // Whoever sends is told.
+    this.#ready.catch(() => {});
   }
 
-  get broken(): boolean {
-    return this.#failure !== undefined;
+  /** False once it has failed, or its session is about to expire. It then ends by itself. */
+  usable(): boolean {
+    if (performance.now() < this.#expires) return !this.#failure;
+    if (this.#calls === 0) this.#destroy(new Error("its session has ended"));
+    return false;
   }
 
-  /** Gives the response even if it holds error codes, which the caller must read. */
   async send<Args extends unknown[], Response>(api: Api<Args, Response>, ...args: NoInfer<Args>): Promise<Response> {
-    await this.#ready;
-    return this.#call((done) =>
-      api(this.#connection, ...args, (error, response) => {
-        const answered = (error as { response?: Response } | null)?.response;
-        done(answered ? null : error, answered ?? response);
-      }),
-    );
+    if (this.#calls++ === 0 && !this.#failure) this.#silence.refresh();
+    try {
+      await this.#ready;
+      return await request(this.#connection, api, ...args);
+    } finally {
+      this.#calls--;
+      this.usable();
+    }
   }
 
-  destroy(reason: unknown): void {
-    this.#failure ??= linkFault(reason, this.#name);
-    for (const reject of this.#pending) reject(this.#failure);
-    this.#pending.clear();
-    // Closing clears the library's timers. It would wait for a dead peer, so the socket is cut as well.
-    this.#connection.close(() => {});
-    this.#connection.socket?.destroy();
-  }
-
-  #call<Result>(start: (done: (error: Error | null, result?: Result) => void) => void): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      if (this.broken) return reject(this.#failure);
-      this.#pending.add(reject);
+  #write(...[key, version, body, parse, taggedRequest, taggedResponse, done]: Parameters<Connection["send"]>): void {
+    if (this.#failure) {
+      done(this.#failure);
+      return;
+    }
+    const correlation = ++this.#correlation | 0;
+    const writer = Writer.create().appendInt16(key).appendInt16(version).appendInt32(correlation);
+    writer.appendString("onceflow", false);
+    if (taggedRequest) writer.appendTaggedFields();
+    this.#socket.write(writer.appendFrom(body() as Writer).prependLength().buffer);
+    const answer = (reader: Reader) => {
+      let response: unknown;
       try {
-        start((error, result) => {
-          if (error) return this.destroy(error);
-          this.#pending.delete(reject);
-          resolve(result as Result);
-        });
+        if (taggedResponse) reader.readTaggedFields();
+        response = parse(correlation, key, version, reader);
       } catch (error) {
-        this.destroy(error);
+        return done(error as Error);
       }
-    });
+      done(null, response);
+    };
+    this.#waiting.push({ correlation, answer, fail: done });
+  }
+
+  #read(frames: Frames, count: number): boolean {
+    if (this.#failure) return false;
+    this.#silence.refresh();
+    try {
+      frames.advance(count);
+    } catch (error) {
+      this.#destroy(error);
+    }
+    return true;
+  }
+
+  #answer(frame: Buffer): void {
+    const reader = Reader.from(frame);
+    if (reader.readInt32() !== this.#waiting[0]?.correlation) throw new NotKafka(false);
+    this.#waiting.shift()?.answer(reader);
+  }
+
+  #destroy(reason: unknown): void {
+    if (this.#failure) return;
+    const failure = linkFault(reason, this.#name);
+    this.#failure = failure;
+    clearTimeout(this.#silence);
+    this.#signal.removeEventListener("abort", this.#abort);
+    this.#socket.destroy();
+    this.#rejectReady(failure);
+    for (const { fail } of this.#waiting.splice(0)) fail(failure);
   }
 }

@@ -1,7 +1,7 @@
 import type { Cluster, PartitionInfo, TopicInfo } from "./cluster.ts";
 import { refusal, Unsettled } from "./faults.ts";
 import { READ_COMMITTED } from "./fetch.ts";
-import { apis } from "./library.ts";
+import { epochEndApi, listOffsetsApi } from "./library.ts";
 import type { Link } from "./link.ts";
 import type { Address } from "./options.ts";
 
@@ -51,7 +51,7 @@ export async function listOffsets(cluster: Cluster, topic: TopicInfo, bound: key
   const [timestamp, isolation] = BOUNDS[bound];
   const answers = await askLeaders(cluster, topic, topic.partitions, async (link, led) => {
     const partitions = led.map((p) => ({ partitionIndex: p.index, currentLeaderEpoch: p.leaderEpoch, timestamp }));
-    const { topics } = await link.send(apis.listOffsetsV6.api, CONSUMER, isolation, [{ name: topic.name, partitions }]);
+    const { topics } = await link.send(listOffsetsApi, CONSUMER, isolation, [{ name: topic.name, partitions }]);
     return topics[0].partitions.map((answer) => [answer.partitionIndex, answer] as const);
   });
   return topic.partitions.map(({ index }) => {
@@ -80,7 +80,7 @@ export async function epochEnds(
       currentLeaderEpoch: leaderEpoch,
       leaderEpoch: epochs.get(index) as number,
     }));
-    const { topics } = await link.send(apis.offsetForLeaderEpochV4.api, CONSUMER, [{ name: topic.name, partitions }]);
+    const { topics } = await link.send(epochEndApi, CONSUMER, [{ name: topic.name, partitions }]);
     return topics[0].partitions.map((answer) => [answer.partition, answer] as const);
   });
   return new Map(

@@ -1,6 +1,5 @@
 import type { ConnectionOptions as TlsOptions } from "node:tls";
 import { OnceflowError } from "../../data/errors.ts";
-import type { ConnectionOptions, SASLOptions } from "./library.ts";
 
 export type KafkaSasl =
   | {
@@ -24,9 +23,6 @@ export interface Address {
   readonly port: number;
 }
 
-/** A broker refuses a bearer token with an explanation, and not with an error code. */
-export class TokenRefused extends Error {}
-
 const DEFAULT_PORT = 9092;
 
 export function addressText({ host, port }: Address): string {
@@ -49,33 +45,4 @@ export function seedsOf({ brokers }: KafkaConnection): Address[] {
     }
     return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || DEFAULT_PORT) };
   });
-}
-
-function saslOf(sasl: KafkaSasl): SASLOptions {
-  const mechanism = String(sasl.mechanism).toUpperCase();
-  if (mechanism === "OAUTHBEARER") {
-    if (!("oauthBearerProvider" in sasl)) throw badOption("SASL oauthbearer needs an `oauthBearerProvider`.");
-    return {
-      mechanism,
-      token: async () => (await sasl.oauthBearerProvider()).value,
-      authBytesValidator: (answer, done) => (answer.length > 0 ? done(new TokenRefused()) : done(null, answer)),
-    };
-  }
-  if (mechanism !== "PLAIN" && mechanism !== "SCRAM-SHA-256" && mechanism !== "SCRAM-SHA-512") {
-    throw badOption(
-      `The SASL mechanism "${sasl.mechanism}" is not supported. Use plain, scram-sha-256, scram-sha-512 or oauthbearer.`,
-    );
-  }
-  if (!("username" in sasl) || !sasl.username || !sasl.password) {
-    throw badOption(`SASL ${sasl.mechanism} needs a \`username\` and a \`password\`.`);
-  }
-  return { mechanism, username: sasl.username, password: sasl.password };
-}
-
-export function securityOf({ ssl, sasl }: KafkaConnection): ConnectionOptions {
-  return {
-    tls: ssl === true ? {} : ssl || undefined,
-    // Renewing a session only before a request keeps it from cutting in on a fetch that waits.
-    sasl: sasl && { ...saslOf(sasl), lazyReauthentication: true },
-  };
 }

@@ -2,7 +2,7 @@ import type { Refusal } from "../../data/errors.ts";
 import type { Records } from "../../data/formats/format.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import type { Piece } from "../source.ts";
-import { batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64, viewOf } from "./batch.ts";
+import { allocate, batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64, viewOf } from "./batch.ts";
 import { verifyChecksum } from "./checksum.ts";
 import { decompress, MAX_BATCH_BYTES } from "./codecs.ts";
 import { MetadataColumns } from "./columns.ts";
@@ -91,7 +91,7 @@ class Unpacking {
     this.#columns?.reserve(count);
     // Records must lie in one buffer. With nothing compressed that is the piece itself.
     const inPlace = expanded.every((body) => !body);
-    const bytes = inPlace ? this.#bytes : new Uint8Array(Buffer.allocUnsafeSlow(size).buffer);
+    const bytes = inPlace ? this.#bytes : allocate(size);
     for (let i = 0, filled = 0; i < batches.length; i++) {
       const at = batches[i];
       const body = expanded[i];

@@ -1,0 +1,37 @@
+import { createSecureContext, type ConnectionOptions as TlsOptions } from "node:tls";
+import { OnceflowError } from "../../data/errors.ts";
+import { badOption, type KafkaConnection, type KafkaSasl } from "./options.ts";
+
+export interface Security {
+  readonly tls: TlsOptions | undefined;
+  readonly sasl: KafkaSasl | undefined;
+}
+
+const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"];
+
+function saslOf(given: KafkaSasl): KafkaSasl {
+  const sasl = { ...given, mechanism: String(given.mechanism).toLowerCase() } as KafkaSasl;
+  if (!MECHANISMS.includes(sasl.mechanism)) {
+    throw badOption(`The SASL mechanism "${given.mechanism}" is not supported. Use ${MECHANISMS.join(", ")}.`);
+  }
+  if (sasl.mechanism === "oauthbearer") {
+    if (!sasl.oauthBearerProvider) throw badOption("SASL oauthbearer needs an `oauthBearerProvider`.");
+  } else if (!sasl.username || !sasl.password) {
+    throw badOption(`SASL ${sasl.mechanism} needs a \`username\` and a \`password\`.`);
+  }
+  return sasl;
+}
+
+export function securityOf({ ssl, sasl }: KafkaConnection): Security {
+  const tls = ssl === true ? {} : ssl || undefined;
+  try {
+    // Made once, since reading certificates is slow, and so that a bad one is reported before any connection.
+    return { tls: tls && { secureContext: createSecureContext(tls), ...tls }, sasl: sasl && saslOf(sasl) };
+  } catch (error) {
+    if (error instanceof OnceflowError) throw error;
+    // Only the code, since the message may quote a key or a passphrase.
+    throw badOption(
+      `Kafka's \`ssl\` holds a key or certificate that cannot be read (${(error as { code?: string }).code}).`,
+    );
+  }
+}

@@ -1,0 +1,144 @@
+import type { PartitionInfo } from "../../clients/kafka/cluster.ts";
+import { errorName, refusal, Unsettled } from "../../clients/kafka/faults.ts";
+import type { FetchedPartition, FetchPartition } from "../../clients/kafka/fetch.ts";
+import { partitionText } from "../../clients/kafka/offsets.ts";
+import { addressText } from "../../clients/kafka/options.ts";
+import { OnceflowError } from "../../data/errors.ts";
+import type { SourceEvent } from "../source.ts";
+import { corrupt, originOf } from "./batch.ts";
+import { cut } from "./cut.ts";
+import type { KafkaDetail, KafkaPosition } from "./position.ts";
+
+export type KafkaEvent = SourceEvent<KafkaPosition, KafkaDetail>;
+
+/** How long a partition may go unserved, as in an election, before the engine is told. */
+export const TROUBLE_MS = 10_000;
+
+/** The next `inspect` finds out what happened, and stops the run if it touches what was committed. */
+export function logChanged(what: string): OnceflowError {
+  return new OnceflowError("passing", "KAFKA_LOG_CHANGED", what);
+}
+
+/** What a reader knows of one partition. */
+export class Partition {
+  readonly name: string;
+  /** The offset after the last event given out. */
+  delivered: number;
+  /** When it last got records, on the reader's clock. */
+  served = 0;
+  fetching = false;
+  readonly #topic: string;
+  /** Where this run stops. */
+  readonly #end: number;
+  #info: PartitionInfo;
+  /** Where the next fetch starts. */
+  #position: KafkaPosition;
+  #lastStable: number;
+  /** Undefined until a fetch has shown it. */
+  #highWatermark: number | undefined;
+  #troubledSince: number | undefined;
+
+  /** With `finite`, reading stops at `lastStable`. */
+  constructor(topic: string, info: PartitionInfo, position: KafkaPosition, lastStable: number, finite: boolean) {
+    this.name = String(info.index);
+    this.delivered = position.offset;
+    this.#topic = topic;
+    this.#info = info;
+    this.#position = position;
+    this.#lastStable = lastStable;
+    this.#end = finite ? lastStable : Number.POSITIVE_INFINITY;
+  }
+
+  get info(): PartitionInfo {
+    return this.#info;
+  }
+
+  set info(info: PartitionInfo) {
+    // A broker that lags may still name an earlier leader.
+    if (info.leaderEpoch >= this.#info.leaderEpoch) this.#info = info;
+  }
+
+  get leader(): string | undefined {
+    return this.#info.leader && addressText(this.#info.leader);
+  }
+
+  get seen(): boolean {
+    return this.#highWatermark !== undefined;
+  }
+
+  get done(): boolean {
+    return this.#position.offset >= this.#end && this.seen;
+  }
+
+  /** The last fetch showed nothing past the position, not even an open transaction. */
+  get atEnd(): boolean {
+    return this.#highWatermark === this.#position.offset;
+  }
+
+  /** Whether a fetch can tell anything. One that is done is still watched, for as long as it is caught up. */
+  get live(): boolean {
+    return !this.done || this.atEnd;
+  }
+
+  get troubled(): boolean {
+    return this.#troubledSince !== undefined;
+  }
+
+  /** Whether it is known to have records that no fetch has brought yet. */
+  get unfetched(): boolean {
+    return this.#position.offset < Math.min(this.#end, this.#lastStable);
+  }
+
+  get left(): number {
+    return Math.max(0, Math.min(this.#end, this.#lastStable) - this.delivered);
+  }
+
+  request(share: number): FetchPartition {
+    const { index, leaderEpoch } = this.#info;
+    const { offset, epoch } = this.#position;
+    return { index, leaderEpoch, offset, lastEpoch: epoch, maxBytes: offset < this.#end ? share : 0 };
+  }
+
+  /** Bears with an error that may pass, for a while. Any other is thrown. */
+  endure(error: OnceflowError): void {
+    this.#troubledSince ??= performance.now();
+    if (!(error instanceof Unsettled) || performance.now() - this.#troubledSince > TROUBLE_MS) throw error;
+  }
+
+  /**
+   * Turns its share of a response into events, unless the broker could not serve it. `wasted` counts the bytes of a
+   * batch that was cut short. That never happens to the `first` batch of a response, however large it is.
+   */
+  take(fetched: FetchedPartition, first: boolean): { events: KafkaEvent[]; wasted: number } | undefined {
+    const { topicId, offset } = this.#position;
+    const error = this.#faultOf(fetched);
+    if (error) return void this.endure(error);
+    this.#troubledSince = undefined;
+    this.#lastStable = fetched.lastStable;
+    this.#highWatermark = fetched.highWatermark;
+    if (offset >= this.#end || fetched.batches.length === 0) return { events: [], wasted: 0 };
+
+    const origin = (at: number) => originOf(this.#topic, this.name, at);
+    const { cuts, unused } = cut({ ...fetched, from: offset, to: this.#end, origin });
+    if (first && cuts.length === 0) throw corrupt(origin(offset), "it is cut short");
+    const events = cuts.map(({ bytes, from, to, epoch }): KafkaEvent => {
+      this.#position = { topicId, offset: to, epoch };
+      const moved = { partition: this.name, position: this.#position };
+      if (!bytes) return { kind: "moved", ...moved };
+      return { kind: "piece", ...moved, piece: { bytes, detail: { partition: fetched.index, from, to } } };
+    });
+    return { events, wasted: this.done ? 0 : unused };
+  }
+
+  #faultOf({ errorCode, diverged, highWatermark }: FetchedPartition): OnceflowError | undefined {
+    const { offset } = this.#position;
+    const name = partitionText(this.#topic, this.name);
+    if (diverged || errorName(errorCode) === "OFFSET_OUT_OF_RANGE") {
+      return logChanged(`The log of ${name} no longer goes on from offset ${offset}.`);
+    }
+    if (errorCode !== 0) return refusal(errorCode, name);
+    // A new leader's high watermark lags for a moment. If it stays low, records that were seen are gone.
+    const lagging = highWatermark < Math.max(offset, Number.isFinite(this.#end) ? this.#end : 0);
+    return lagging ? new Unsettled(`The log of ${name} ends earlier than it did.`) : undefined;
+  }
+}
