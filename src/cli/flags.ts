@@ -27,7 +27,8 @@ export interface LoadFlags extends ValueOptions {
   readonly metadata?: readonly string[];
 }
 
-export type Flags = RunFlags & LoadFlags & { readonly yes?: boolean; readonly json?: boolean };
+export type Flags = RunFlags &
+  LoadFlags & { readonly yes?: boolean; readonly json?: boolean; readonly mermaid?: boolean };
 
 /** Has commander name the option in a parser's complaint. */
 function asArgument<T>(parse: () => T): T {

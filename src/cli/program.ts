@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { EXIT } from "./exit.ts";
-import { type Flags, loadOptions, runOptions } from "./flags.ts";
+import { type Flags, loadOptions, runOptions, workersOption } from "./flags.ts";
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
 import { printable } from "./text.ts";
 
@@ -65,6 +65,11 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   command("reset", EITHER, yes("also if a target holds rows, which the next run would double"), jobOf, reset)
     .summary("forget positions and state, to start over")
     .description(`Forgets a pipeline's positions and state, and deletes no rows. ${SAME}`);
+
+  const explain: Action = async (job, { mermaid }) => (await import("./explain.ts")).explainJob(job, mermaid);
+  command("explain", "FILE", [new Option("--mermaid", "print a Mermaid chart"), workersOption()], fileJob, explain)
+    .summary("show a pipeline's plan")
+    .description("Prints the steps as written and as planned, and each field's lineage. It connects to nothing.");
 
   program
     .command("demo")
