@@ -16,7 +16,7 @@ export interface LookupOptions extends StepOptions {
   /**
    * Says whose fault an error is. `"row"` makes a dead letter at once. `"service"` is an outage once the retries
    * are spent: the run says so, waits and goes on from its last checkpoint. By default a network error, or a
-   * `status` of 429 or from 500 up, is the service's; any other is the row's only if other rows are being answered.
+   * `status` of 429 or 502 to 504, is the service's; any other is the row's only if other rows are being answered.
    */
   readonly blame?: (error: unknown) => "row" | "service" | undefined;
 }
@@ -54,12 +54,14 @@ export function policyOf({
 const NETWORK_CODE =
   /^(ECONN(REFUSED|RESET|ABORTED)|ETIMEDOUT|EPIPE|EAI_AGAIN|E(HOST|NET)(UNREACH|DOWN)|UND_ERR_(SOCKET|CONNECT_TIMEOUT))$/;
 
+/** Not 500, which one bad row can cause. */
+const UNAVAILABLE = new Set<unknown>([429, 502, 503, 504]);
+
 /** `fetch` and most clients wrap the error that tells. */
 function isOutage(error: unknown, depth = 0): boolean {
   if (typeof error !== "object" || error === null || depth > 4) return false;
   const { code, status, statusCode, cause } = error as Record<string, unknown>;
-  const http = status ?? statusCode;
-  if (typeof http === "number" && (http === 429 || http >= 500)) return true;
+  if (UNAVAILABLE.has(status ?? statusCode)) return true;
   return (typeof code === "string" && NETWORK_CODE.test(code)) || isOutage(cause, depth + 1);
 }
 
