@@ -1,10 +1,12 @@
-import { describe, expect, test } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
 import { seedsOf } from "../../src/clients/kafka/options.ts";
 import { securityOf } from "../../src/clients/kafka/security.ts";
 import { Backlogs } from "../../src/sources/kafka/backlog.ts";
 import { judge } from "../../src/sources/kafka/inspect.ts";
 import { kafka } from "../../src/sources/kafka/kafka.ts";
+import { Partition } from "../../src/sources/kafka/partition.ts";
 import { nearNames } from "../../src/sources/kafka/topic.ts";
+import { encodeBatch } from "./batches.ts";
 import { undecoded } from "./reading.ts";
 
 describe("backlog", () => {
@@ -45,6 +47,42 @@ test.each([
 ])("judges a position %s", (_, log, offset, code) => {
   const verdict = judge("orders[0]", { offset: 20, epoch: 3 }, log);
   expect([verdict.offset, verdict.conflict?.code]).toEqual([offset, code]);
+});
+
+describe("a partition that is read up to offset 9", () => {
+  afterEach(() => void vi.useRealTimers());
+  const position = { topicId: "id", offset: 5, epoch: 0 };
+  const partition = () => new Partition("orders", { index: 2, leader: undefined, leaderEpoch: 0 }, position, 9, true);
+  const nothing = new Uint8Array(0);
+  const sound = {
+    index: 2,
+    errorCode: 0,
+    highWatermark: 9,
+    lastStable: 9,
+    diverged: false,
+    aborted: [],
+    batches: nothing,
+  };
+
+  test.each([
+    ["NOT_LEADER_OR_FOLLOWER", { errorCode: 6 }],
+    ["ends earlier than it did", { highWatermark: 7 }],
+    ["sends nothing for orders[2] from offset 5", {}],
+  ])("bears with %j for 10 s, and never moves on", (words, change) => {
+    vi.useFakeTimers({ toFake: ["performance"] });
+    const reading = partition();
+    expect(reading.take({ ...sound, ...change }, undefined)).toBeUndefined();
+    vi.advanceTimersByTime(10_001);
+    expect(() => reading.take({ ...sound, ...change }, undefined)).toThrow(words);
+    expect(reading.request(1).offset).toBe(5);
+  });
+
+  test("takes a first batch that is cut short for corrupt, and a later one for the fetch's limit", () => {
+    const batches = encodeBatch({ base: 5, records: [{ delta: 0, value: "a" }] }).subarray(0, 65);
+    const fetched = { ...sound, batches };
+    expect(partition().take(fetched, sound)).toEqual({ events: [], wasted: 65 });
+    expect(() => partition().take(fetched, fetched)).toThrow("orders[2]@5 is corrupt");
+  });
 });
 
 test("suggests topics with a slip, another case or a prefix", () => {

@@ -33,6 +33,20 @@ describe.skipIf(lacksKafka())("a topic", () => {
     await expect(open({ ...topic, brokers: [down] })).rejects.toMatchObject(passing);
   });
 
+  test("is found when the first broker named is silent, and another service is told apart", async () => {
+    const topic = await scratchTopic();
+    const listen = async (greeting: string) => {
+      const server = createServer((socket) => socket.on("error", () => {}).write(greeting));
+      await once(server.listen(0, "127.0.0.1"), "listening");
+      releaseAfterTest(() => server.close());
+      return `127.0.0.1:${(server.address() as AddressInfo).port}`;
+    };
+    await topic.produce(["a"]);
+    expect((await readAll({ ...topic, brokers: [await listen(""), ...topic.brokers] })).values()).toEqual(["a"]);
+    const web = await listen("HTTP/1.1 400 Bad Request\r\n\r\n");
+    await expect(open({ ...topic, brokers: [web] })).rejects.toThrow("its answer is not in Kafka's protocol");
+  });
+
   test("whose unread offsets expire is a conflict that names them", async () => {
     const topic = await scratchTopic();
     await topic.produce(numbered(0, 10));

@@ -28,6 +28,8 @@ type Lane = "control" | "fetch";
 
 const RETRY_MS = 100;
 
+const isPassing = (error: unknown) => error instanceof OnceflowError && error.kind === "passing";
+
 /** The connections to one cluster. They open when first used and open again after a failure. */
 export class Cluster {
   readonly #security: Security;
@@ -57,16 +59,17 @@ export class Cluster {
 
   /** Puts a request that any broker can answer to one after another, until one does. */
   async ask<Result>(request: (link: Link) => Promise<Result>): Promise<Result> {
-    const known = [...(this.#contact ? [this.#contact] : []), ...this.#seeds, ...this.#brokers];
+    const first = this.#contact ?? (await this.#quickestSeed());
+    const known = new Map([first, ...this.#seeds, ...this.#brokers].map((broker) => [addressText(broker), broker]));
     let failure: unknown;
-    for (const address of new Map(known.map((broker) => [addressText(broker), broker])).values()) {
+    for (const address of known.values()) {
       try {
-        if (!this.#contact) await this.#greet(address);
         const result = await request(this.link(address));
         this.#contact = address;
         return result;
       } catch (error) {
-        if (!(error instanceof OnceflowError) || error.kind !== "passing") throw error;
+        if (!isPassing(error)) throw error;
+        if (!this.#contact && !this.#security.sasl) await this.#checkNoSasl(address);
         failure ??= error;
       }
     }
@@ -118,18 +121,31 @@ export class Cluster {
     this.#closing.abort(new OnceflowError("passing", "KAFKA_CLOSED", "The connections to Kafka were closed."));
   }
 
-  /** A broker hangs up with no reason on a request that is too new for it, or that comes without SASL. So ask first. */
-  async #greet(address: Address): Promise<void> {
-    const link = this.link(address);
-    const broker = addressText(address);
-    const { apiKeys } = await link.send(apiVersionsApi, "", "");
+  /** All are tried at once, so that one that is silent delays nothing. */
+  #quickestSeed(): Promise<Address> {
+    return Promise.any(this.#seeds.map((seed) => this.#greet(seed))).catch(({ errors }: AggregateError) => {
+      throw errors.find((error) => !isPassing(error)) ?? errors[0];
+    });
+  }
+
+  /** A broker hangs up with no reason on a request that is too new for it, so its versions are asked for first. */
+  async #greet(address: Address): Promise<Address> {
+    const { apiKeys } = await this.link(address).send(apiVersionsApi, "", "");
     for (const { key, version } of [FETCH, metadataApi]) {
       if (apiKeys.some((api) => api.apiKey === key && api.minVersion <= version && version <= api.maxVersion)) continue;
-      const message = `Kafka at ${broker} cannot fetch by topic id. Onceflow needs Kafka 3.1 or later.`;
+      const message = `Kafka at ${addressText(address)} cannot fetch by topic id. Onceflow needs Kafka 3.1 or later.`;
       throw new OnceflowError("fatal", "KAFKA_UNSUPPORTED", message);
     }
-    if (this.#security.sasl) return;
-    const { mechanisms } = await link.send(saslHandshakeApi, "");
-    if (mechanisms.length > 0) throw saslNeeded(broker, mechanisms);
+    return address;
+  }
+
+  /** It also hangs up on a client that has not logged in. A handshake shows whether that was the reason. */
+  async #checkNoSasl(address: Address): Promise<void> {
+    const answer = await this.link(address)
+      .send(saslHandshakeApi, "")
+      .catch(() => undefined);
+    if (answer && errorName(answer.errorCode) === "UNSUPPORTED_SASL_MECHANISM") {
+      throw saslNeeded(addressText(address), answer.mechanisms);
+    }
   }
 }

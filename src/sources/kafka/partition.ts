@@ -107,11 +107,14 @@ export class Partition {
 
   /**
    * Turns its share of a response into events, unless the broker could not serve it. `wasted` counts the bytes of a
-   * batch that was cut short. That never happens to the `first` batch of a response, however large it is.
+   * batch that was cut short. That never happens to the first batch of a response, which is in `first`'s share.
    */
-  take(fetched: FetchedPartition, first: boolean): { events: KafkaEvent[]; wasted: number } | undefined {
+  take(
+    fetched: FetchedPartition,
+    first: FetchedPartition | undefined,
+  ): { events: KafkaEvent[]; wasted: number } | undefined {
     const { topicId, offset } = this.#position;
-    const error = this.#faultOf(fetched);
+    const error = this.#faultOf(fetched, !first);
     if (error) return void this.endure(error);
     this.#troubledSince = undefined;
     this.#lastStable = fetched.lastStable;
@@ -120,7 +123,7 @@ export class Partition {
 
     const origin = (at: number) => originOf(this.#topic, this.name, at);
     const { cuts, unused } = cut({ ...fetched, from: offset, to: this.#end, origin });
-    if (first && cuts.length === 0) throw corrupt(origin(offset), "it is cut short");
+    if (fetched === first && cuts.length === 0) throw corrupt(origin(offset), "it is cut short");
     const events = cuts.map(({ bytes, from, to, epoch }): KafkaEvent => {
       this.#position = { topicId, offset: to, epoch };
       const moved = { partition: this.name, position: this.#position };
@@ -130,15 +133,18 @@ export class Partition {
     return { events, wasted: this.done ? 0 : unused };
   }
 
-  #faultOf({ errorCode, diverged, highWatermark }: FetchedPartition): OnceflowError | undefined {
+  #faultOf({ errorCode, diverged, highWatermark }: FetchedPartition, empty: boolean): OnceflowError | undefined {
     const { offset } = this.#position;
     const name = partitionText(this.#topic, this.name);
     if (diverged || errorName(errorCode) === "OFFSET_OUT_OF_RANGE") {
       return logChanged(`The log of ${name} no longer goes on from offset ${offset}.`);
     }
     if (errorCode !== 0) return refusal(errorCode, name);
+    const due = Number.isFinite(this.#end) ? this.#end : 0;
     // A new leader's high watermark lags for a moment. If it stays low, records that were seen are gone.
-    const lagging = highWatermark < Math.max(offset, Number.isFinite(this.#end) ? this.#end : 0);
-    return lagging ? new Unsettled(`The log of ${name} ends earlier than it did.`) : undefined;
+    if (highWatermark < Math.max(offset, due)) return new Unsettled(`The log of ${name} ends earlier than it did.`);
+    // Remote storage that is slow gives an empty answer too, so these offsets cannot be taken for a gap.
+    if (empty && offset < due) return new Unsettled(`Kafka sends nothing for ${name} from offset ${offset} to ${due}.`);
+    return undefined;
   }
 }

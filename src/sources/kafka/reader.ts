@@ -222,7 +222,7 @@ export class Reader {
     const first = response.partitions.find(({ batches }) => batches.length > 0);
     for (const fetched of response.partitions) {
       const partition = this.#partitions[fetched.index];
-      const taken = partition.take(fetched, fetched === first);
+      const taken = partition.take(fetched, first);
       if (!taken) continue;
       const bytes = taken.events.reduce(
         (sum, event) => sum + (event.kind === "piece" ? event.piece.bytes.length : 0),
