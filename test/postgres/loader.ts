@@ -1,5 +1,7 @@
+import { expect } from "vitest";
 import { json } from "../../src/data/formats/json/json.ts";
 import { widen } from "../../src/data/infer.ts";
+import { type Shape, t } from "../../src/data/t.ts";
 import type { Schema } from "../../src/data/types.ts";
 import { pipeline } from "../../src/plan/pipeline.ts";
 import type { Pipeline } from "../../src/plan/plan.ts";
@@ -9,9 +11,9 @@ import { run } from "../../src/runtime/run.ts";
 import { describeTable } from "../../src/sinks/postgres/describe.ts";
 import { postgres, type TableOptions } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
-import { type Database, scratchDatabase } from "../support/database.ts";
+import { type Database, query, scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
-import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
+import { releaseAfterTest, scratchFolder, uniqueName } from "../support/scratch.ts";
 
 export const lines = (records: readonly (string | object)[]) =>
   records.map((record) => (typeof record === "string" ? record : JSON.stringify(record)));
@@ -143,3 +145,25 @@ export async function audit(db: Database): Promise<{ rows: number; distinct: num
 }
 
 export const exactly = (rows: number, letters = 0) => ({ rows, distinct: rows, letters });
+
+export const like = (pattern: RegExp) => expect.stringMatching(pattern);
+
+/** Loads records into `t` through a declared schema. */
+export async function typed(
+  url: string,
+  shape: Shape,
+  records: readonly object[],
+  options?: TableOptions,
+): Promise<Outcome> {
+  const source = new MemorySource({ format: json(t.record(shape)), records: lines(records) });
+  const program = pipeline("typed", (p) => void p.from(source).to(postgres(url).table("t", options)));
+  return done(await start(program, { maxRejected: 1 }).outcome);
+}
+
+/** A new role with no privileges, and the database's URL for it. */
+export async function roleIn(db: Database): Promise<{ role: string; url: string }> {
+  const role = uniqueName("role");
+  await db.query(`CREATE ROLE ${role} LOGIN PASSWORD 'secret'`);
+  releaseAfterTest(() => db.drop().then(() => query(process.env.DATABASE_URL as string, `DROP ROLE ${role}`)));
+  return { role, url: Object.assign(new URL(db.url), { username: role, password: "secret" }).href };
+}

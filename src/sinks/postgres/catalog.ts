@@ -149,11 +149,9 @@ export async function findTable(connection: Connection, name: string): Promise<T
 
   const typings = await connection.query<Typing & { name: string }>(TYPINGS, [traits.oid]);
   const byName = new Map(typings.map((typing) => [typing.name, typing]));
+  const registered = "SELECT untyped FROM onceflow.created_tables WHERE relation = $1::oid AND name = $2";
   const [created] = (await isInstalled(connection))
-    ? await connection.query<{ untyped: string[] }>(
-        "SELECT untyped FROM onceflow.created_tables WHERE relation = $1::oid",
-        [traits.oid],
-      )
+    ? await connection.query<{ untyped: string[] }>(registered, [traits.oid, place.table])
     : [];
   const columns = attributes.map((attribute) => {
     const typing = byName.get(attribute.name);

@@ -58,14 +58,12 @@ function widened(column: string, from: ScalarKind, to: ScalarKind): string {
 async function create(connection: Connection, name: string, fields: Schema): Promise<void> {
   const place = await choosePlace(connection, name);
   await ensureSchema(connection, place.schema);
-  await define(connection, `create the table ${name}`, `CREATE TABLE ${qualified(place)} (${fields.map(columnOf)})`);
   await connection.query(
     "DELETE FROM onceflow.created_tables WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)",
   );
-  await connection.query("INSERT INTO onceflow.created_tables VALUES ($1::regclass, $2)", [
-    qualified(place),
-    untypedOf(fields),
-  ]);
+  await define(connection, `create the table ${name}`, `CREATE TABLE ${qualified(place)} (${fields.map(columnOf)})`);
+  const entry = [qualified(place), place.table, untypedOf(fields)];
+  await connection.query("INSERT INTO onceflow.created_tables VALUES ($1::regclass, $2, $3)", entry);
 }
 
 /** The change that lets a column of Onceflow's own making hold a field. A type that a user chose is left alone. */

@@ -90,7 +90,8 @@ export class PostgresLedger implements Ledger {
       async (connection) => {
         for (let evicted = false; ; ) {
           if (!evicted && decide(await this.#select(connection))) {
-            await connection.query(this.#evict);
+            // A copy that slips in after this is ended by the next try.
+            await connection.query(`${this.#evict}; SET LOCAL lock_timeout = '5s'`);
             evicted = true;
           }
           const entry = await this.#select(connection, "FOR UPDATE");

@@ -7,7 +7,10 @@ import { OnceflowError } from "../../data/errors.ts";
 /** The version of what the `onceflow` schema holds. Each ledger row carries it. */
 export const FORMAT = 1;
 
-/** A `regclass` is dumped as a name, so it follows a table through a restore but not through DROP and CREATE. */
+/**
+ * A `regclass` is dumped as a name, so it follows a table through a restore but not through DROP and CREATE.
+ * That of a dropped table is dumped as a number, which a restore may give to a user's table: hence `name`.
+ */
 const TABLES: Readonly<Record<string, string>> = {
   ledger: `pipeline text, shard integer, format integer NOT NULL, generation bigint NOT NULL, run text NOT NULL,
     checkpoint text, parent text, epoch bigint, snapshot text NOT NULL, positions json NOT NULL,
@@ -20,7 +23,7 @@ const TABLES: Readonly<Record<string, string>> = {
   history: `pipeline text NOT NULL, shard integer NOT NULL, command text NOT NULL, detail text NOT NULL,
     role text NOT NULL DEFAULT session_user, at timestamptz NOT NULL DEFAULT now()`,
   targets: "pipeline text, shard integer, name text, relation regclass NOT NULL, PRIMARY KEY (pipeline, shard, name)",
-  created_tables: "relation regclass PRIMARY KEY, untyped text[] NOT NULL",
+  created_tables: "relation regclass PRIMARY KEY, name text NOT NULL, untyped text[] NOT NULL",
 };
 
 export const OWN_TABLES: readonly string[] = Object.keys(TABLES);

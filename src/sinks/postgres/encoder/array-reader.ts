@@ -8,7 +8,12 @@ export const MAX_DIMENSIONS = 6;
 
 const NOT_AN_ARRAY = "is neither a JSON array nor an array literal such as {1,2}";
 const RAGGED = "is not rectangular, as an array in PostgreSQL must be";
-const SPACE = " \t\n\r\v\f";
+const BLANKS = " \t\n\r\v\f";
+
+function skipBlanks(text: string, at: number): number {
+  while (at < text.length && BLANKS.includes(text[at])) at++;
+  return at;
+}
 
 /** Splits arrays, as JSON or as literals, into one column of elements as JSON, and finds the shape of each. */
 export class ArrayReader {
@@ -20,19 +25,12 @@ export class ArrayReader {
   readonly lowerBounds = new Int32Array(MAX_DIMENSIONS);
   readonly #elements = new ColumnWriter({ name: "", type: { kind: "json" }, nullable: true, optional: true });
   readonly #input = new Input({});
-  readonly #token: RegExp;
   readonly #delimiter: string;
   /** The elements are JSON themselves, so an inner array is an element and not a dimension. */
   readonly #ofJson: boolean;
   #fault = "";
 
   constructor(delimiter: string, ofJson: boolean) {
-    const stop = `\\u${delimiter.charCodeAt(0).toString(16).padStart(4, "0")}`;
-    const plain = `\\\\.|[^{}"\\\\${stop}${SPACE}]`;
-    this.#token = new RegExp(
-      `[${SPACE}]*(?:([{}${stop}])|"((?:\\\\.|[^"\\\\]+(?=["\\\\]))*)"|((?:[${SPACE}]*(?:${plain}))+))`,
-      "sy",
-    );
     this.#delimiter = delimiter;
     this.#ofJson = ofJson;
   }
@@ -122,9 +120,7 @@ export class ArrayReader {
       input.bytes[end] = 0;
       return this.#json(0, 0) === end;
     }
-    this.#token.lastIndex = bounds?.[0].length ?? 0;
-    if (this.#token.exec(text)?.[1] !== "{" || !this.#literal(text, 0) || this.#token.lastIndex !== text.length)
-      return false;
+    if (this.#literal(text, skipBlanks(text, bounds?.[0].length ?? 0), 0) !== text.length) return false;
     const ranges = [...(bounds?.[1] ?? "").matchAll(/(-?\d+):(-?\d+)/g)].map(([, from, to]) => [
       Number(from),
       Number(to),
@@ -135,23 +131,40 @@ export class ArrayReader {
     return !bounds || fits || this.#fail("has bounds that do not match its elements");
   }
 
-  /** Reads on from an opening brace to its closing one. */
-  #literal(text: string, depth: number): boolean {
-    if (!this.#open(depth)) return false;
-    for (let length = 0; ; ) {
-      const token = this.#token.exec(text);
-      if (!token) return false;
-      const [, mark, quoted, bare] = token;
-      if (mark === "}" && length === 0) return this.#close(depth, 0);
-      if (mark ? mark !== "{" || !this.#literal(text, depth + 1) : !this.#element(depth)) return false;
-      if (bare?.toUpperCase() === "NULL") this.#elements.gap(this.count++, NULL);
-      else if (!mark) {
-        const value = (quoted ?? bare).replace(/\\(.)/gs, "$1");
-        this.#elements.setText(this.count++, this.#ofJson ? value : JSON.stringify(value));
-      }
+  /** Gives the literal's end, or -1. */
+  #literal(text: string, at: number, depth: number): number {
+    if (text[at] !== "{" || !this.#open(depth)) return -1;
+    let length = 0;
+    for (at = skipBlanks(text, at + 1); length > 0 || text[at] !== "}"; at = skipBlanks(text, at + 1)) {
+      if (text[at] === "{") at = this.#literal(text, at, depth + 1);
+      else at = this.#element(depth) ? this.#word(text, at) : -1;
+      if (at < 0) return -1;
       length++;
-      const next = this.#token.exec(text)?.[1];
-      if (next !== this.#delimiter) return next === "}" && this.#close(depth, length);
+      at = skipBlanks(text, at);
+      if (text[at] !== this.#delimiter) break;
     }
+    return text[at] === "}" && this.#close(depth, length) ? at + 1 : -1;
+  }
+
+  /** Stores a literal's element, quoted or bare, and gives its end or -1. */
+  #word(text: string, start: number): number {
+    const quoted = text[start] === '"';
+    const stops = quoted ? '"' : `{}"${this.#delimiter}`;
+    const first = quoted ? start + 1 : start;
+    let end = first;
+    let at = first;
+    for (; at < text.length && !stops.includes(text[at]); at++) {
+      const escaped = text[at] === "\\";
+      if (escaped) at++;
+      if (quoted || escaped || !BLANKS.includes(text[at])) end = at + 1;
+    }
+    if (at >= text.length || end === start) return -1;
+    const word = text.slice(first, end);
+    if (!quoted && /^null$/i.test(word)) this.#elements.gap(this.count++, NULL);
+    else {
+      const value = word.replace(/\\(.)/gs, "$1");
+      this.#elements.setText(this.count++, this.#ofJson ? value : JSON.stringify(value));
+    }
+    return quoted ? at + 1 : at;
   }
 }

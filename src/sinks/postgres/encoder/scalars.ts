@@ -36,7 +36,7 @@ function smallint(rules: Rules): Conversion {
 
 /** A plain number, or dollars as PostgreSQL prints them. The server's own reading depends on its locale, and rounds. */
 function money(modifier: number, rules: Rules): Conversion[] {
-  const dollars = /^\s*-?\$-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?\s*$/;
+  const dollars = /^\s*-?\$-?(\d{1,3}(,\d{3}){1,6}|\d+)(\.\d+)?\s*$/;
   const plain = respell(rules, (text) => (dollars.test(text) ? text.replace(/[$,]/g, "") : text));
   return [plain, cast({ kind: "string" }, { kind: "decimal" }, rules), numeric(modifier, rules)];
 }
