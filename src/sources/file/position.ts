@@ -1,0 +1,57 @@
+/**
+ * What the reader is in the middle of.
+ * - `lines`: JSON Lines.
+ * - `arrays`: before or between arrays. `elements`: inside one.
+ * - `objects`: objects that may span lines.
+ */
+export type Layout = "lines" | "arrays" | "elements" | "objects";
+
+/** How far a file has been read. Bytes are counted and hashed after decompression. One is stored for every file. */
+export type FilePosition = {
+  readonly bytes: number;
+  readonly hash: string;
+  /** The hash of the first `HEAD_BYTES`, if more were read. */
+  readonly head?: string;
+  /** The line on which reading goes on. */
+  readonly line: number;
+  /** Left out for `lines`. */
+  readonly layout?: Layout;
+  /** The length of an unfinished last record, which was refused and is read again if the file grows. */
+  readonly redo?: number;
+  /** The file was known to hold more. */
+  readonly unread?: true;
+  /** While the file has this stamp it needs no second look. */
+  readonly stamp?: string;
+  /** The file's name now, if it was renamed. */
+  readonly name?: string;
+  /** When the file was found deleted, in seconds since 1970. */
+  readonly gone?: number;
+};
+
+export interface FileDetail {
+  readonly name: string;
+  /** The line on which the piece starts. */
+  readonly line: number;
+  /** Start, end and line of each record. Left out for JSON Lines, which the worker splits. */
+  readonly frames?: Uint32Array;
+  /** The first record is past the size limit, and its middle has been left out. */
+  readonly oversized?: true;
+}
+
+/**
+ * A partition is one file for good, so that a rename is one atomic change. It is called by the file's first name,
+ * and, if that name has been used before, a number after two slashes, which no path holds.
+ */
+export function newPartition(name: string, taken: ReadonlyMap<string, unknown>): string {
+  let partition = name;
+  for (let n = 2; taken.has(partition); n++) partition = `${name}//${n}`;
+  return partition;
+}
+
+export function firstName(partition: string): string {
+  return partition.split("//")[0];
+}
+
+export function currentName(partition: string, position: FilePosition): string {
+  return position.name ?? firstName(partition);
+}
