@@ -10,14 +10,22 @@ export interface Parcel {
   readonly batch: Batch;
 }
 
+let arrow: Promise<typeof import("../data/arrow.ts")> | undefined;
+
+/** Arrow is slow to load, and only a pipeline with followers needs it. */
+export function loadArrow(): NonNullable<typeof arrow> {
+  arrow ??= import("../data/arrow.ts");
+  return arrow;
+}
+
 /** A sealed part holds the step's id as a line of JSON, then the rows as Arrow IPC. */
 export async function packParcel({ step, schema, batch }: Parcel): Promise<Uint8Array> {
-  const { toIpc } = await import("../data/arrow.ts");
+  const { toIpc } = await loadArrow();
   return seal(Buffer.from(`${JSON.stringify(step)}\n`), toIpc(schema, batch));
 }
 
 export async function unpackParcel(part: Uint8Array): Promise<Parcel> {
-  const { fromIpc } = await import("../data/arrow.ts");
+  const { fromIpc } = await loadArrow();
   const bytes = unseal(part, "The outbox");
   const end = bytes.indexOf(0x0a);
   // The copy aligns the columns in memory.

@@ -1,0 +1,69 @@
+import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
+import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
+
+interface Timed {
+  readonly at: number;
+  callback: (() => void) | undefined;
+}
+
+/** A tick's callback runs only once no promise has anything left to do. */
+function settled(): Promise<void> {
+  return new Promise((resolve) => process.nextTick(resolve));
+}
+
+/** Virtual time and the one source of chance. Events happen one at a time, so a seed fixes their order. */
+export class World {
+  readonly trace: string[] = [];
+  /** In milliseconds. */
+  now = 0;
+  readonly #generator;
+  /** The latest first. */
+  readonly #queue: Timed[] = [];
+
+  constructor(seed: number) {
+    this.#generator = xoroshiro128plus(seed);
+    // The first draws of neighbouring seeds are alike.
+    this.#generator.jump();
+  }
+
+  readonly random = (): number => uniformFloat64(this.#generator);
+
+  chance(probability: number): boolean {
+    return this.random() < probability;
+  }
+
+  pick<T>(choices: readonly T[]): T {
+    return choices[Math.floor(this.random() * choices.length)];
+  }
+
+  /** Mostly below `usual`, and now and then far above, so that anything can overtake anything else. */
+  latency(usual: number): number {
+    return this.random() * usual * (this.chance(0.03) ? 30 : 1);
+  }
+
+  log(line: string): void {
+    this.trace.push(`${this.now.toFixed(2)} ${line}`);
+  }
+
+  /** Events of the same time happen in the order in which they were set. Gives a function that cancels it. */
+  at(at: number, callback: () => void): () => void {
+    const timed: Timed = { at, callback };
+    this.#queue.splice(this.#queue.findLastIndex((other) => other.at > at) + 1, 0, timed);
+    return () => {
+      timed.callback = undefined;
+    };
+  }
+
+  /** Runs until nothing is left to happen. False if `deadline` came first. */
+  async run(deadline: () => number): Promise<boolean> {
+    await settled();
+    for (let next = this.#queue.pop(); next; next = this.#queue.pop()) {
+      if (!next.callback) continue;
+      if (next.at > deadline()) return false;
+      this.now = next.at;
+      next.callback();
+      await settled();
+    }
+    return true;
+  }
+}
