@@ -23,6 +23,8 @@ export interface TcpProxy {
   readonly links: number;
   /** How many COMMITs of checkpoints it has seen. */
   readonly commits: number;
+  /** Whether every plain COMMIT counts as a checkpoint's, as it must for a client that is not Onceflow. */
+  anyCommit: boolean;
   /** The bytes that stalled links hold back. */
   readonly held: number;
   /** Resets every open link, and says how many there were. */
@@ -32,6 +34,8 @@ export interface TcpProxy {
   resume(): void;
   /** Strikes the next COMMIT of a checkpoint, and resolves when it has. */
   onCommit(fault: CommitFault): Promise<CaughtCommit>;
+  /** Forgets the COMMIT faults that have not struck. */
+  disarm(): void;
   close(): Promise<void>;
 }
 
@@ -39,6 +43,12 @@ export interface TcpProxy {
 const COMMIT = Buffer.from("Q\0\0\0\x0bCOMMIT\0", "latin1");
 /** Only a checkpoint's transaction has this statement. */
 const DECISION = "WITH moved AS";
+
+function isAnyCommit(bytes: Buffer): boolean {
+  return (
+    bytes[0] === COMMIT[0] && bytes.length < 20 && /^commit;?$/i.test(bytes.toString("latin1", 5, bytes.length - 1))
+  );
+}
 
 /** One direction of a link. */
 class Flow {
@@ -135,7 +145,7 @@ export async function startProxy(target: number): Promise<TcpProxy> {
     links.add(link);
     if (stallsNew) hold(link);
     client.on("data", (bytes) => {
-      const commit = deciding && bytes.equals(COMMIT);
+      const commit = proxy.anyCommit ? isAnyCommit(bytes) : deciding && bytes.equals(COMMIT);
       deciding = !commit && (deciding || (bytes[0] === 0x50 && bytes.subarray(0, 64).includes(DECISION)));
       if (commit) commits++;
       const trap = commit ? traps.shift() : undefined;
@@ -159,6 +169,7 @@ export async function startProxy(target: number): Promise<TcpProxy> {
   const proxy: TcpProxy = {
     port: (listener.address() as AddressInfo).port,
     target,
+    anyCommit: false,
     get links() {
       return links.size;
     },
@@ -187,6 +198,7 @@ export async function startProxy(target: number): Promise<TcpProxy> {
       }
     },
     onCommit: (fault) => new Promise((caught) => traps.push({ fault, caught })),
+    disarm: () => void traps.splice(0),
     async close() {
       const closed = once(listener.close(), "close");
       proxy.cut();

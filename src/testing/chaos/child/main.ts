@@ -1,0 +1,50 @@
+import { createInterface } from "node:readline";
+import { type Environment, system, type WorkerHandle } from "../../../runtime/environment.ts";
+import type { Outcome, RunEvent } from "../../../runtime/events.ts";
+import { runIn } from "../../../runtime/run.ts";
+import { BRIEF, type Brief, type Command } from "./messages.ts";
+import { tell } from "./tap.ts";
+
+const brief: Brief = JSON.parse(process.env[BRIEF] as string);
+let { trap } = brief;
+let workers: readonly WorkerHandle[] = [];
+
+const environment: Environment = {
+  ...system,
+  spawn(program, count, died) {
+    const handles = system.spawn(program, count, died);
+    workers = handles;
+    return handles;
+  },
+};
+
+function onEvent(event: RunEvent): void {
+  if (event.kind === "started") tell({ kind: "started", state: event.state });
+  else if (event.kind === "checkpoint") tell({ kind: "checkpoint", id: event.checkpoint.id });
+  else if (event.kind === "recovering")
+    tell({ kind: "recovering", code: event.error.code, message: event.error.message });
+  else if (event.kind === "phase" && trap?.point === `${event.edge}-${event.phase}`) {
+    tell({ kind: "trapped", epoch: event.epoch });
+    process.kill(process.pid, trap.signal);
+    trap = undefined;
+    tell({ kind: "thawed" });
+  }
+}
+
+function detailOf(outcome: Outcome): string {
+  if (outcome.kind === "failed") return outcome.error.message;
+  return outcome.kind === "conflict" ? outcome.conflicts.map(({ what }) => what).join(" ") : "";
+}
+
+createInterface(process.stdin).on("line", (line) => {
+  const command: Command = JSON.parse(line);
+  if (command.kind === "trap") trap = command;
+  else void workers[command.worker % workers.length].kill();
+});
+
+const stop = new AbortController();
+process.on("SIGTERM", () => stop.abort());
+const program = new URL("pipeline.js", import.meta.url);
+const outcome = await runIn(environment, program, { ...brief.options, signal: stop.signal, onEvent });
+tell({ kind: "ended", ending: outcome.kind, detail: detailOf(outcome) });
+process.exit(0);

@@ -1,0 +1,70 @@
+import { writeSync } from "node:fs";
+import type { Batch } from "../../../data/batch.ts";
+import type { Checkpoint } from "../../../sinks/ledger.ts";
+import type { Sink, SinkInput, SinkTransaction } from "../../../sinks/sink.ts";
+import { MESSAGES, type Message } from "./messages.ts";
+
+interface Counted {
+  readonly chunk: unknown;
+  readonly rows: number;
+}
+
+/** Synchronous, so that a SIGKILL on the next line loses nothing. */
+export function tell(message: Message): void {
+  writeSync(MESSAGES, `${JSON.stringify(message)}\n`);
+}
+
+/** The same sink, which tells the harness what each commit would add. A reader may see those states and no other. */
+export function tapped(sink: Sink, id: string): Sink {
+  const { encoder } = sink;
+  const opened = (chunk: unknown): Counted => (encoder ? (chunk as Counted) : { chunk, rows: (chunk as Batch).length });
+
+  function tap(inner: SinkTransaction, checkpoint: Checkpoint, inputs: readonly SinkInput[]): SinkTransaction {
+    const added = Object.fromEntries(inputs.map(({ name }) => [name, 0]));
+    const targets: string[] = [];
+    return {
+      write(input, counted) {
+        const { chunk, rows } = opened(counted);
+        targets.push(inputs[input].name);
+        added[inputs[input].name] += rows;
+        return inner.write(input, chunk);
+      },
+      async prepare() {
+        const refused = await inner.prepare();
+        for (const { write } of refused) added[targets[write]]--;
+        return refused;
+      },
+      commit(decided) {
+        const decision = decided && { totals: decided.entry.totals, positions: decided.entry.positions };
+        tell({ kind: "proposal", sink: id, id: checkpoint.id, parent: checkpoint.parent, added, decision });
+        return inner.commit(decided);
+      },
+      abort: () => inner.abort(),
+    };
+  }
+
+  return {
+    kind: sink.kind,
+    key: sink.key,
+    async connect(context) {
+      const session = await sink.connect(context);
+      return {
+        ledger: session.ledger,
+        holds: session.holds?.bind(session),
+        inspect: session.inspect?.bind(session),
+        open: () => session.open(),
+        begin: (checkpoint) => tap(session.begin(checkpoint), checkpoint, context.inputs),
+        close: () => session.close(),
+      };
+    },
+    encoder:
+      encoder &&
+      (async (input, recipe) => {
+        const encode = await encoder.call(sink, input, recipe);
+        return (batch) => {
+          const encoded = encode(batch);
+          return { ...encoded, chunk: { chunk: encoded.chunk, rows: batch.length - encoded.refused.length } };
+        };
+      }),
+  };
+}

@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+import { OnceflowError } from "../../../data/errors.ts";
+import type { Pipeline } from "../../../plan/plan.ts";
+import { postgres } from "../../../sinks/postgres/postgres.ts";
+import type { Sink, Target } from "../../../sinks/sink.ts";
+import { file } from "../../../sources/file/file.ts";
+import { kafka } from "../../../sources/kafka/kafka.ts";
+import type { Source } from "../../../sources/source.ts";
+import type { ScratchDatabase, ScratchTopic, SinkKind, SourceKind, StandIns } from "./kinds.ts";
+
+// A source touches the world in `connect` alone. The rest is pure, and keeps its metadata fields and origins.
+
+const KAFKA: SourceKind<ScratchTopic> = {
+  name: "kafka",
+  fits: ({ id }) => id.startsWith("kafka:"),
+  standIn: (source, place) => ({ ...source, connect: (kafka({ ...place, format: source.format }) as Source).connect }),
+  open: async (ground, source) => (await import("./topic.ts")).openTopic(ground, source.origin),
+};
+
+const FILE: SourceKind<string> = {
+  name: "file",
+  fits: ({ id }) => id.startsWith("file:"),
+  standIn: (source, path) => ({ ...source, connect: (file({ path, format: source.format }) as Source).connect }),
+  open: async (ground) => (await import("./lines.ts")).openLines(ground),
+};
+
+const POSTGRES: SinkKind<ScratchDatabase> = {
+  name: "postgres",
+  fits: ({ sink }) => sink.kind === "postgres",
+  standIn: (target, { url }) => ({ ...target, sink: postgres(url).table(target.name).sink }),
+  open: async (ground, options) => (await import("./database.ts")).openDatabase(ground, options),
+};
+
+const SOURCES: readonly SourceKind[] = [KAFKA, FILE];
+const SINKS: readonly SinkKind[] = [POSTGRES];
+
+/** For asking a plugin's stand-ins whether they know a connector. What they give for it is never connected. */
+const NOWHERE = { brokers: [], topic: "none", group: "none", url: "" };
+
+function standInsOf(pipeline: Pipeline): StandIns {
+  return (pipeline as { standIns?: StandIns }).standIns ?? {};
+}
+
+function refusal(what: string, known: readonly { name: string }[]): OnceflowError {
+  const message =
+    `The harness has no scratch version of ${what}, and will not touch the real one. ` +
+    `It knows ${known.map(({ name }) => name).join(" and ")}. For a plugin, give the pipeline standIns.`;
+  return new OnceflowError("usage", "CHAOS_CANNOT_SWAP", message);
+}
+
+export function sourceKindOf(pipeline: Pipeline, source: Source): SourceKind {
+  const own = standInsOf(pipeline).source;
+  if (own?.(source, NOWHERE)) return { ...KAFKA, standIn: own } as SourceKind;
+  const kind = SOURCES.find(({ fits }) => fits(source));
+  if (kind) return kind;
+  throw refusal(`the source ${source.id}`, SOURCES);
+}
+
+export function sinkKindOf(pipeline: Pipeline, target: Target): SinkKind {
+  const own = standInsOf(pipeline).target;
+  if (own?.(target, NOWHERE)) return { ...POSTGRES, standIn: own } as SinkKind;
+  const kind = SINKS.find(({ fits }) => fits(target));
+  if (kind) return kind;
+  throw refusal(`the target ${target.sink.kind}:${target.name}`, SINKS);
+}
+
+/** Tells sinks apart without their keys, which may hold secrets. */
+export function sinkId({ kind, key }: Sink): string {
+  return `${kind} ${createHash("sha256").update(String(key)).digest("hex").slice(0, 12)}`;
+}

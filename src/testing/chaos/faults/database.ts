@@ -1,0 +1,55 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { counted } from "../../../cli/text.ts";
+import type { Scene } from "../scene.ts";
+import { eventually } from "../wait.ts";
+import { type Fault, setback } from "./fault.ts";
+
+/** The loader wakes with a transaction open just as the server goes, so its COMMIT races the crash. */
+export const crashPostgres: Fault = {
+  weight: 3,
+  async strike(scene, dice) {
+    const postgres = await scene.servers.postgres();
+    const thaw = await scene.freeze();
+    const noticed = setback(scene);
+    await scene.hit();
+    await Promise.all([thaw(), sleep(dice.below(5)).then(() => postgres.crash())]);
+    const proof = await noticed();
+    await postgres.start();
+    return postgres.log().includes("automatic recovery in progress")
+      ? `the server recovered from its log${proof}`
+      : undefined;
+  },
+};
+
+async function rowsIn({ subject }: Scene): Promise<number> {
+  let rows = 0;
+  for (const { outlet, targets } of subject.stores) {
+    for (const target of targets)
+      rows += (await eventually(() => outlet.read(async ({ count }) => [await count(target)])))[0];
+  }
+  return rows;
+}
+
+/** A streaming replica is cut off, the loader commits more, the primary crashes, and the replica is promoted. */
+export const failOver: Fault = {
+  weight: 1,
+  async strike(scene) {
+    const postgres = await scene.servers.postgres();
+    const promote = await postgres.detachedReplica();
+    const replicated = await rowsIn(scene);
+    await scene.until("commits that the replica lacks", async () => (await rowsIn(scene)) > replicated);
+    const thaw = await scene.freeze();
+    const before = await rowsIn(scene);
+    const noticed = setback(scene);
+    await scene.hit();
+    // A read that began on the old server must not end on the new one.
+    await scene.watch.stop();
+    scene.watch.excuseOffsets();
+    await promote();
+    const lost = before - (await rowsIn(scene));
+    scene.watch.start();
+    await thaw();
+    const proof = await noticed();
+    return lost > 0 ? `the promoted replica lacked ${counted(lost, "committed row")}${proof}` : undefined;
+  },
+};
