@@ -1,5 +1,6 @@
 import { type Facts, hasRoom, nextMove, type Pace } from "../checkpoint/coordinator.ts";
 import { type Barrier, Draft } from "../checkpoint/draft.ts";
+import { recycle, releaseSpares } from "../data/buffers.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { requireUnmoved } from "../recovery/restore.ts";
 import type { Checkpoint } from "../sinks/ledger.ts";
@@ -9,7 +10,6 @@ import { Bell } from "./bell.ts";
 import { atMost } from "./clock.ts";
 import { Collector } from "./collector.ts";
 import { Dealer } from "./dealer.ts";
-import { release } from "./release.ts";
 import type { RunState } from "./run-state.ts";
 import type { Started } from "./start.ts";
 
@@ -70,6 +70,7 @@ export class Dataflow {
     const { pool, sources, committer } = this.#started;
     signal.addEventListener("abort", this.#changed.ring);
     this.#state.settings.signal?.addEventListener("abort", this.#changed.ring, { signal });
+    signal.addEventListener("abort", releaseSpares);
     pool.watch(fail);
     this.#collector.run().then(() => {
       this.#outgrown = true;
@@ -162,11 +163,12 @@ export class Dataflow {
     const { committer } = this.#started;
     await committer.commit(draft, barrier);
     this.#acknowledger.offer(committer.entry);
-    release([...draft.pieces.values()].map(({ piece }) => piece.bytes.buffer as ArrayBuffer));
+    recycle([...draft.pieces.values()].map(({ piece }) => piece.bytes.buffer as ArrayBuffer));
   }
 
   /** With nothing to commit, a run would not notice that it was replaced, or that the lead lost commits. */
   async #verify(): Promise<void> {
+    releaseSpares();
     const now = this.#attempt.clock.elapsed();
     if (now - this.#verifiedAt < IDLE_CHECK_EVERY) return;
     this.#verifiedAt = now;
