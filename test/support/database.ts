@@ -1,8 +1,7 @@
-import pg from "pg";
 import { releaseAfterTest, uniqueName } from "./scratch.ts";
+import { query, type Row } from "./sql.ts";
 
-// biome-ignore lint/suspicious/noExplicitAny: a test knows its own columns
-export type Row = Record<string, any>;
+export { query, type Row };
 
 export interface Database {
   readonly url: string;
@@ -12,16 +11,6 @@ export interface Database {
   /** 0 while the table does not exist. */
   count(table: string): Promise<number>;
   drop(): Promise<void>;
-}
-
-export async function query(url: string, sql: string, values?: unknown[]): Promise<Row[]> {
-  const client = new pg.Client(url).on("error", () => {});
-  await client.connect();
-  try {
-    return [await client.query(sql, values)].flat().at(-1)?.rows ?? [];
-  } finally {
-    await client.end();
-  }
 }
 
 /** An empty database, on the shared server unless another is given. Made inside a test, it is dropped after it. */

@@ -19,7 +19,7 @@ export type FilePosition = {
   /** The length of an unfinished last record, which was refused and is read again if the file grows. */
   readonly redo?: number;
   /** The file was known to hold more. */
-  readonly unread?: true;
+  readonly unread?: boolean;
   /** While the file has this stamp it needs no second look. */
   readonly stamp?: string;
   /** The file's name now, if it was renamed. */

@@ -1,0 +1,117 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createWriteStream } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import kafkajs from "kafkajs";
+import type { Bench } from "./work.ts";
+
+export const COLUMNS = "id bigint, customer int, sku text, qty int, price numeric(10,2), paid bool, at timestamptz";
+const PARTITIONS = 4;
+const BLOCK = 5000;
+const START = Date.UTC(2024, 4, 1);
+
+interface Order {
+  readonly id: number;
+  readonly customer: number;
+  readonly sku: string;
+  readonly qty: number;
+  readonly cents: number;
+  readonly paid: boolean;
+  /** In milliseconds. */
+  readonly at: number;
+}
+
+/** A number below `bound` that depends on the id and the salt alone. */
+function draw(id: number, salt: number, bound: number): number {
+  let mixed = Math.imul(id ^ Math.imul(salt, 0x9e3779b9), 0x85ebca6b);
+  mixed = Math.imul(mixed ^ (mixed >>> 15), 0xc2b2ae35);
+  return ((mixed ^ (mixed >>> 13)) >>> 0) % bound;
+}
+
+function order(id: number): Order {
+  return {
+    id,
+    customer: draw(id, 1, 1_000_000),
+    sku: `SKU-${draw(id, 2, 50_000)}`,
+    qty: 1 + draw(id, 3, 12),
+    cents: 100 + draw(id, 4, 50_000),
+    paid: draw(id, 5, 4) > 0,
+    at: START + 3 * id + draw(id, 6, 3),
+  };
+}
+
+function* blocks(records: number, first = 1, step = 1): Generator<Order[]> {
+  for (let id = first; id <= records; ) {
+    const block: Order[] = [];
+    for (; id <= records && block.length < BLOCK; id += step) block.push(order(id));
+    yield block;
+  }
+}
+
+/** What a table of the first `records` orders adds up to, as `verify` asks for it. */
+export function totalsOf(records: number): string {
+  const sums = [0, 0, 0, 0, 0];
+  for (let id = 1; id <= records; id++) {
+    const { customer, qty, cents, paid } = order(id);
+    for (const [i, value] of [id, customer, qty, cents, Number(paid)].entries()) sums[i] += value;
+  }
+  return [records, ...sums].join(" ");
+}
+
+/** A new topic of JSON orders, spread evenly over its partitions. */
+export async function produceOrders({ brokers, say, defer }: Bench, records: number): Promise<string> {
+  const topic = `bench-${process.pid}-${records}-${Date.now()}`;
+  const admin = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).admin();
+  await admin.connect();
+  await admin.createTopics({ topics: [{ topic, numPartitions: PARTITIONS }], waitForLeaders: false });
+  defer(() => admin.deleteTopics({ topics: [topic] }).finally(admin.disconnect));
+
+  let bytes = 0;
+  function* lines(partition: number): Generator<string> {
+    for (const block of blocks(records, partition + 1, PARTITIONS)) {
+      let text = "";
+      for (const { id, customer, sku, qty, cents, paid, at } of block) {
+        text += `{"id":${id},"customer":${customer},"sku":"${sku}","qty":${qty},"price":${cents / 100},"paid":${paid},"at":"${new Date(at).toISOString()}"}\n`;
+      }
+      bytes += text.length - block.length;
+      yield text;
+    }
+  }
+  for (let partition = 0; partition < PARTITIONS; partition++) {
+    const args = ["-P", "-b", brokers.join(), "-t", topic, "-p", `${partition}`, "-X", "enable.idempotence=true"];
+    const kcat = spawn("kcat", args, { stdio: ["pipe", "inherit", "inherit"] });
+    await once(kcat, "spawn").catch(() => Promise.reject(new Error("The benchmark produces with kcat. Install it.")));
+    const [[code]] = await Promise.all([once(kcat, "exit"), pipeline(lines(partition), kcat.stdin)]);
+    if (code !== 0) throw new Error(`kcat ended with ${code}.`);
+  }
+  say(`${records.toLocaleString("en")} records of ${(bytes / records).toFixed(1)} bytes in ${PARTITIONS} partitions`);
+  return topic;
+}
+
+/** The same orders in PostgreSQL's binary COPY format, written without Onceflow's encoder. */
+export function writeCopyFile(path: string, records: number): Promise<void> {
+  function* chunks(): Generator<Buffer> {
+    yield Buffer.concat([Buffer.from("PGCOPY\n\xff\r\n\0", "latin1"), Buffer.alloc(8)]);
+    for (const block of blocks(records)) {
+      const out = Buffer.alloc(block.length * 100);
+      let end = 0;
+      for (const { id, customer, sku, qty, cents, paid, at } of block) {
+        end = out.writeInt16BE(7, end);
+        end = out.writeBigInt64BE(BigInt(id), out.writeInt32BE(8, end));
+        end = out.writeInt32BE(customer, out.writeInt32BE(4, end));
+        end = out.writeInt32BE(sku.length, end);
+        end += out.write(sku, end, "latin1");
+        end = out.writeInt32BE(qty, out.writeInt32BE(4, end));
+        end = out.writeInt32BE(12, end);
+        // Digit count, weight, sign and scale, then digits to the base 10,000.
+        for (const word of [2, 0, 0, 2, Math.floor(cents / 100), (cents % 100) * 100])
+          end = out.writeInt16BE(word, end);
+        end = out.writeInt8(Number(paid), out.writeInt32BE(1, end));
+        end = out.writeBigInt64BE(BigInt(at - Date.UTC(2000, 0, 1)) * 1000n, out.writeInt32BE(8, end));
+      }
+      yield out.subarray(0, end);
+    }
+    yield Buffer.from([0xff, 0xff]);
+  }
+  return pipeline(chunks(), createWriteStream(path));
+}
