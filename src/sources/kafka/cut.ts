@@ -1,17 +1,7 @@
 import type { AbortedTransaction } from "../../clients/kafka/fetch.ts";
+import { allocatePiece } from "../../data/buffers.ts";
 import { OnceflowError } from "../../data/errors.ts";
-import {
-  allocate,
-  batchSize,
-  CODEC,
-  CONTROL,
-  corrupt,
-  HEADER,
-  Malformed,
-  readInt64,
-  TRANSACTIONAL,
-  viewOf,
-} from "./batch.ts";
+import { batchSize, CODEC, CONTROL, corrupt, HEADER, Malformed, readInt64, TRANSACTIONAL, viewOf } from "./batch.ts";
 import { verifyChecksum } from "./checksum.ts";
 import { RecordWalker } from "./walker.ts";
 
@@ -77,7 +67,7 @@ class Aborts {
 /** Copies runs of bytes, given as start and end in turn, into one buffer. This is the only copy that they undergo. */
 function gather(batches: Uint8Array, runs: readonly number[]): Uint8Array | undefined {
   if (runs.length === 0) return undefined;
-  const bytes = allocate(runs.reduce((sum, edge, i) => (i % 2 ? sum + edge : sum - edge), 0));
+  const bytes = allocatePiece(runs.reduce((sum, edge, i) => (i % 2 ? sum + edge : sum - edge), 0));
   for (let i = 0, at = 0; i < runs.length; i += 2) {
     bytes.set(batches.subarray(runs[i], runs[i + 1]), at);
     at += runs[i + 1] - runs[i];

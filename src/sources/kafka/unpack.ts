@@ -1,8 +1,9 @@
+import { allocate } from "../../data/buffers.ts";
 import type { Refusal } from "../../data/errors.ts";
 import type { Records } from "../../data/formats/format.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import type { Piece } from "../source.ts";
-import { allocate, batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64, viewOf } from "./batch.ts";
+import { batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64, viewOf } from "./batch.ts";
 import { verifyChecksum } from "./checksum.ts";
 import { decompress, MAX_BATCH_BYTES } from "./codecs.ts";
 import { MetadataColumns } from "./columns.ts";
