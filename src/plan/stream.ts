@@ -1,4 +1,5 @@
 import type { RowOf, Shape } from "../data/t.ts";
+import { dedupeStep } from "../operators/dedupe.ts";
 import { type DeriveOptions, deriveStep } from "../operators/derive.ts";
 import type { ExplodeOptions } from "../operators/explode.ts";
 import { filterStep } from "../operators/filter.ts";
@@ -236,5 +237,10 @@ export class Stream<Row> {
    */
   to(target: Target): void {
     this.flow.builder.sink(this.flow, target);
+  }
+
+  /** Keeps the first row of each key, also across restarts. */
+  dedupe(name: string, key: readonly (keyof Row & string)[]): Stream<Row> {
+    return this.#then(dedupeStep(name, key));
   }
 }
