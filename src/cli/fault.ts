@@ -3,17 +3,17 @@ import { fileURLToPath } from "node:url";
 import { messageOf } from "../data/errors.ts";
 
 const OWN_CODE = dirname(dirname(fileURLToPath(import.meta.url))) + sep;
-const FRAME = /^\s+at (?:.*? \(|async )?(.+?):(\d+:\d+)\)?$/gm;
+const FRAME = /^\s+at (?:.*? \(|async )?(.+?):(\d+):\d+\)?$/gm;
 
-/** The innermost place in the user's own code that an error or one of its causes passed through. */
+/** The innermost line of the user's own code that an error or its causes passed through. Compiling moves columns. */
 function locate(error: unknown): string | undefined {
   const seen = new Set<unknown>();
   for (let link = error; link instanceof Error && !seen.has(link); link = link.cause) {
     seen.add(link);
-    for (const [, place, lineAndColumn] of link.stack?.matchAll(FRAME) ?? []) {
+    for (const [, place, line] of link.stack?.matchAll(FRAME) ?? []) {
       const path = place.startsWith("file:") ? fileURLToPath(place) : place;
       if (isAbsolute(path) && !path.startsWith(OWN_CODE) && !path.includes(`${sep}node_modules${sep}`)) {
-        return `${relative(process.cwd(), path)}:${lineAndColumn}`;
+        return `${relative(process.cwd(), path)}:${line}`;
       }
     }
   }
@@ -23,6 +23,8 @@ function locate(error: unknown): string | undefined {
 /** An error's message, with a place in the user's code instead of a stack. */
 export function explainError(error: unknown): string {
   const place = locate(error);
-  const message = messageOf(error).trim();
+  const message = messageOf(error)
+    .replace(/\nRequire stack:.*/s, "")
+    .trim();
   return place === undefined ? message : `${message} (at ${place})`;
 }

@@ -39,14 +39,14 @@ function asArgument<T>(parse: () => T): T {
   }
 }
 
-function text(value: string): string {
+export function text(value: string): string {
   if (value.trim() === "") throw new InvalidArgumentError("It is empty. Is a shell variable unset?");
   // Otherwise `--table --follow` would create a table of that name.
   if (value.startsWith("--")) throw new InvalidArgumentError("That is another option, so the value is missing.");
   return value;
 }
 
-function duration(value: string): number {
+export function duration(value: string): number {
   const milliseconds = asArgument(() => parseDuration(value));
   if (milliseconds >= 1) return milliseconds;
   throw new InvalidArgumentError("The least is 1ms.");

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
+import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
 import { EXIT } from "./exit.ts";
 import { type Flags, loadOptions, runOptions, workersOption } from "./flags.ts";
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
@@ -70,6 +71,20 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   command("explain", "FILE", [new Option("--mermaid", "print a Mermaid chart"), workersOption()], fileJob, explain)
     .summary("show a pipeline's plan")
     .description("Prints the steps as written and as planned, and each field's lineage. It connects to nothing.");
+
+  const chaos = program
+    .command("chaos")
+    .usage("(FILE | --command COMMAND) [options]")
+    .allowExcessArguments()
+    .summary("put a pipeline or any loader through real faults, and audit it")
+    .description(
+      "Runs a pipeline FILE, or any loader, on scratch servers through kills, outages and lost commits, " +
+        "and checks that nothing is lost or doubled.",
+    )
+    .action(async (flags: ChaosFlags) => {
+      code = await (await import("./chaos/chaos.ts")).runChaos(chaos.args, flags, argv);
+    });
+  for (const option of chaosOptions()) chaos.addOption(option);
 
   program
     .command("demo")

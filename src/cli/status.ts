@@ -25,11 +25,12 @@ function reportOf({ pipeline, entry, lag, conflicts, deadLetters }: Status) {
 
 type Report = ReturnType<typeof reportOf>;
 
-/** A position is the source's own business. Kafka's and a file's both have an offset. */
+/** A position is the source's own business, so only those of Kafka and files are put into words. */
 function positionText(position: unknown): string {
   if (position === null) return "not read";
-  const { offset } = Object(position);
-  return offset === undefined ? JSON.stringify(position) : `offset ${grouped(Number(offset))}`;
+  const { offset, bytes } = Object(position);
+  if (offset !== undefined) return `offset ${grouped(Number(offset))}`;
+  return bytes === undefined ? JSON.stringify(position) : `${amount(bytes, "bytes")} read`;
 }
 
 function sourceLines({ id, unit, lag, partitions }: Report["sources"][number]): string[] {

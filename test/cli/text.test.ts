@@ -43,7 +43,7 @@ test("finite input gets a bar and the time left, a stream its lag, and neither o
   const at = (records: number, left: number, finite: boolean) =>
     ({ kind: "progress", records, finite, sources: { s: { unit: "records", done: records, left } } }) as const;
   const progress = new Progress();
-  progress.line(at(0, 4000, true), 0, 100);
+  progress.line(at(0, 0, true), 0, 100);
   progress.commit({ records: 500, rows: 499, deadLetters: 1 });
   expect(progress.line(at(1000, 3000, true), 2000, 100)).toBe(
     "█████░░░░░░░░░░░░░░░ 25% · 6s left · 1,000 records · 1 dead letter · 500/s · 500 committed",

@@ -7,8 +7,8 @@ import { runCli } from "../support/cli.ts";
 import { folderWith } from "./workspace.ts";
 
 // Every command here is refused before it connects.
-const DB = "postgres://app:s3cret@db.invalid/shop";
-const TOPIC = "kafka://broker.invalid/orders";
+const DB = "postgres://app:s3cret@127.0.0.1:1/shop";
+const TOPIC = "kafka://127.0.0.1:1/orders";
 const LOAD = `load a.jsonl ${DB} --table t`;
 
 test.each([
@@ -20,12 +20,12 @@ test.each([
   [`load a.jsonl ${DB} --table --follow`, "the value is missing"],
   [`load a.jsonl b.jsonl ${DB} --table t`, "put it in quotes"],
   [`load ${DB} a.jsonl --table t`, "source comes first"],
-  [`load a.jsonl mysql://app:s3cret@db.invalid/shop --table t`, "PostgreSQL only"],
-  [`load s3://key:s3cret@bucket/a ${DB} --table t`, "Cannot read from s3://"],
-  [`load broker:9092/orders ${DB} --table t`, "write kafka://broker:9092/orders"],
-  [`load kafka://broker:9092 ${DB} --table t`, "names no topic"],
-  [`load kafka://app:s3cret/orders ${DB} --table t`, "not a host and a port"],
-  [`load kafka://app:s3cret@broker.invalid/orders ${DB} --table t`, "sasl=plain"],
+  [`load a.jsonl mysql://app:s3cret@127.0.0.1:1/shop --table t`, "PostgreSQL only"],
+  [`load s3://key:s3cret@127.0.0.1:1/a ${DB} --table t`, "Cannot read from s3://"],
+  [`load 127.0.0.1:1/orders ${DB} --table t`, "write kafka://127.0.0.1:1/orders"],
+  [`load kafka://127.0.0.1:1 ${DB} --table t`, "names no topic"],
+  [`load kafka://127.0.0.1:s3cret/orders ${DB} --table t`, "not a host and a port"],
+  [`load kafka://app:s3cret@127.0.0.1:1/orders ${DB} --table t`, "sasl=plain"],
   [`load ${TOPIC}?tls=1 ${DB} --table t`, "but not tls"],
   [`load ${TOPIC} ${DB} --table t --metadata line`, "key, partition, offset"],
   [`${LOAD} --metadata file=x --metadata line=x`, "column x twice"],
@@ -74,7 +74,7 @@ describe("the default name", () => {
 
   test("holds the topic and the table, and nothing of the servers", () => {
     expect(nameOf(TOPIC)).toBe("orders:t");
-    expect(nameOf("kafka://x:1,y:2/orders/", "public.t", "postgres://other/db")).toBe("orders:t");
+    expect(nameOf("kafka://x:1,y:2/orders/", ' public."T"', "postgres://other/db")).toBe("orders:t");
   });
 
   test("is one for all spellings of a path, and another for another folder", () => {

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { basename } from "node:path";
+import { realPath } from "../../sources/file/names.ts";
 import { usageError } from "../exit.ts";
 import type { Flags } from "../flags.ts";
 import type { Invocation } from "../job.ts";
@@ -68,17 +69,15 @@ function metadataOf(source: LoadSource, requests: readonly string[]): Record<str
   return columns;
 }
 
-/** Follows links in as much of a path as exists, which for a glob is its leading folders. */
-function realPath(path: string): string {
-  if (existsSync(path)) return realpathSync.native(path);
-  return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
-}
-
 /** Spellings of one load must share a name, since a new name loads everything again. */
 function defaultName(source: LoadSource, table: string): string {
-  const target = table.replace(/^public\./, "");
+  const target = table
+    .trim()
+    .toLowerCase()
+    .replaceAll('"', "")
+    .replace(/^public\./, "");
   if (source.kind === "kafka") return `${source.topic}:${target}`;
-  const path = realPath(resolve(source.path));
+  const path = realPath(source.path);
   const label = basename(path)
     .replace(/[^\w.-]/g, "")
     .slice(0, 40);

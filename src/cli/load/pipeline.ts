@@ -1,5 +1,6 @@
 import {
   describeTable,
+  type Field,
   file,
   json,
   kafka,
@@ -14,13 +15,10 @@ import type { LoadParams } from "./params.ts";
 /** PostgreSQL would cut a longer column name. */
 const MAX_NAME_BYTES = 63;
 
-/** The table's fields less those that metadata fills, which match as any field does: exactly, else loosely. */
-function withoutMetadata(schema: Schema, columns: readonly string[]): Schema {
+/** The column that a field of this name fills: the exact match, else one that differs in case or surrounding space. */
+function columnFor(wanted: string, schema: Schema): Field | undefined {
   const loose = (name: string) => name.trim().toLowerCase();
-  const taken = columns.map(
-    (column) => schema.find(({ name }) => name === column) ?? schema.find(({ name }) => loose(name) === loose(column)),
-  );
-  return schema.filter((field) => !taken.includes(field));
+  return schema.find(({ name }) => name === wanted) ?? schema.find(({ name }) => loose(name) === loose(wanted));
 }
 
 async function prepare(
@@ -33,7 +31,14 @@ async function prepare(
     const message = `There is no table ${params.table}, and with --new-fields ${params.newFields} it would get no columns. Create it, or leave that option out.`;
     throw new OnceflowError("usage", "NO_TABLE", message);
   }
-  const stored = withoutMetadata(table?.schema ?? [], Object.values(params.metadata));
+  const columns = table?.schema ?? [];
+  const filled = Object.entries(params.metadata).map(([what, name]) => {
+    const column = columnFor(name, columns);
+    if (column || !table || table.owned || params.newFields === "add") return column;
+    const message = `The table ${params.table} has no column "${name}". Add it, name another with --metadata ${what}=COLUMN, or pass --new-fields add.`;
+    throw new OnceflowError("usage", "NO_COLUMN", message);
+  });
+  const stored = columns.filter((column) => !filled.includes(column));
   const schema = Object.values(found)
     .flat()
     .reduce((joined, asked) => widen(joined, asked), stored);
@@ -58,11 +63,11 @@ export default pipeline<LoadParams>(
       maxNameBytes: MAX_NAME_BYTES,
       reserved,
     });
-    // Ignored fields never reach the sink, and it must not ignore a metadata field that has no column.
-    const options = { ...values, newFields: shape.owned || newFields === "add" ? "add" : "refuse" } as const;
-    p.from(source.kind === "kafka" ? kafka({ ...source, format, metadata }) : file({ ...source, format, metadata })).to(
-      postgres(target).table(table, options),
-    );
+    const records =
+      source.kind === "kafka"
+        ? p.from(kafka({ ...source, format, metadata }))
+        : p.from(file({ ...source, format, metadata }));
+    records.to(postgres(target).table(table, { ...values, newFields }));
   },
   { prepare },
 );

@@ -31,7 +31,8 @@ export class Progress {
   line({ records, finite, sources }: ProgressEvent, now: number, columns: number): string {
     const all = Object.values(sources);
     // Bytes and records cannot be added up, so the source that is furthest behind stands for all.
-    const share = Math.min(1, ...all.map(({ done, left }) => (left === 0 ? 1 : done / (done + left))));
+    const shares = all.filter(({ done, left }) => done + left > 0).map(({ done, left }) => done / (done + left));
+    const share = shares.length > 0 ? Math.min(...shares) : 0;
     this.#samples = [...this.#samples.filter(({ at }) => now - at <= WINDOW), { at: now, records, share }];
     const [oldest] = this.#samples;
     const elapsed = now - oldest.at;
