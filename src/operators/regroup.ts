@@ -5,7 +5,7 @@ import { fieldOf, indexOf, namesOf, PATH, withFields } from "../plan/fields.ts";
 import { allBut, only, type Step } from "../plan/step.ts";
 import type { Path } from "./explode.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
-import { assemble, OUTPUT_BYTES, slotsOf } from "./output.ts";
+import { assemble, OUTPUT_BYTES, slotsOf, unlessAll } from "./output.ts";
 
 /** Holds a child's fields as one, so that their names cannot meet the parent's. */
 const ITEM = `${PATH}item`;
@@ -78,12 +78,16 @@ function regroup(list: Field, path: Path, context: OperatorContext): Operator {
   return {
     push(batch) {
       const { gaps } = batch.columns[placeAt];
-      const isChild = (row: number) => !gaps || gaps[row] === PRESENT;
-      const rows = rowRange(0, batch.length);
-      const parentRows = rows.filter((row) => !isChild(row));
-      if (parentRows.length > 0) parents.push(assemble(parentSlots, batch, parentRows));
+      const parentRows = new Uint32Array(batch.length);
+      const childRows = new Uint32Array(batch.length);
+      let count = 0;
+      for (let row = 0; row < batch.length; row++) {
+        if (gaps && gaps[row] !== PRESENT) parentRows[count++] = row;
+        else childRows[row - count] = row;
+      }
+      if (count > 0) parents.push(assemble(parentSlots, batch, unlessAll(batch, parentRows, count)));
       // Also when there are none, so that there is an item column to make empty lists from.
-      children.push(assemble(childSlots, batch, rows.filter(isChild)));
+      children.push(assemble(childSlots, batch, unlessAll(batch, childRows, batch.length - count)));
       return undefined;
     },
     advance() {
