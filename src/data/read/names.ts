@@ -67,7 +67,7 @@ export class KeyCache {
   constructor(names: Names, fields: number) {
     this.#names = names;
     this.#shift = Math.clz32(Math.max(4 * fields, 1023));
-    this.#slots = Array.from({ length: 2 ** (32 - this.#shift) + PROBES }, () => undefined);
+    this.#slots = new Array(2 ** (32 - this.#shift) + PROBES).fill(undefined);
   }
 
   /** The key whose valid JSON string runs from `at` up to `end`. */
