@@ -150,6 +150,11 @@ describe("record batches", () => {
     expect(() => read(batch(64), { highWatermark: 2 })).toThrow("offsets 64-65 are out of place");
   });
 
+  test("past the high watermark that the broker noted before it read wait for the next fetch", () => {
+    const batch = (base: number) => encodeBatch({ base, records: [0, 1].map((delta) => ({ delta, value: "a" })) });
+    expect(read(Buffer.concat([batch(0), batch(2)]), { highWatermark: 2 }).next).toBe(2);
+  });
+
   test("of an older message format are named as such", () => {
     const batch = encodeBatch({ base: 0, records: [{ delta: 0, value: "a" }] }).fill(1, 16, 17);
     expect(() => read(batch)).toThrow("message format 1");

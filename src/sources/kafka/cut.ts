@@ -103,7 +103,8 @@ export function cut(cutting: Cutting): { cuts: Cut[]; unused: number } {
   };
 
   try {
-    while (next < to && at + HEADER.magic < batches.length) {
+    // A broker notes its high watermark before it reads, so batches past it can follow. They wait for the next fetch.
+    while (next < Math.min(to, highWatermark) && at + HEADER.magic < batches.length) {
       const size = batchSize(view, at);
       const format = batches[at + HEADER.magic];
       if (format < FORMAT) throw oldFormat(origin(next), format);

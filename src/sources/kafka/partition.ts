@@ -119,7 +119,8 @@ export class Partition {
     this.#troubledSince = undefined;
     this.#lastStable = fetched.lastStable;
     this.#highWatermark = fetched.highWatermark;
-    if (offset >= this.#end || fetched.batches.length === 0) return { events: [], wasted: 0 };
+    if (offset >= Math.min(this.#end, fetched.highWatermark) || fetched.batches.length === 0)
+      return { events: [], wasted: 0 };
 
     const origin = (at: number) => originOf(this.#topic, this.name, at);
     const { cuts, unused } = cut({ ...fetched, from: offset, to: this.#end, origin });
