@@ -14,11 +14,11 @@ export interface RecordRefusal {
   readonly reason: string;
 }
 
-/** A piece is kept until its checkpoint is decided, so that any step can refuse a record by its index. */
+/** A piece is kept for as long as a step or a sink can refuse one of its records, which they do by index. */
 export interface KeptPiece {
   readonly source: Source;
   readonly partition: string;
-  readonly piece: Piece;
+  piece: Piece | undefined;
   readonly records: number;
   readonly refusals: RecordRefusal[];
 }
@@ -29,7 +29,7 @@ export type Unpack = (piece: Piece) => Iterable<Records>;
 export function* lettersOf(kept: KeptPiece, unpack: Unpack): Iterable<DeadLetter> {
   let next = 0;
   let first = 0;
-  for (const records of unpack(kept.piece)) {
+  for (const records of kept.piece ? unpack(kept.piece) : []) {
     for (; next < kept.refusals.length && kept.refusals[next].record < first + records.count; next++) {
       const { step, record, reason } = kept.refusals[next];
       const row = record - first;

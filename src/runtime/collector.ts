@@ -2,6 +2,7 @@ import { Aligner } from "../checkpoint/aligner.ts";
 import type { KeptPiece } from "../checkpoint/dead-letters.ts";
 import type { OpenDestination } from "../checkpoint/destination.ts";
 import type { Barrier, Draft } from "../checkpoint/draft.ts";
+import { recycle } from "../data/buffers.ts";
 import type { Schema } from "../data/types.ts";
 import type { Plan, SinkNode } from "../plan/plan.ts";
 import type { Source } from "../sources/source.ts";
@@ -25,8 +26,8 @@ export interface CollectorOptions {
   turnEnded(): void;
 }
 
-/** About what a refusal costs in memory until its checkpoint is decided. */
-const REFUSAL_BYTES = 200;
+/** About what a refusal, or the note of a piece, costs in memory until its checkpoint is decided. */
+const ENTRY_BYTES = 200;
 
 /** Takes the workers' output in turn order, stages it in the sinks, and cuts it at barriers. */
 export class Collector {
@@ -34,6 +35,10 @@ export class Collector {
   readonly #aligner: Aligner<readonly [worker: number, output: Output], TurnReport>;
   readonly #arrived = new Bell();
   #draft: Draft;
+  /** What the current turn's piece weighs. */
+  #pieceBytes = 0;
+  /** A sink has rows of the current turn that it can still refuse by origin. */
+  #pieceStaged = false;
 
   constructor(options: CollectorOptions) {
     this.#options = options;
@@ -76,7 +81,8 @@ export class Collector {
             records,
             refusals: [],
           });
-          weight.input += Math.max(0, bytes - from.bytes);
+          this.#pieceBytes = Math.max(bytes, from.bytes);
+          weight.input += this.#pieceBytes - from.bytes;
           decoded(records);
         }
       } else if (this.#aligner.aligned) this.#endTurn(turn);
@@ -90,6 +96,7 @@ export class Collector {
     const destination = destinations.find(({ steps }) => steps.includes(step)) as OpenDestination;
     const input = destination.steps.indexOf(step);
     const { transaction, writes } = this.#draft.staging(destination);
+    this.#pieceStaged ||= origins !== undefined;
     writes.push({ turn, input, rows, origins, batch });
     await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
     pool.refund(worker, node, bytes);
@@ -105,9 +112,17 @@ export class Collector {
       this.#draft.segments.push(...segments);
       weight.input += letters.reduce(
         (sum, { payload }) => sum + payload.length,
-        (refusals.length + letters.length) * REFUSAL_BYTES,
+        (refusals.length + letters.length) * ENTRY_BYTES,
       );
     }
+    const kept = this.#draft.pieces.get(turn);
+    // Input that went into state alone then brings no checkpoint forward.
+    if (kept?.piece && kept.refusals.length === 0 && !this.#pieceStaged) {
+      recycle([kept.piece.bytes.buffer as ArrayBuffer]);
+      kept.piece = undefined;
+      weight.input += ENTRY_BYTES - this.#pieceBytes;
+    }
+    this.#pieceStaged = false;
     if (barrier) this.#draft = sealed(this.#draft, barrier);
     turnEnded();
   }

@@ -163,7 +163,7 @@ export class Dataflow {
     const { committer } = this.#started;
     await committer.commit(draft, barrier);
     this.#acknowledger.offer(committer.entry);
-    recycle([...draft.pieces.values()].map(({ piece }) => piece.bytes.buffer as ArrayBuffer));
+    recycle([...draft.pieces.values()].flatMap(({ piece }) => (piece?.bytes.buffer as ArrayBuffer) ?? []));
   }
 
   /** With nothing to commit, a run would not notice that it was replaced, or that the lead lost commits. */
