@@ -205,6 +205,22 @@ describe("conflicts", () => {
     expect(codes(await reader.run())).toEqual(["FILE_DELETED"]);
   });
 
+  test("a rewrite in the middle of reading is not mixed with what came before", async () => {
+    const path = scratchFile(lines(1, 400_000));
+    const reader = new Reader(path);
+    const take = Digest.prototype.take;
+    const spy = vi.spyOn(Digest.prototype, "take").mockImplementation(function (this: Digest, ...args) {
+      if (reader.texts.length > 0) {
+        spy.mockRestore();
+        writeFileSync(path, lines(500_001, 900_000));
+      }
+      return take.apply(this, args);
+    });
+    await expect(reader.run()).rejects.toMatchObject({ kind: "passing", code: "FILE_CHANGED" });
+    expect(reader.texts.at(-1)).toBe(record(reader.texts.length));
+    expect(codes(await reader.run())).toEqual(["FILE_REWRITTEN"]);
+  });
+
   test("a recovery hashes only what is new, and the next run checks all of it", async () => {
     noWaiting();
     const path = scratchFile(lines(1, 200_000));

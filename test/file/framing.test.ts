@@ -136,6 +136,7 @@ describe("files that cannot be read say why", () => {
   test.each<[string, string | Uint8Array, RegExp]>([
     ["UTF-16", Buffer.from(`\ufeff${lines(1, 2)}`, "utf16le"), /a.json is encoded in UTF-16/],
     ["UTF-16 with no mark", Buffer.from(lines(1, 2), "utf16le").swap16(), /UTF-16/],
+    ["CR alone", records(1, 3).join("\r"), /ends its lines with CR alone/],
     ["zip", "PK\x03\x04…", /zip/],
     ["a truncated gzip", zipped.subarray(0, -20), /a.json is a truncated gzip/],
     ["a gzip whose checksum fails", Buffer.from(zipped).fill(0, zipped.length - 8, zipped.length - 4), /damaged gzip/],

@@ -1,3 +1,4 @@
+import { allocatePiece } from "../../data/buffers.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import type { Piece } from "../source.ts";
 import { Digest } from "./digest.ts";
@@ -19,7 +20,8 @@ function isBlank(bytes: Buffer): boolean {
 
 /** In memory of its own, which can be handed to a worker. */
 function joined(parts: readonly Buffer[]): Buffer {
-  const whole = Buffer.allocUnsafeSlow(parts.reduce((sum, part) => sum + part.length, 0));
+  const size = parts.reduce((sum, part) => sum + part.length, 0);
+  const whole = Buffer.from(allocatePiece(size).buffer, 0, size);
   parts.reduce((at, part) => at + part.copy(whole, at), 0);
   return whole;
 }
@@ -53,6 +55,7 @@ export class Cutter {
     if (this.offset > 0) this.#framer = framerOf(from?.layout ?? "lines");
   }
 
+  /** Keeps no reference to the chunk. */
   push(chunk: Buffer): Stretch | undefined {
     this.#framer ??= framerOf(layoutOf(chunk));
     const { at, lines, frames } = this.#framer.cut(chunk, this.#heldBytes);
@@ -91,7 +94,7 @@ export class Cutter {
     if (this.#held.length === 0) this.#cutAt = offset;
     this.#heldLines += countLines(bytes);
     if (this.#oversized) return void this.#digest.take(bytes, offset);
-    this.#held.push(bytes);
+    this.#held.push(Buffer.from(bytes));
     this.#heldBytes += bytes.length;
     if (this.#heldBytes <= MAX_RECORD_BYTES + SAMPLE_BYTES) return;
     let at = this.#cutAt;
@@ -131,7 +134,7 @@ export class Cutter {
     const { layout } = this.#framer as Framer;
     const redo = this.#digest.bytes - (offset + last.length);
     return {
-      piece: empty ? undefined : { bytes: new Uint8Array(bytes.buffer), detail },
+      piece: empty ? undefined : { bytes: new Uint8Array(bytes.buffer, 0, bytes.length), detail },
       position: {
         bytes: this.#digest.bytes,
         hash,

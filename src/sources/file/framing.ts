@@ -66,6 +66,23 @@ export function countLines(bytes: Uint8Array): number {
   return count;
 }
 
+const NOTABLE = new Uint8Array(256);
+for (const byte of [LF, QUOTE, BACKSLASH]) NOTABLE[byte] = 3;
+for (const byte of [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT]) NOTABLE[byte] = 1;
+
+/** Most of an element: up to the next bracket or newline, or the quote of a string that holds an escape or is cut. */
+function pastPlain(chunk: Buffer, from: number): number {
+  const length = chunk.length;
+  for (let at = from; at < length; at++) {
+    if (NOTABLE[chunk[at]] === 0) continue;
+    if (chunk[at] !== QUOTE) return at;
+    const quote = at++;
+    while (at < length && NOTABLE[chunk[at]] < 3) at++;
+    if (at === length || chunk[at] !== QUOTE) return quote;
+  }
+  return length;
+}
+
 /**
  * Finds the elements of arrays, and objects that span lines, without judging them: the decoder does that.
  * Outside an array a brace in the first column starts a new record, so that a broken one ends there.
@@ -154,6 +171,7 @@ class BracketFramer implements Framer {
       if (byte === QUOTE) quoted = 1;
       else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) depth++;
       else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) depth--;
+      if (inArray && depth > 0 && quoted === 0) at = pastPlain(chunk, at + 1) - 1;
     }
 
     const lines = start < 0 ? line : this.#startLine;

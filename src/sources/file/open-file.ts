@@ -1,13 +1,18 @@
-import { type FileHandle, open } from "node:fs/promises";
+import { closeSync, fstatSync, openSync, read, readSync } from "node:fs";
 import { pipeline } from "node:stream";
+import { setImmediate } from "node:timers/promises";
+import { promisify } from "node:util";
 import { createGunzip } from "node:zlib";
-import { OnceflowError } from "../../data/errors.ts";
+import { invariant, OnceflowError } from "../../data/errors.ts";
 import { type Found, foundOf, isMissing } from "./listing.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
 /** Read on opening. Most small files need no second read. */
 const FIRST_BYTES = 64 * 1024;
 const SEAM_BYTES = 4096;
+const FILES_A_TURN = 32;
+
+let opened = 0;
 
 /** A file that is open, and is read no further than where it ended then. */
 export class OpenFile {
@@ -15,46 +20,51 @@ export class OpenFile {
   readonly gzipped: boolean;
   /** How far the file itself has been read, which for gzip is not how far its content has. */
   reached = 0;
-  readonly #handle: FileHandle;
+  #fd: number | undefined;
+  #reading: Promise<unknown> | undefined;
   readonly #signal: AbortSignal;
   readonly #first: Buffer;
-  #seam: Buffer | undefined;
+  readonly #seam: Buffer | undefined;
 
-  /** Undefined if the name has gone, or has passed to another file, since it was listed. */
+  /**
+   * Undefined if the name has gone, or has passed to another file, since it was listed. The calls are synchronous,
+   * since for a small file four trips through the thread pool cost several times the work.
+   */
   static async open({ name, path, inode }: Found, signal: AbortSignal): Promise<OpenFile | undefined> {
+    if (++opened % FILES_A_TURN === 0) await setImmediate();
     signal.throwIfAborted();
-    let handle: FileHandle | undefined;
+    let fd: number | undefined;
     try {
-      handle = await open(path);
-      const found = foundOf(name, path, await handle.stat({ bigint: true }));
+      fd = openSync(path, "r");
+      const found = foundOf(name, path, fstatSync(fd, { bigint: true }));
       if (found.inode === inode) {
-        const file = new OpenFile(found, handle, signal, await read(handle, 0, Math.min(found.size, FIRST_BYTES)));
-        if (found.size > FIRST_BYTES) file.#seam = await file.seam(found.size);
-        handle = undefined;
+        const file = new OpenFile(found, fd, signal);
+        fd = undefined;
         return file;
       }
     } catch (error) {
       if (!isMissing(error)) throw error;
     } finally {
-      await handle?.close();
+      if (fd !== undefined) closeSync(fd);
     }
     return undefined;
   }
 
-  private constructor(found: Found, handle: FileHandle, signal: AbortSignal, first: Buffer) {
+  private constructor(found: Found, fd: number, signal: AbortSignal) {
     this.found = found;
-    this.gzipped = first[0] === 0x1f && first[1] === 0x8b;
-    this.#handle = handle;
+    this.#fd = fd;
     this.#signal = signal;
-    this.#first = first;
+    this.#first = this.#slice(0, Math.min(found.size, FIRST_BYTES));
+    this.#seam = found.size > FIRST_BYTES ? this.seam(found.size) : undefined;
+    this.gzipped = this.#first[0] === 0x1f && this.#first[1] === 0x8b;
   }
 
   /** The last bytes before `size`. While they stay the same, a file that changes is taken to be growing. */
-  seam(size: number): Promise<Buffer> {
-    return read(this.#handle, Math.max(size - SEAM_BYTES, 0), Math.min(size, SEAM_BYTES));
+  seam(size: number): Buffer {
+    return this.#slice(Math.max(size - SEAM_BYTES, 0), Math.min(size, SEAM_BYTES));
   }
 
-  /** The content from an offset on, decompressed. A damaged gzip throws zlib's error. */
+  /** The content from an offset on, decompressed. A chunk lasts until the next. A damaged gzip throws zlib's error. */
   async *content(from: number): AsyncGenerator<Buffer> {
     if (!this.gzipped) return yield* this.#raw(from);
     const gunzip = createGunzip({ chunkSize: this.found.size < 4096 ? FIRST_BYTES : CHUNK_BYTES });
@@ -67,17 +77,41 @@ export class OpenFile {
     }
   }
 
-  close(): Promise<void> {
-    return this.#handle.close();
+  /** Waits for a read under way, which would otherwise reach whatever file gets the descriptor next. */
+  async close(): Promise<void> {
+    const fd = this.#fd;
+    this.#fd = undefined;
+    await this.#reading?.catch(() => {});
+    if (fd !== undefined) closeSync(fd);
+  }
+
+  get #open(): number {
+    invariant(this.#fd !== undefined, "a closed file was read");
+    return this.#fd;
+  }
+
+  #slice(at: number, length: number): Buffer {
+    const buffer = Buffer.allocUnsafe(length);
+    return buffer.subarray(0, readSync(this.#open, buffer, 0, length, at));
+  }
+
+  async #chunk(at: number, into: Buffer): Promise<Buffer> {
+    const reading = promisify(read)(this.#open, into, 0, Math.min(into.length, this.found.size - at), at);
+    this.#reading = reading;
+    const { buffer, bytesRead } = await reading;
+    return buffer.subarray(0, bytesRead);
   }
 
   async *#raw(from: number): AsyncGenerator<Buffer> {
     const { size, name } = this.found;
+    let buffer: Buffer | undefined;
     for (let at = from; at < size; ) {
       this.#signal.throwIfAborted();
       const known = at < this.#first.length;
-      const chunk = known ? this.#first.subarray(at) : await read(this.#handle, at, Math.min(size - at, CHUNK_BYTES));
-      if (!known && (chunk.length === 0 || !this.#seam?.equals(await this.seam(size)))) {
+      // zlib may still be working on the chunk before.
+      if (!known && (!buffer || this.gzipped)) buffer = Buffer.allocUnsafe(Math.min(size - at, CHUNK_BYTES));
+      const chunk = buffer ? await this.#chunk(at, buffer) : this.#first.subarray(at);
+      if (!known && (chunk.length === 0 || !this.#seam?.equals(this.seam(size)))) {
         throw new OnceflowError("passing", "FILE_CHANGED", `${name} was rewritten or cut while it was being read.`);
       }
       at += chunk.length;
@@ -85,11 +119,6 @@ export class OpenFile {
       yield chunk;
     }
   }
-}
-
-async function read(handle: FileHandle, at: number, length: number): Promise<Buffer> {
-  const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(length), 0, length, at);
-  return buffer.subarray(0, bytesRead);
 }
 
 /** `cut` if a gzip ends too soon, `damaged` for zlib's other errors, and undefined for any other error. */

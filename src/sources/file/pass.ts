@@ -1,5 +1,6 @@
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { Cutter, type Stretch } from "./cutter.ts";
+import { LF } from "./framing.ts";
 import { gzipFault, type OpenFile } from "./open-file.ts";
 import type { FilePosition } from "./position.ts";
 
@@ -32,6 +33,9 @@ const FOREIGN: readonly (readonly [RegExp, string])[] = [
 function refuseForeign(name: string, first: Buffer): void {
   const what = FOREIGN.find(([magic]) => magic.test(first.toString("hex", 0, 4)))?.[1];
   if (what) throw new OnceflowError("usage", "FILE_NOT_JSON", `${name} ${what}`);
+  if (first.includes(LF) || !first.includes("}\r{")) return;
+  const message = `${name} ends its lines with CR alone. Convert them to LF, as with: tr '\\r' '\\n'.`;
+  throw new OnceflowError("usage", "FILE_NOT_JSON", message);
 }
 
 /** A gzip's checksum comes last, and by then the records that it fails would have been committed. */

@@ -79,8 +79,8 @@ export class Witness {
     const seen = this.#sightings.get(inode);
     if (seen?.hashes.has(position.hash)) {
       if (seen.stamp === stamp) return true;
-      if (size > seen.size && seen.seam.equals(await file.seam(seen.size))) {
-        this.#sightings.set(inode, { ...seen, size, stamp, seam: await file.seam(size), assumed: true });
+      if (size > seen.size && seen.seam.equals(file.seam(seen.size))) {
+        this.#sightings.set(inode, { ...seen, size, stamp, seam: file.seam(size), assumed: true });
         return true;
       }
     }
@@ -89,15 +89,15 @@ export class Witness {
       for await (const digest of hashesAt(file, [position.bytes])) hash = digest.hash;
       if (hash !== position.hash) return false;
     }
-    await this.note(file, position);
+    this.note(file, position);
     return true;
   }
 
-  async note(file: OpenFile, { hash }: FilePosition): Promise<void> {
+  note(file: OpenFile, { hash }: FilePosition): void {
     const { inode, stamp, size } = file.found;
     if (size <= LARGE_BYTES) return;
     let seen = this.#sightings.get(inode);
-    if (seen?.stamp !== stamp) seen = { size, stamp, seam: await file.seam(size), hashes: new Set(), assumed: false };
+    if (seen?.stamp !== stamp) seen = { size, stamp, seam: file.seam(size), hashes: new Set(), assumed: false };
     this.#sightings.set(inode, seen);
     seen.hashes.add(hash);
     if (seen.hashes.size > MOST_HASHES) seen.hashes.delete(seen.hashes.values().next().value as string);

@@ -219,7 +219,7 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
           ...(!last && { unread: true }),
           ...(sealed && { stamp: found.stamp }),
         } as const;
-        await witness.note(file, position);
+        witness.note(file, position);
         const more = Math.max((last ? found.size : file.reached) - counted, 0);
         counted += more;
         this.#done += more;
