@@ -13,10 +13,15 @@ export interface Measure {
 }
 
 /** Runs a Node.js program, given by its path from this folder, to its successful end. */
-export async function measure(program: string, args: readonly string[]): Promise<Measure> {
+export async function measure(
+  program: string,
+  args: readonly string[],
+  env?: Record<string, string>,
+): Promise<Measure> {
   const [usage, main] = ["usage.cjs", program].map((path) => fileURLToPath(new URL(path, import.meta.url)));
   const began = performance.now();
   const child = spawn(process.execPath, ["--require", usage, main, ...args], {
+    env: { ...process.env, ...env },
     stdio: ["ignore", "pipe", "pipe", "pipe"],
   });
   const kill = () => child.kill("SIGKILL");
@@ -34,7 +39,7 @@ export function describe({ seconds, cpuSeconds, peakMB }: Measure): string {
   return `${seconds.toFixed(2)} s, ${cpuSeconds.toFixed(2)} CPU s, ${peakMB.toFixed(0)} MB`;
 }
 
-function median(values: readonly number[]): number {
+export function median(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }

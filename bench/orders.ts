@@ -22,7 +22,7 @@ interface Order {
 }
 
 /** A number below `bound` that depends on the id and the salt alone. */
-function draw(id: number, salt: number, bound: number): number {
+export function draw(id: number, salt: number, bound: number): number {
   let mixed = Math.imul(id ^ Math.imul(salt, 0x9e3779b9), 0x85ebca6b);
   mixed = Math.imul(mixed ^ (mixed >>> 15), 0xc2b2ae35);
   return ((mixed ^ (mixed >>> 13)) >>> 0) % bound;
@@ -38,6 +38,11 @@ function order(id: number): Order {
     paid: draw(id, 5, 4) > 0,
     at: START + 3 * id + draw(id, 6, 3),
   };
+}
+
+export function orderJson(id: number): string {
+  const { customer, sku, qty, cents, paid, at } = order(id);
+  return `{"id":${id},"customer":${customer},"sku":"${sku}","qty":${qty},"price":${cents / 100},"paid":${paid},"at":"${new Date(at).toISOString()}"}`;
 }
 
 function* blocks(records: number, first = 1, step = 1): Generator<Order[]> {
@@ -70,9 +75,7 @@ export async function produceOrders({ brokers, say, defer }: Bench, records: num
   function* lines(partition: number): Generator<string> {
     for (const block of blocks(records, partition + 1, PARTITIONS)) {
       let text = "";
-      for (const { id, customer, sku, qty, cents, paid, at } of block) {
-        text += `{"id":${id},"customer":${customer},"sku":"${sku}","qty":${qty},"price":${cents / 100},"paid":${paid},"at":"${new Date(at).toISOString()}"}\n`;
-      }
+      for (const { id } of block) text += `${orderJson(id)}\n`;
       bytes += text.length - block.length;
       yield text;
     }
