@@ -1,7 +1,16 @@
+export {
+  type AvroOptions,
+  avro,
+  jsonSchema,
+  protobuf,
+  type RegistryFormatOptions,
+  type RegistryOptions,
+} from "./clients/registry/formats.ts";
 export type { Batch, Column } from "./data/batch.ts";
 export { type Conflict, type ErrorKind, OnceflowError, type Refusal } from "./data/errors.ts";
 export type { Decoded, Format, Records } from "./data/formats/format.ts";
 export { json } from "./data/formats/json/json.ts";
+export { bytes, type RawOptions, text } from "./data/formats/raw/raw.ts";
 export { widen } from "./data/infer.ts";
 export type { RowOf, Shape } from "./data/t.ts";
 export { type Infer, type Type, t } from "./data/t.ts";

@@ -63,6 +63,13 @@ export class Input {
     return -1;
   }
 
+  /** Takes over the last fault of another input. */
+  failLike(other: Input): -1 {
+    this.#fault = other.#fault;
+    this.#path = other.#path;
+    return -1;
+  }
+
   /** Notes that the last fault lies within this field. */
   within(name: string): -1 {
     this.#path = `.${name.length > 100 ? `${name.slice(0, 100)}…` : name}${this.#path}`;

@@ -172,8 +172,8 @@ export function readFloat64(input: Input, at: number, writer: ColumnWriter, row:
 }
 
 /** The digits before and after the point that a decimal may have. PostgreSQL's `numeric` has the same limits. */
-const MAX_WHOLE_DIGITS = 131_072;
-const MAX_SCALE = 16_383;
+export const MAX_WHOLE_DIGITS = 131_072;
+export const MAX_SCALE = 16_383;
 
 function fitsDecimal(text: string): boolean {
   const [, , whole, fraction = "", power = "e0"] = NUMERAL.exec(text) as RegExpExecArray;

@@ -11,8 +11,9 @@ import type { Decoded, Records } from "../format.ts";
 import { type JsonOptions, mayWiden, unknownFault } from "./options.ts";
 import { Survey } from "./survey.ts";
 
-const TOO_LARGE = `The record is larger than ${MAX_RECORD_BYTES / 2 ** 20} MiB.`;
-const AWAITS_SCHEMA = "The record was not read, because the schema has to grow first.";
+export const TOO_LARGE = `The record is larger than ${MAX_RECORD_BYTES / 2 ** 20} MiB.`;
+export const NO_FIELD = "The record has no field to store.";
+export const AWAITS_SCHEMA = "The record was not read, because the schema has to grow first.";
 
 /** A field that is not wanted is checked all the same, so that what a pipeline uses does not change what it refuses. */
 function fieldSlot(field: Field, wanted: boolean, options: JsonOptions): Slot {
@@ -38,7 +39,7 @@ function firstToken(bytes: Uint8Array, at: number): number {
 const NONE: readonly Refusal[] = [];
 
 /** The bytes that hold all records that will be read. */
-function spanOf({ count, starts, ends, refused = NONE }: Records): [first: number, last: number] {
+export function spanOf({ count, starts, ends, refused = NONE }: Records): [first: number, last: number] {
   const span: [number, number] = [-1, 0];
   for (let row = 0, next = 0; row < count; row++) {
     if (next < refused.length && refused[next].row === row) next++;
@@ -119,7 +120,7 @@ export class JsonDecoder {
     const at = bytes[start] === 0x7b ? start : firstToken(bytes, start);
     const after = bytes[at] === 0x7b ? this.#object.read(input, at, row) : -1;
     if (after < 0 || (after !== end && skipSpace(bytes, after) !== end)) return this.#explain(at, end);
-    return this.#schema.length > 0 ? undefined : "The record has no field to store.";
+    return this.#schema.length > 0 ? undefined : NO_FIELD;
   }
 
   /** Broken JSON comes first, whatever else the record does wrong before it breaks. */

@@ -14,7 +14,7 @@ const CHOICES = {
   dateFormat: ["dmy", "mdy", "ymd"],
 };
 
-function check(schema: Schema, options: JsonOptions): void {
+export function checkOptions(schema: Schema, options: JsonOptions): void {
   for (const [name, choices] of Object.entries(CHOICES)) {
     const value = options[name as keyof typeof CHOICES];
     if (value === undefined || choices.includes(value)) continue;
@@ -33,7 +33,7 @@ export function json<Row extends object>(type: Type<Row>, options?: JsonOptions)
 export function json(schema: Schema, options?: JsonOptions): Format<Record<string, unknown>>;
 export function json(type: Type | Schema, options: JsonOptions = {}): Format {
   const schema = schemaOf(type);
-  check(schema, options);
+  checkOptions(schema, options);
   return {
     schema,
     decoder(wanted) {

@@ -13,6 +13,11 @@ import { type JsonOptions, mayWiden, unknownFault } from "./options.ts";
 
 const inferred = (name: string, type: DataType): Field => ({ name, type, nullable: true, optional: true });
 
+/** A member of a JSON object, or one whose format declares its type and checks its value, so that `at` is not read. */
+export interface Surveyed extends Member {
+  readonly type?: DataType;
+}
+
 /** Works out the schema that some records need. A record changes it only if all of the record can then be read. */
 export class Survey {
   readonly #options: JsonOptions;
@@ -40,7 +45,7 @@ export class Survey {
   }
 
   /** Takes in a valid object's members, or gives the reason to refuse it. */
-  take(input: Input, members: readonly Member[]): string | undefined {
+  take(input: Input, members: readonly Surveyed[]): string | undefined {
     const taken = this.#names.taken(members);
     const seen = new Set<number | string>();
     const widened = new Map<number, Field>();
@@ -51,7 +56,7 @@ export class Survey {
       input.within(name);
       return input.reason();
     };
-    for (const { name, at } of members) {
+    for (const { name, at, type: declared } of members) {
       const match = this.#names.find(name, taken);
       if (match !== UNKNOWN && match < this.#reserved.length) return this.#reserved[match];
       if (match === UNKNOWN && this.#options.newFields !== "add") {
@@ -70,7 +75,11 @@ export class Survey {
         if (this.#fields.length + added.length >= MAX_FIELDS) {
           return `The record would take the schema past ${MAX_FIELDS} fields. Nest such fields in an object, or pass --new-fields ignore.`;
         }
-        added.push(inferred(name, this.#typeOf(input, at)));
+        added.push(inferred(name, declared ?? this.#typeOf(input, at)));
+      } else if (declared) {
+        const grows = index >= this.#given.length || mayWiden(field, this.#options);
+        const type = grows ? joinTypes(field.type, declared) : field.type;
+        if (type.kind !== field.type.kind) widened.set(index, { ...field, type });
       } else if (this.#widens(index) && !isNull(input, at)) {
         const type = joinTypes(field.type, this.#typeOf(input, at));
         if (type.kind !== field.type.kind) widened.set(index, { ...field, type });
