@@ -127,12 +127,10 @@ async function check(columns: typeof COLUMNS, rows: readonly (readonly (Sample |
   const { transaction, commit } = copy.begin();
   let refused = 0;
   for (let at = 0, size = 0; at < rows.length; at += size, size = 2 * size + 1) {
-    const objects = rows
-      .slice(at, at + size)
-      .map((row, i) => ({
-        id: at + i,
-        ...Object.fromEntries(row.map((sample, c) => [`c${c}`, sample ? sample[0] : sample])),
-      }));
+    const objects = rows.slice(at, at + size).map((row, i) => ({
+      id: at + i,
+      ...Object.fromEntries(row.map((sample, c) => [`c${c}`, sample ? sample[0] : sample])),
+    }));
     const encoded = encode(objects);
     refused += encoded.refused.length;
     await transaction.write(0, encoded.chunk);

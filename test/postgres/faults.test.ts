@@ -180,7 +180,7 @@ test("mistakes in the address are named at once, with no secret", async () => {
     [`${db.url}x`, /does not exist.*Create the database/],
     [`${db.url}?sslmode=verify-full`, /does not support SSL.*sslmode/],
     [`${db.url}?connect_timeout=soon`, /connect_timeout/],
-    [`postgres://postgres:12/hunter2@${host}/${db.name}`, /%2F/],
+    [`postgres://postgres:12/hunter2=@${host}/${db.name}`, /%2F/],
     [`postgres://postgres:hunter2#@${host}/${db.name}`, /%23/],
     [`mysql://postgres:hunter2@${host}`, /has the form postgres:/],
   ];

@@ -4,7 +4,7 @@ import { blankEntry } from "../../src/recovery/claim.ts";
 import type { Segment } from "../../src/sinks/ledger.ts";
 import { scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
-import { audit, databaseWith, exactly, ids, like, texts } from "./loader.ts";
+import { audit, databaseWith, exactly, ids, Loader, like, texts } from "./loader.ts";
 import { all, connect } from "./sink.ts";
 
 const segment = (step: string, group: number, epoch: number, full = false, size = 3): Segment => ({
@@ -188,3 +188,19 @@ test("2,000 checkpoints, some cut short, hold two connections and leave the cata
   expect(await catalog()).toEqual([["0", null]]);
   expect(await audit(db)).toEqual(exactly(2000));
 }, 120_000);
+
+test("a frozen copy is evicted though an ALTER TABLE is queued behind it", async () => {
+  const db = await databaseWith("CREATE TABLE t (id int DEFAULT 0)");
+  const frozen = await connect(db.url);
+  const encode = await frozen.claim();
+  const { transaction } = frozen.begin();
+  await transaction.write(0, encode(ids(0, 5)).chunk);
+  await transaction.prepare();
+  const altering = db.query("ALTER TABLE t ADD more int");
+  await until(
+    "the queue",
+    async () => (await db.query("SELECT FROM pg_locks WHERE relation = 't'::regclass AND NOT granted")).length,
+  );
+  await Promise.all([new Loader(db.url).load(ids(0, 5), { name: "p" }), altering]);
+  expect(await audit(db)).toEqual(exactly(5));
+});

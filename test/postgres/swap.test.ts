@@ -104,7 +104,7 @@ test("a row cannot refer to one that comes after it", async () => {
 
 test("constraints, limits, policies and a trigger's refusals are dead letters", async () => {
   const db = await databaseWith(`CREATE TABLE t (id int NOT NULL CHECK (id <> 1), key text UNIQUE);
-    ${trigger("BEFORE", "ASSERT NEW.id IS DISTINCT FROM 3, 'not three'; IF NEW.id = 4 THEN RAISE 'not four'; ELSIF NEW.id = 5 THEN RAISE SQLSTATE 'U0001'; END IF")};
+    ${trigger("BEFORE", "ASSERT NEW.id IS DISTINCT FROM 3, 'not three'; IF NEW.id = 4 THEN RAISE check_violation USING MESSAGE = 'not four'; ELSIF NEW.id = 5 THEN RAISE SQLSTATE 'U0001'; END IF")};
     ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t WITH CHECK (id IS DISTINCT FROM 6)`);
   const { role, url } = await roleIn(db);
   await db.query(`GRANT CREATE ON DATABASE ${db.name} TO ${role}; GRANT INSERT ON t TO ${role}`);

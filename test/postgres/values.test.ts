@@ -1,8 +1,15 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { json } from "../../src/data/formats/json/json.ts";
+import { t } from "../../src/data/t.ts";
+import { pipeline } from "../../src/plan/pipeline.ts";
+import { postgres } from "../../src/sinks/postgres/postgres.ts";
+import { MemorySource } from "../../src/testing/memory-source.ts";
+import { runCli } from "../support/cli.ts";
 import { query, scratchDatabase } from "../support/database.ts";
-import { databaseWith, Loader, reasons, texts } from "./loader.ts";
-
-const like = (pattern: RegExp) => expect.stringMatching(pattern);
+import { scratchFolder } from "../support/scratch.ts";
+import { databaseWith, done, Loader, like, reasons, start, texts } from "./loader.ts";
 
 test("big numbers keep every digit", async () => {
   const db = await databaseWith("CREATE TABLE t (id bigint, doc jsonb, amt numeric)");
@@ -212,6 +219,7 @@ const TYPES: Record<string, [sent: string, result: string | RegExp][]> = {
     ["[1,2.5]", /"v\[\]".*--round/],
     ['"[0:2]={1,2}"', /bounds/],
     ['"{1,}"', /neither/],
+    [`"{${" ".repeat(200_000)}\\""`, /neither/],
     ['"{1}x"', /neither/],
     ["1", /neither/],
   ],
@@ -360,4 +368,28 @@ test("a row too wide for a page is one dead letter", async () => {
     ["2", null, "2"],
   ]);
   expect(await reasons(db)).toEqual({ 1: like(/row is too big/) });
+});
+
+test("the host's zone changes nothing", async () => {
+  const path = join(scratchFolder(), "times.jsonl");
+  writeFileSync(path, '{"at":"2024-05-01T10:00:00.000001Z","wall":"2024-03-31 02:30:00"}\n');
+  for (const TZ of ["UTC", "Europe/Berlin"]) {
+    const db = await databaseWith("CREATE TABLE t (at timestamptz, wall timestamp)");
+    expect(await runCli(["load", path, db.url, "--table", "t"], { env: { TZ } })).toMatchObject({ code: 0 });
+    expect(await texts(db, "at, wall", "FROM t")).toEqual([["2024-05-01 10:00:00.000001+00", "2024-03-31 02:30:00"]]);
+  }
+});
+
+test("big numbers keep every digit through state that is rebuilt from the database", async () => {
+  const db = await databaseWith("CREATE TABLE t (id bigint, amt numeric)");
+  const source = new MemorySource({ format: json(t.record({ id: t.int64(), amt: t.decimal() })) });
+  const program = pipeline("once", (p) => void p.from(source).dedupe("seen", ["id"]).to(postgres(db.url).table("t")));
+  for (const ids of [["9007199254740993"], ["9007199254740993", "9007199254740992"]]) {
+    source.append(ids.map((id) => `{"id":${id},"amt":0.12345678901234567890123}`));
+    done(await start(program).outcome);
+  }
+  expect(await texts(db, "id, amt")).toEqual([
+    ["9007199254740992", "0.12345678901234567890123"],
+    ["9007199254740993", "0.12345678901234567890123"],
+  ]);
 });

@@ -16,6 +16,11 @@ function refuse(what: string): never {
   throw new OnceflowError("usage", "POSTGRES_BAD_URL", what);
 }
 
+/** An @ past the host shows that a password ended the host early, and would be shown as its port or database. */
+function hasStrayAt({ pathname, search, hash }: URL): boolean {
+  return `${pathname}${hash}${pathname ? search.split("=")[0] : search}`.includes("@");
+}
+
 /** No message quotes the URL: where it is malformed, any part of it may be the password. */
 export function parseAddress(url: string | undefined): Address {
   if (typeof url !== "string" || url.trim() === "") {
@@ -25,7 +30,7 @@ export function parseAddress(url: string | undefined): Address {
   // A socket's URL has a user and no host, which only PostgreSQL's own parsers accept.
   const hosted = trimmed.replace(/@(?=\/)/, "@localhost");
   if (!/^postgres(ql)?:\/\//i.test(trimmed)) refuse(`A PostgreSQL URL has the form ${EXAMPLE}.`);
-  if (!URL.canParse(hosted) || /^[^/]+\/\/[^/?#]*[/?#][^=]*@/.test(trimmed)) {
+  if (!URL.canParse(hosted) || hasStrayAt(new URL(hosted))) {
     refuse(`The PostgreSQL URL does not have the form ${EXAMPLE}. In a password, write / ? # as %2F %3F %23.`);
   }
   const { host, pathname, searchParams } = new URL(hosted);

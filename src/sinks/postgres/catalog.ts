@@ -64,7 +64,10 @@ export function qualified({ schema, table }: Place): string {
   return `${identifier(schema)}.${identifier(table)}`;
 }
 
-/** An expression for a table's `Definition` as JSON text, or NULL if it is gone. */
+/**
+ * An expression for a table's `Definition` as JSON text, or NULL if it is gone. It takes no lock on the table,
+ * since a new copy reads it before it evicts a frozen one, behind which an ALTER TABLE may be queued.
+ */
 export function definitionOf({ schema, table }: Place): string {
   return `(WITH RECURSIVE root AS (
       SELECT c.oid, relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -87,7 +90,8 @@ export function definitionOf({ schema, table }: Place): string {
       'parents', ARRAY (SELECT DISTINCT parent::int8 FROM keys ORDER BY 1),
       'attributes', ARRAY (
         SELECT json_build_object('name', attname, 'declared', format_type(atttypid, atttypmod), 'identity', attidentity,
-          'generated', attgenerated <> '', 'fallback', pg_get_expr(coalesce(adbin, typdefaultbin), root.oid),
+          'generated', attgenerated <> '',
+          'fallback', CASE attgenerated WHEN '' THEN pg_get_expr(coalesce(adbin, typdefaultbin), 0) END,
           'volatile', attidentity <> '' OR EXISTS (
             SELECT FROM regexp_matches(coalesce(adbin, typdefaultbin)::text, 'funcid ([0-9]+)', 'g') called
             WHERE (SELECT provolatile FROM pg_proc WHERE oid = called[1]::oid) = 'v'))

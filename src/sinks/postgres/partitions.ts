@@ -5,7 +5,7 @@ import { OnceflowError } from "../../data/errors.ts";
 export interface Fault {
   readonly code: string;
   readonly detail: string | null;
-  /** The quoted name of the table that it blames. */
+  /** The table that it blames, as `schema.table` with no quotes. */
   readonly relation: string;
   /** The constraint that it blames, or empty. */
   readonly rule: string;
@@ -58,7 +58,8 @@ export async function awaitPartitions(connection: Connection, faults: readonly F
     const [partitioning] = await connection.query<Partitioning>(
       `SELECT partrelid::regclass::text AS name, partstrat::text AS strategy,
         ARRAY (SELECT pg_get_expr(relpartbound, oid) FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = partrelid) AS bounds
-      FROM pg_partitioned_table WHERE partrelid = to_regclass($1)`,
+      FROM pg_partitioned_table JOIN pg_class c ON c.oid = partrelid JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE nspname || '.' || relname = $1`,
       [relation],
     );
     if (!partitioning) continue;

@@ -62,11 +62,11 @@ export async function define(connection: Connection, what: string, sql: string):
       const message = `Cannot ${what} while another transaction uses the table. Loading goes on when that ends.`;
       throw new OnceflowError("passing", "POSTGRES_LOCK_WAIT", message, { cause });
     }
-    if (!said || (cause.kind === "passing" && said.code !== "42501")) throw cause;
-    const advice = said.code === "42501" ? "Grant the privilege, or do it yourself." : (said.detail ?? "");
-    throw new OnceflowError("usage", "POSTGRES_CANNOT_DEFINE", `Cannot ${what}: ${said.message}. ${advice}`.trim(), {
-      cause,
-    });
+    const denied = said?.code === "42501";
+    if (!said || (cause.kind === "passing" && !denied)) throw cause;
+    const advice = denied ? "Grant the privilege, or do it yourself." : (said.detail ?? "");
+    const message = `Cannot ${what}: ${said.message}. ${advice}`.trim();
+    throw new OnceflowError(denied ? "usage" : "fatal", "POSTGRES_CANNOT_DEFINE", message, { cause });
   });
 }
 

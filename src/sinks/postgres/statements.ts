@@ -131,7 +131,7 @@ export function applyEach(load: Load, strict: boolean): string {
             IF _table = '' THEN BEGIN ${casts} ${unlessPassing} END; END IF;
             IF _field IS NULL AND SQLSTATE !~ '${RECORD_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;
             INSERT INTO pg_temp.${REFUSALS.name} VALUES (_item.ordinals[_i], SQLSTATE, left(SQLERRM, 500),
-              CASE WHEN _rule = '' THEN left(_detail, 200) END, _field, quote_ident(_schema) || '.' || quote_ident(_table), _rule);
+              CASE WHEN _rule = '' THEN left(_detail, 200) END, _field, _schema || '.' || _table, _rule);
           END;
         END LOOP;
       END;

@@ -1,6 +1,5 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { isRefusal, serverError } from "../../clients/postgres/errors.ts";
-import { identifier } from "../../clients/postgres/sql.ts";
 import { altered, definitionOf, type Table } from "./catalog.ts";
 import { awaitPartitions, type Fault } from "./partitions.ts";
 import { declareTemporary, type OrdinalRefusal } from "./staging.ts";
@@ -79,7 +78,7 @@ export async function swap(connection: Connection, staged: readonly Staged[]): P
       if (serverError(second)?.code !== "3B001") throw second;
       throw GONE.includes(said.code as string) ? altered(loads.map(({ table }) => table.label).join(" or ")) : error;
     });
-    const relation = `${identifier(said.schema ?? "")}.${identifier(said.table ?? "")}`;
+    const relation = `${said.schema}.${said.table}`;
     await awaitPartitions(connection, [
       { code: said.code as string, detail: said.detail ?? "", rule: said.constraint ?? "", relation },
     ]);

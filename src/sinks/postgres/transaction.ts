@@ -41,6 +41,8 @@ export class Transaction implements SinkTransaction<Chunk> {
   /** The ordinal of each write's first row. */
   readonly #firsts: number[] = [];
   #next = 0;
+  /** What `#next` was at the swap. */
+  #swapped = 0;
   #after: Transaction | undefined;
   #started: { readonly connection: Connection; readonly staging: Staging } | undefined;
 
@@ -83,6 +85,7 @@ export class Transaction implements SinkTransaction<Chunk> {
     for (const input of used) await this.#send(input);
     await staging.finish();
     const refused = [...staging.refused, ...(await swap(connection, used))].sort((a, b) => a.ordinal - b.ordinal);
+    this.#swapped = this.#next;
     let write = 0;
     return refused.map(({ ordinal, reason }) => {
       while (this.#firsts[write + 1] <= ordinal) write++;
@@ -92,6 +95,7 @@ export class Transaction implements SinkTransaction<Chunk> {
 
   async commit(decision?: Decision): Promise<readonly WriteRefusal[]> {
     invariant(decision, "PostgreSQL was asked to follow");
+    invariant(this.#swapped === this.#next, "rows were committed without being prepared");
     const { database, ledger } = this.#options;
     try {
       const { connection } = await this.#start();
