@@ -8,10 +8,11 @@ import type { Bench } from "./work.ts";
 let tables = 0;
 
 /** `onceflow load` with its default settings. */
-export function onceflowLoad({ brokers, url, folder }: Bench, topic: string, table: string): Promise<Measure> {
+export function onceflowLoad(bench: Bench, topic: string, table: string, ...flags: string[]): Promise<Measure> {
+  const { brokers, url, folder } = bench;
   const state = mkdtempSync(join(folder, "state-"));
   const args = ["load", `kafka://${brokers[0]}/${topic}`, url, "--table", table, "--until-end", "--state", state];
-  return measure("../dist/cli/main.js", args);
+  return measure("../dist/cli/main.js", [...args, ...flags]);
 }
 
 /**

@@ -7,10 +7,12 @@ import type { Bench } from "./work.ts";
 
 export const COLUMNS = "id bigint, customer int, sku text, qty int, price numeric(10,2), paid bool, at timestamptz";
 const PARTITIONS = 4;
+/** Parts binary records on their way to kcat. */
+const DELIMITER = Buffer.from("<next record>");
 const BLOCK = 5000;
 const START = Date.UTC(2024, 4, 1);
 
-interface Order {
+export interface Order {
   readonly id: number;
   readonly customer: number;
   readonly sku: string;
@@ -63,8 +65,12 @@ export function totalsOf(records: number): string {
   return [records, ...sums].join(" ");
 }
 
-/** A new topic of JSON orders, spread evenly over its partitions. */
-export async function produceOrders({ brokers, say, defer }: Bench, records: number): Promise<string> {
+/** A new topic of orders, in JSON unless `encode` is given, spread evenly over its partitions. */
+export async function produceOrders(
+  { brokers, say, defer }: Bench,
+  records: number,
+  encode?: (order: Order) => Uint8Array,
+): Promise<string> {
   const topic = `bench-${process.pid}-${records}-${Date.now()}`;
   const admin = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).admin();
   await admin.connect();
@@ -72,8 +78,14 @@ export async function produceOrders({ brokers, say, defer }: Bench, records: num
   defer(() => admin.deleteTopics({ topics: [topic] }).finally(admin.disconnect));
 
   let bytes = 0;
-  function* lines(partition: number): Generator<string> {
+  function* lines(partition: number): Generator<string | Buffer> {
     for (const block of blocks(records, partition + 1, PARTITIONS)) {
+      if (encode) {
+        const joined = Buffer.concat(block.flatMap((order) => [encode(order), DELIMITER]));
+        bytes += joined.length - block.length * DELIMITER.length;
+        yield joined;
+        continue;
+      }
       let text = "";
       for (const { id } of block) text += `${orderJson(id)}\n`;
       bytes += text.length - block.length;
@@ -82,6 +94,7 @@ export async function produceOrders({ brokers, say, defer }: Bench, records: num
   }
   for (let partition = 0; partition < PARTITIONS; partition++) {
     const args = ["-P", "-b", brokers.join(), "-t", topic, "-p", `${partition}`, "-X", "enable.idempotence=true"];
+    if (encode) args.push("-D", DELIMITER.toString());
     const kcat = spawn("kcat", args, { stdio: ["pipe", "inherit", "inherit"] });
     await once(kcat, "spawn").catch(() => Promise.reject(new Error("The benchmark produces with kcat. Install it.")));
     const [[code]] = await Promise.all([once(kcat, "exit"), pipeline(lines(partition), kcat.stdin)]);
