@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
 import pg from "pg";
 import { expect, test } from "vitest";
@@ -8,6 +9,7 @@ import type { Database } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { releaseAfterTest } from "../support/scratch.ts";
 import { audit, databaseWith, done, exactly, filled, ids, Loader, like, roleIn, start } from "./loader.ts";
+import { connect } from "./sink.ts";
 
 const TABLE = "CREATE TABLE t (id int, pad text)";
 const signal = new AbortController().signal;
@@ -191,4 +193,28 @@ test("mistakes in the address are named at once, with no secret", async () => {
     expect(events.filter(({ kind }) => kind === "recovering")).toEqual([]);
     expect(inspect(error, { depth: 9 })).not.toMatch(new RegExp(`hunter2|${password}`));
   }
+});
+
+test("short chunks that queue up behind a full socket arrive intact", async () => {
+  const db = await databaseWith(TABLE);
+  const { proxy } = await proxied(db);
+  const field = (name: string, kind: string) => ({ name, type: { kind }, nullable: false, optional: false });
+  const url = Object.assign(new URL(db.url), { port: proxy.port }).href;
+  const copy = await connect(url, { schema: [field("id", "int32"), field("pad", "string")] });
+  const encode = await copy.claim();
+  const { transaction, finish } = copy.begin();
+  await transaction.write(0, encode(padded(0, 2000)).chunk);
+  proxy.stall();
+  let sent = 2000;
+  // Writes go through until the system's buffers are full, and the first that waits lets the link go on.
+  for (let waited = false; !waited; sent += 5) {
+    const writing = transaction.write(0, encode(padded(sent, sent + 5)).chunk);
+    waited = await Promise.race([writing.then(() => false), sleep(100, true)]);
+    if (waited) proxy.resume();
+    await writing;
+  }
+  await finish();
+  expect(await db.query("SELECT count(DISTINCT id)::int AS rows FROM t WHERE pad = repeat('x', 1000)")).toEqual([
+    { rows: sent },
+  ]);
 });

@@ -15,6 +15,7 @@ export type Diagnosis = "working" | "lost" | "unknown";
 
 /** A binary COPY in progress. Await each call before the next. */
 export interface CopyIn {
+  /** Resolves once the bytes have left the process, so that their buffer may be freed. */
   write(bytes: Uint8Array): Promise<void>;
   end(): Promise<void>;
 }
@@ -127,6 +128,8 @@ export class Connection {
       for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
         await step((done) => stream.write(bytes.subarray(at, at + SLICE_BYTES), done));
       }
+      // The stream does not wait for a short write that the socket has queued.
+      if (this.#socket.writableLength > 0) await step((done) => this.#socket.write("", done));
     };
     return { write, end: () => write(COPY_TRAILER).then(() => step((done) => stream.end(done))) };
   }

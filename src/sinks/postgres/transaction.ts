@@ -1,5 +1,6 @@
 import { type Connection, deferred } from "../../clients/postgres/connection.ts";
 import type { Database } from "../../clients/postgres/database.ts";
+import { release } from "../../data/buffers.ts";
 import { invariant } from "../../data/errors.ts";
 import type { Decision } from "../ledger.ts";
 import type { SinkTransaction, WriteRefusal } from "../sink.ts";
@@ -133,6 +134,9 @@ export class Transaction implements SinkTransaction<Chunk> {
     const { held } = input;
     input.held = [];
     input.heldBytes = 0;
-    for (const numbered of held) await staging.write(input.layout, numbered);
+    for (const numbered of held) {
+      await staging.write(input.layout, numbered);
+      release([numbered.chunk.bytes.buffer, numbered.chunk.offsets.buffer] as ArrayBuffer[]);
+    }
   }
 }

@@ -1,7 +1,8 @@
+import { allocate } from "../../../data/buffers.ts";
 import type { DataType } from "../../../data/types.ts";
 import { type ColumnType, passageOf, WIRES } from "../types.ts";
 import { ArrayReader, MAX_DIMENSIONS } from "./array-reader.ts";
-import { allocate, type Conversion, cast, chain, type Rules, reasonOf, viewOf } from "./conversion.ts";
+import { type Conversion, cast, chain, type Rules, reasonOf, viewOf } from "./conversion.ts";
 import { rowWriter } from "./rows.ts";
 import { scalar, WIDTHS } from "./scalars.ts";
 

@@ -63,8 +63,3 @@ export function wordsOf(values: Values): Int32Array {
 export function viewOf(values: Values): DataView {
   return new DataView(values.buffer, values.byteOffset, values.byteLength);
 }
-
-/** Bytes that are not cleared first, in a buffer of their own that can be transferred. */
-export function allocate(size: number): Uint8Array {
-  return new Uint8Array(Buffer.allocUnsafeSlow(size).buffer);
-}

@@ -1,4 +1,5 @@
-import { allocate, type Conversion, type Rules, reasonOf, viewOf } from "./conversion.ts";
+import { allocate } from "../../../data/buffers.ts";
+import { type Conversion, type Rules, reasonOf, viewOf } from "./conversion.ts";
 
 const MAX_WHOLE_DIGITS = 131_072;
 const MAX_SCALE = 16_383;

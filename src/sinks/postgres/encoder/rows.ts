@@ -1,5 +1,6 @@
 import type { Column } from "../../../data/batch.ts";
-import { allocate, viewOf, wordsOf } from "./conversion.ts";
+import { allocate } from "../../../data/buffers.ts";
+import { viewOf, wordsOf } from "./conversion.ts";
 
 /** The bytes of a value on the wire. Those of width 2 come from 32-bit words. */
 export type Width = 1 | 2 | 4 | 8 | "variable";

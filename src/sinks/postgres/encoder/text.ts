@@ -1,4 +1,5 @@
-import { allocate, type Conversion, type Rules, reasonOf } from "./conversion.ts";
+import { allocate } from "../../../data/buffers.ts";
+import { type Conversion, type Rules, reasonOf } from "./conversion.ts";
 
 export function withoutNul(rules: Rules): Conversion {
   const reason = reasonOf(rules, "holds a NUL character, which PostgreSQL cannot store in text");
