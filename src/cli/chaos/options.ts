@@ -23,7 +23,7 @@ export interface ChaosFlags {
   readonly html?: string;
 }
 
-function whole(value: string): number {
+export function whole(value: string): number {
   if (/^\d+$/.test(value)) return Number(value);
   throw new InvalidArgumentError("Give a whole number.");
 }

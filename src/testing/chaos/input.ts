@@ -2,7 +2,7 @@ import { dateText, timestampText, timeText } from "../../data/calendar.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Field, Schema } from "../../data/types.ts";
 import type { Source } from "../../sources/source.ts";
-import type { Payload } from "./connectors/kinds.ts";
+import type { Payload, SourceKind } from "./connectors/kinds.ts";
 import type { RecordMaker } from "./options.ts";
 
 /** 2024-01-01, in microseconds. From then on each record is a tenth of a second later, so windows close. */
@@ -63,15 +63,15 @@ export function generated({ format }: Source): RecordMaker {
 }
 
 /** The first records of a real source, round and round. It is read, and never acknowledged. */
-export async function sampled(source: Source): Promise<RecordMaker> {
+export async function sampled(source: Source, { rewind }: SourceKind): Promise<RecordMaker> {
   const sample: Payload[] = [];
   const done = new AbortController();
   const context = { pipeline: "chaos", until: "end", memo: new Map(), signal: done.signal, notice() {} } as const;
   const session = await source.connect(context);
   try {
     const unpack = await source.unpacker();
-    // Stored positions that name no partition start each at its beginning, whatever the source's own start point.
-    const { positions } = await session.inspect({});
+    const start = await session.inspect(undefined);
+    const { positions } = rewind ? await session.inspect(rewind(start.positions)) : start;
     let size = 0;
     for await (const event of session.read(positions)) {
       for (const { count, bytes, starts, ends, refused } of event.kind === "piece" ? unpack(event.piece) : []) {

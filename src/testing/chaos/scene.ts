@@ -31,6 +31,7 @@ export interface Hit {
 const BURST_EVERY = 20;
 const POLL_EVERY = 5;
 const RESTART_AFTER = 200;
+const LAST_WORK = 10_000;
 
 const WRITING = `SELECT FROM pg_stat_activity
   WHERE datname = current_database() AND backend_type = 'client backend' AND backend_xid IS NOT NULL`;
@@ -75,6 +76,14 @@ export class Scene {
     return loader;
   }
 
+  /** Asks the loader to end, and kills it if it will not. */
+  async stop(): Promise<void> {
+    const { loader } = this;
+    void loader.end("SIGTERM");
+    await this.within(LAST_WORK, () => loader.exit !== undefined);
+    await loader.end();
+  }
+
   begin(launch: Launch): Loader {
     this.#loaders.push(new Loader(launch));
     return this.loader;
@@ -112,7 +121,9 @@ export class Scene {
       const { exit, doomed, ending, lastWords } = this.loader;
       if (exit === undefined || doomed) continue;
       if (this.subject.kind === "pipeline" || this.subject.loaded === 0) {
-        throw new Stuck(`The loader ended ${ending}. ${this.loader.since(0)("ended") ? "" : lastWords}`);
+        throw new Stuck(
+          `The loader ended ${ending.replace(/\.$/, "")}. ${this.loader.since(0)("ended") ? "" : lastWords}`,
+        );
       }
       this.restarts++;
       await sleep(RESTART_AFTER);

@@ -61,6 +61,8 @@ export interface SourceKind<Place = unknown> {
   fits(source: Source): boolean;
   /** Must not keep the original's `connect`. */
   standIn(source: Source, place: Place): Source;
+  /** For sampling a source that may be set to start at its end: positions at or before its first records. */
+  rewind?(start: Positions): Positions;
   open(ground: Ground, source: Source): Promise<Inlet<Place>>;
 }
 

@@ -5,6 +5,7 @@ import { postgres } from "../../../sinks/postgres/postgres.ts";
 import type { Sink, Target } from "../../../sinks/sink.ts";
 import { file } from "../../../sources/file/file.ts";
 import { kafka } from "../../../sources/kafka/kafka.ts";
+import { type KafkaPosition, NO_EPOCH } from "../../../sources/kafka/position.ts";
 import type { Source } from "../../../sources/source.ts";
 import type { ScratchDatabase, ScratchTopic, SinkKind, SourceKind, StandIns } from "./kinds.ts";
 
@@ -14,6 +15,10 @@ const KAFKA: SourceKind<ScratchTopic> = {
   name: "kafka",
   fits: ({ id }) => id.startsWith("kafka:"),
   standIn: (source, place) => ({ ...source, connect: (kafka({ ...place, format: source.format }) as Source).connect }),
+  rewind: (start) =>
+    Object.fromEntries(
+      Object.entries(start).map(([name, at]) => [name, { ...(at as KafkaPosition), offset: 0, epoch: NO_EPOCH }]),
+    ),
   open: async (ground, source) => (await import("./topic.ts")).openTopic(ground, source.origin),
 };
 
@@ -50,7 +55,7 @@ function refusal(what: string, known: readonly { name: string }[]): OnceflowErro
 
 export function sourceKindOf(pipeline: Pipeline, source: Source): SourceKind {
   const own = standInsOf(pipeline).source;
-  if (own?.(source, NOWHERE)) return { ...KAFKA, standIn: own } as SourceKind;
+  if (own?.(source, NOWHERE)) return { ...KAFKA, standIn: own, rewind: undefined } as SourceKind;
   const kind = SOURCES.find(({ fits }) => fits(source));
   if (kind) return kind;
   throw refusal(`the source ${source.id}`, SOURCES);

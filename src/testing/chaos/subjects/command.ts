@@ -13,7 +13,6 @@ const SETUP = `CREATE TABLE ${TABLE} (id bigint, cents int, note text)`;
 
 /** A loader that has lost records never completes its table, so this much silence at the end must do, in milliseconds. */
 const QUIET = 5000;
-const LAST_WORK = 5000;
 
 function orderOf(index: number) {
   const id = index + 1;
@@ -80,10 +79,7 @@ export async function commandSubject({ command, partitions = 4 }: CommandOptions
       for (let [held] = await distinct(); held < feed.count; [held] = await distinct()) {
         if (!(await scene.within(QUIET, async () => (await distinct())[0] > held))) break;
       }
-      const { loader } = scene;
-      void loader.end("SIGTERM");
-      await scene.within(LAST_WORK, () => loader.exit !== undefined);
-      await loader.end();
+      await scene.stop();
     },
     conclude: () => findings.skip("reader", "a command does not tell its checkpoints"),
     async undisturbed() {

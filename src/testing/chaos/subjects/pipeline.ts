@@ -78,7 +78,7 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
 
   const feeds: Feed[] = [];
   for (const { source, kind } of sources) {
-    const make = input === "generate" ? generated(source) : input === "sample" ? await sampled(source) : input;
+    const make = input === "generate" ? generated(source) : input === "sample" ? await sampled(source, kind) : input;
     feeds.push(new Feed(source.id, own(await kind.open(ground, source)), make, malformedEvery, dice.fork()));
   }
 
@@ -130,7 +130,7 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
       history.see({ sink: id, counts, offsets });
     },
     async finish(scene) {
-      await scene.loader.end();
+      await scene.stop();
       await runToEnd(
         scene.begin(launch(stores, { ...TO_THE_END, state: scene.state }, hear)),
         "The last run",
