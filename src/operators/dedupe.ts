@@ -1,42 +1,85 @@
-import { takeRows } from "../data/select.ts";
-import { allBut, type Step } from "../plan/step.ts";
+import { allBut, type Flow, type Step } from "../plan/step.ts";
 import { fieldsEncoder } from "../state/keys.ts";
-import { NONE } from "../state/table.ts";
+import { EXPIRE, NONE } from "../state/table.ts";
 import { Words } from "../state/words.ts";
+import { keyedOperator, keyText, LateRows, micros, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
+import type { Operator, OperatorContext } from "./operator.ts";
+import { assemble, slotsOf, unlessAll } from "./output.ts";
 
-/** Keeps the first row of each key. */
-export function dedupeStep(name: string, fields: readonly string[]): Step {
+export interface ExpiryOptions {
+  /**
+   * Forgets a key this long after its newest row: in event time if the stream has it, else by the clock.
+   * Default: never.
+   */
+  readonly expireAfter?: string;
+}
+
+/** How long keys are kept, and the field that tells the time if the clock does not. */
+export interface Expiry {
+  readonly after: number;
+  readonly time: string | undefined;
+  /** For a signature. Stored times do not depend on `after`, so it may change between runs. */
+  readonly text: string;
+}
+
+export function expiryOf(flow: Flow, { expireAfter }: ExpiryOptions): Expiry {
+  if (expireAfter === undefined) return { after: Infinity, time: undefined, text: "" };
+  const text = `, expiring ${flow.time === undefined ? "by the clock" : "in event time"}`;
+  return { after: micros(expireAfter, "expireAfter"), time: flow.time, text };
+}
+
+function dedupe(context: OperatorContext, keys: readonly string[], { after, time }: Expiry): Operator {
+  const { input, state } = context;
+  const encoderOf = fieldsEncoder(input, keys, "key");
+  const timesOf = timeColumn(input, time);
+  const slots = slotsOf(context.outputs[0], input);
+  const late = new LateRows(context, "its key may have expired, so nothing tells whether it is a repeat");
+  const key = new Words();
+  return keyedOperator(context, {
+    rows(batch, start, end) {
+      const encode = encoderOf(batch);
+      const times = timesOf(batch);
+      const clock = wallClock(context);
+      const kept = new Uint32Array(end - start);
+      let count = 0;
+      for (let row = start; row < end; row++) {
+        const now = time === undefined ? clock : watermarkAt(context, batch, row);
+        const due = (time === undefined ? clock : timeAt(times, row)) + after;
+        encode(key.cut(), row);
+        const table = state.tableOf(key);
+        const entry = table.find(key);
+        if (entry !== NONE && table.dueOf(entry) > now) {
+          if (due > table.dueOf(entry)) table.schedule(entry, EXPIRE, due);
+        } else if (due <= now) late.add(batch, row);
+        else {
+          table.schedule(table.open(key, 0), EXPIRE, due);
+          kept[count++] = row;
+        }
+      }
+      context.emit(assemble(slots, batch, unlessAll(batch, kept, count)));
+      late.flush(batch);
+      return end;
+    },
+    now: (watermark) => (time === undefined ? wallClock(context) : watermark),
+  });
+}
+
+export function dedupeStep(
+  flow: Flow,
+  name: string,
+  keys: readonly string[],
+  options: ExpiryOptions,
+  late: boolean,
+): Step {
+  const expiry = expiryOf(flow, options);
   return {
     kind: "dedupe",
     name,
-    reads: fields,
-    route: { kind: "key", fields },
-    signature: `dedupe by ${fields.join(", ")}`,
-    outputs: (input) => [input],
+    reads: expiry.time === undefined ? keys : [...new Set([...keys, expiry.time])],
+    outputs: (input) => (late ? [input, input] : [input]),
     passes: allBut(),
-    create(context) {
-      const encoderOf = fieldsEncoder(context.input, fields, "key");
-      const key = new Words();
-      return {
-        push(batch, cursor) {
-          const { state } = context;
-          if (cursor > 0) return undefined;
-          if (state.busy) return { cursor, until: state.busy };
-          const encode = encoderOf(batch);
-          const rows = new Uint32Array(batch.length);
-          let count = 0;
-          for (let row = 0; row < batch.length; row++) {
-            encode(key.cut(), row);
-            const table = state.tableOf(key);
-            if (table.find(key) !== NONE) continue;
-            table.open(key, 0);
-            rows[count++] = row;
-          }
-          context.emit(count === batch.length ? batch : takeRows(batch, rows.subarray(0, count)));
-          const until = state.settle();
-          return until && { cursor: batch.length, until };
-        },
-      };
-    },
+    route: { kind: "key", fields: keys },
+    signature: `dedupe by ${keyText(flow.schema, keys)}${expiry.text}`,
+    create: (context) => dedupe(context, keys, expiry),
   };
 }

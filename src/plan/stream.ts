@@ -1,6 +1,7 @@
 import type { RowOf, Shape } from "../data/t.ts";
-import { dedupeStep } from "../operators/dedupe.ts";
+import type { ExpiryOptions } from "../operators/dedupe.ts";
 import { type DeriveOptions, deriveStep } from "../operators/derive.ts";
+import { type EventTimeOptions, eventTimeStep } from "../operators/event-time.ts";
 import type { ExplodeOptions } from "../operators/explode.ts";
 import { filterStep } from "../operators/filter.ts";
 import { flatMapStep } from "../operators/flat-map.ts";
@@ -12,9 +13,10 @@ import { splitStep } from "../operators/split.ts";
 import { unionStep } from "../operators/union.ts";
 import type { StepOptions } from "../operators/user-code.ts";
 import type { Target } from "../sinks/sink.ts";
-import { namePairs } from "./fields.ts";
+import { misuse, namePairs } from "./fields.ts";
+import { KeyedStream, type LateOptions } from "./keyed-stream.ts";
 import { type Child, exploded, type ListName, type Regrouped, regrouped } from "./nested.ts";
-import type { Alike, Flat, Name, NoOthers, Renamed, Seen, United, With } from "./row.ts";
+import type { Alike, Flat, Name, NameOf, NoOthers, Renamed, Seen, United, With } from "./row.ts";
 import type { Flow, Step } from "./step.ts";
 import { type Binding, type Subflow, type Through, through } from "./subflow.ts";
 
@@ -208,6 +210,34 @@ export class Stream<Row> {
   }
 
   /**
+   * Says which field tells when a row happened. Windows, joins, timers and expiry after it go by that time.
+   *
+   * @example orders.eventTime("at", { lateness: "5s" })
+   */
+  eventTime(field: NameOf<Row, bigint | null | undefined>, options: EventTimeOptions = {}): Stream<Row> {
+    return this.#then(eventTimeStep(this.flow, field, options));
+  }
+
+  /**
+   * Leads to the steps that keep state for each key. With no fields, all rows share one key.
+   *
+   * @example orders.keyBy("id").dedupe("first-seen")
+   */
+  keyBy<K extends Name<Row> = never>(...fields: readonly K[]): KeyedStream<Row, NoInfer<K>> {
+    return new KeyedStream(this.flow, fields);
+  }
+
+  /**
+   * Keeps the first row of each key, also across restarts. Short for `keyBy(...key).dedupe(name, options)`.
+   *
+   * @example orders.dedupe("first-seen", ["id"], { expireAfter: "7d" })
+   */
+  dedupe(name: string, key: readonly Name<Row>[], options: ExpiryOptions & LateOptions<Row> = {}): Stream<Row> {
+    if (Array.isArray(key) && key.length > 0) return this.keyBy<Name<Row>>(...key).dedupe(name, options);
+    throw misuse('dedupe takes a name and the fields of its key, as in dedupe("first-seen", ["id"]).');
+  }
+
+  /**
    * Shares the rows out evenly among the workers. Batches are dealt to workers in turn anyway, so it pays only
    * before slow steps on few batches, or after a key that most rows share.
    */
@@ -237,10 +267,5 @@ export class Stream<Row> {
    */
   to(target: Target): void {
     this.flow.builder.sink(this.flow, target);
-  }
-
-  /** Keeps the first row of each key, also across restarts. */
-  dedupe(name: string, key: readonly (keyof Row & string)[]): Stream<Row> {
-    return this.#then(dedupeStep(name, key));
   }
 }

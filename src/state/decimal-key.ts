@@ -3,14 +3,13 @@ import type { Words } from "./words.ts";
 const MINUS = 0x2d;
 const POINT = 0x2e;
 const ZERO = 0x30;
-const NINE = 0x39;
 const LETTER_E = 0x65;
 /** Past this many zeros, a power of ten is spelt with an exponent. */
 const MAX_ZEROS = 64;
 
 let text = Buffer.alloc(256);
 
-/** Pushes the one spelling that all decimals of this value share: 1.50, +01.5 and 15e-1 become 1.5. */
+/** Pushes the one spelling that all decimals of this value share: 1.50 and 15e-1 become 1.5. */
 export function pushCanonicalDecimal(words: Words, bytes: Uint8Array, start: number, end: number): void {
   let first = -1;
   let last = -1;
@@ -18,7 +17,6 @@ export function pushCanonicalDecimal(words: Words, bytes: Uint8Array, start: num
   let at = start;
   for (; at < end && (bytes[at] | 0x20) !== LETTER_E; at++) {
     const byte = bytes[at];
-    if (byte > NINE) return void words.pushBytes(bytes, start, end); // NaN and the infinities
     if (byte === POINT) point = at;
     else if (byte > ZERO) {
       if (first < 0) first = at;

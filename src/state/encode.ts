@@ -46,10 +46,7 @@ function presentEncoder(type: DataType, column: Column, fidelity: Fidelity): Enc
     case "float64": {
       const values = column.values as Float64Array;
       if (fidelity === "exact") return (words, row) => words.push(0).pushFloat(values[row]);
-      return (words, row) => {
-        if (Number.isNaN(values[row])) words.push(0).push(0).push(0x7ff80000);
-        else words.push(0).pushFloat(values[row] === 0 ? 0 : values[row]);
-      };
+      return (words, row) => words.push(0).pushCanonicalFloat(values[row]);
     }
     case "decimal":
     case "string":

@@ -29,6 +29,11 @@ export class Words {
     return this.push(scratch.getInt32(0, true)).push(scratch.getInt32(4, true));
   }
 
+  /** Pushes the same for 0 and -0, and for every NaN. */
+  pushCanonicalFloat(value: number): this {
+    return Number.isNaN(value) ? this.push(0).push(0x7ff80000) : this.pushFloat(value === 0 ? 0 : value);
+  }
+
   /** Pushes the length, then the bytes, padded with zeros. */
   pushBytes(bytes: Uint8Array, start: number, end: number): this {
     this.#reserve(2 + ((end - start) >> 2));

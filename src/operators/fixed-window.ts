@@ -1,0 +1,99 @@
+import { fieldsEncoder } from "../state/keys.ts";
+import { CLOSE, EXPIRE, NONE, type Table } from "../state/table.ts";
+import { Cell } from "./aggregates/aggregate.ts";
+import { type KeyedLogic, keyedOperator, LateRows, timeAt, timeColumn, watermarkAt } from "./keyed.ts";
+import type { Operator, OperatorContext } from "./operator.ts";
+import { WINDOW_CLOSED, type WindowPlan, WindowResults } from "./window-results.ts";
+import { type FixedWindows, lastStart } from "./windows.ts";
+
+/*
+ * A key's window is an entry, under the key and the window's start, whose timer is the window's end. One that a drain
+ * closes early stays, with an empty value, until the real watermark passes: so a later run cannot emit it again.
+ */
+
+/** Turns a cell, whose key ends in the window's start, to that window. Says whether it is still open. */
+export function openWindow(cell: Cell, bytes: number, end: number): boolean {
+  const { table } = cell;
+  const entry = table.open(cell.key, bytes);
+  if (table.dueOf(entry) === Infinity) table.schedule(entry, CLOSE, end);
+  cell.at = table.valueAt(entry);
+  return table.valueBytes(entry) > 0;
+}
+
+export function closingWindows(results: WindowResults, { size }: FixedWindows): Omit<KeyedLogic, "rows"> {
+  const cell = new Cell();
+  return {
+    close(table: Table, entry: number, now: number) {
+      const end = table.dueOf(entry);
+      cell.table = table;
+      cell.at = table.valueAt(entry);
+      table.keyOf(entry, cell.key);
+      const room = results.add(cell, entry, end - size, end);
+      if (now === Infinity) table.schedule(table.resize(entry, 0), EXPIRE, end);
+      else table.remove(entry);
+      return room;
+    },
+    flush: () => results.flush(),
+  };
+}
+
+/** Tumbling and sliding windows. A row is late if any of its windows has closed, and then counts in none. */
+export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows: FixedWindows): Operator {
+  const { input, state } = context;
+  const { size, slide } = windows;
+  const { bytes } = plan.aggregation;
+  const encoderOf = fieldsEncoder(input, plan.keys, "key");
+  const timesOf = timeColumn(input, plan.time);
+  const results = new WindowResults(context, plan, input);
+  const { accumulators } = results;
+  const late = new LateRows(context, WINDOW_CLOSED);
+  const cell = new Cell();
+  const { key } = cell;
+  const fallible = plan.aggregation.parts.some((part) => part.fallible);
+  const rowsAtOnce = Math.ceil((16_384 * slide) / size);
+
+  const anyClosed = (first: number, last: number) => {
+    const length = key.length;
+    let closed = false;
+    for (let start = first; start <= last && !closed; start += slide) {
+      const entry = cell.table.find(key.pushFloat(start));
+      closed = entry !== NONE && cell.table.valueBytes(entry) === 0;
+      key.cut(length);
+    }
+    return closed;
+  };
+
+  return keyedOperator(context, {
+    ...closingWindows(results, windows),
+    rows(batch, from, to) {
+      const encode = encoderOf(batch);
+      const times = timesOf(batch);
+      const add = accumulators.adder(batch);
+      const addToAll = (row: number) => {
+        const time = timeAt(times, row);
+        const last = lastStart(windows, time);
+        const first = size === slide ? last : lastStart(windows, time - size) + slide;
+        if (first + size <= watermarkAt(context, batch, row) || (first < last && anyClosed(first, last))) {
+          late.add(batch, row);
+          return;
+        }
+        const length = key.length;
+        cell.time = time;
+        for (let start = first; start <= last; start += slide) {
+          key.cut(length).pushFloat(start);
+          if (openWindow(cell, bytes, start + size)) add(cell, row);
+          else late.add(batch, row);
+        }
+      };
+      const end = Math.min(to, from + rowsAtOnce);
+      for (let row = from; row < end; row++) {
+        encode(key.cut(), row);
+        cell.table = state.tableOf(key);
+        const reason = fallible ? accumulators.attempt(cell.table, row, addToAll) : addToAll(row);
+        if (reason) context.refuse(batch, row, reason);
+      }
+      late.flush(batch);
+      return end;
+    },
+  });
+}
