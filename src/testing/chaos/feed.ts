@@ -5,6 +5,10 @@ import type { RecordMaker } from "./options.ts";
 /** A broker refuses a batch of over 1 MB by default. */
 const BATCH_BYTES = 400_000;
 
+export function malformedRecord(index: number): string {
+  return `not a record, number ${index}`;
+}
+
 /** Produces one source's records, and remembers where each lies. */
 export class Feed {
   readonly source: string;
@@ -55,7 +59,7 @@ export class Feed {
 
   #payload(index: number): Payload {
     if ((index + 1) % this.#malformedEvery === 0) {
-      this.malformed.push(`not a record, number ${index}`);
+      this.malformed.push(malformedRecord(index));
       return this.malformed.at(-1) as string;
     }
     const made = this.#make(index, this.#dice.random, this.source);

@@ -58,8 +58,20 @@ function recordOf(schema: Schema, index: number, random: () => number): object {
   return Object.fromEntries(schema.map((field) => [field.name, valueOrGap(field)]));
 }
 
-export function generated({ format }: Source): RecordMaker {
-  return (index, random) => recordOf(format.schema, index, random);
+/** Why the source's format would refuse a record, or undefined. */
+export async function refusalOf({ format }: Source, text: string): Promise<string | undefined> {
+  const bytes = Buffer.from(text);
+  const bounds = { starts: Uint32Array.of(0), ends: Uint32Array.of(bytes.length), positions: Float64Array.of(0) };
+  const { refused } = await format.decoder(format.schema.map(({ name }) => name))({ count: 1, bytes, ...bounds });
+  return refused[0]?.reason;
+}
+
+export async function generated(source: Source): Promise<RecordMaker> {
+  const make = (index: number, random: () => number) => recordOf(source.format.schema, index, random);
+  const reason = await refusalOf(source, JSON.stringify(make(0, () => 0.5)));
+  if (reason === undefined) return make;
+  const message = `The source ${source.id} refuses JSON made from its schema, so use --sample or give the input. ${reason}`;
+  throw new OnceflowError("usage", "CHAOS_NO_INPUT", message);
 }
 
 /** The first records of a real source, round and round. It is read, and never acknowledged. */

@@ -57,6 +57,7 @@ export class History {
       // Checkpoints that add no row cannot be told apart, so the output holds as much as the latest of them.
       else this.#judgeOffsets(findings, offsets, ids);
     }
+    if (this.#counts.size === 0) return;
     findings.checked("reader", `${counted(this.#sightings.length, "read")} saw ${counted(states.size, "state")}`);
   }
 

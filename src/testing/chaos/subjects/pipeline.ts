@@ -8,8 +8,8 @@ import { settle } from "../../../runtime/settings.ts";
 import { History } from "../checks/history.ts";
 import { BRIEF, type Brief, DEAD_LETTERS, type Message, type Trap } from "../child/messages.ts";
 import { sinkId, sinkKindOf, sourceKindOf } from "../connectors/table.ts";
-import { Feed } from "../feed.ts";
-import { generated, sampled } from "../input.ts";
+import { Feed, malformedRecord } from "../feed.ts";
+import { generated, refusalOf, sampled } from "../input.ts";
 import { type Launch, Loader } from "../loader.ts";
 import type { PipelineOptions } from "../options.ts";
 import { Stuck } from "../scene.ts";
@@ -78,8 +78,11 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
 
   const feeds: Feed[] = [];
   for (const { source, kind } of sources) {
-    const make = input === "generate" ? generated(source) : input === "sample" ? await sampled(source, kind) : input;
-    feeds.push(new Feed(source.id, own(await kind.open(ground, source)), make, malformedEvery, dice.fork()));
+    const make =
+      input === "generate" ? await generated(source) : input === "sample" ? await sampled(source, kind) : input;
+    // To some formats any text is a record.
+    const every = (await refusalOf(source, malformedRecord(0))) === undefined ? 0 : malformedEvery;
+    feeds.push(new Feed(source.id, own(await kind.open(ground, source)), make, every, dice.fork()));
   }
 
   async function openStores(): Promise<Store[]> {
