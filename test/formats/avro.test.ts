@@ -230,8 +230,25 @@ describe.skipIf(lacks("avro"))("Avro, as Apache Avro writes it", () => {
     expect((await infer(at("after"), lines)).results).toEqual([{ id: 2 }, 'The record has null in place of "after".']);
     expect((await infer(at("before"), lines)).results).toEqual([old, old]);
     expect((await infer(at("other"), lines)).results[0]).toBe('The record has no field "other".');
+    const refusing = make([t.string().optional().field("body")], { path: ["after"], unavailableFault: "was not sent" });
+    expect(await read(refusing, [lines[0]])).toEqual(['Field "body" was not sent.']);
     const key = avro(t.record({ id: t.int64() }), { ...options, field: "id" });
     expect(await read(key, write("long", "2**62"))).toEqual([{ id: 2n ** 62n }]);
+  });
+
+  test("fields that have no column can be gathered in one", async () => {
+    const { write, options } = await topic({ strays: "rest" });
+    const lines = write(
+      record("R", { id: "int", big: "long", rest: ["null", "string"] }),
+      "{'id': 1, 'big': 2**63-1, 'rest': None}",
+      "{'id': 2, 'big': 0, 'rest': 'x'}",
+    );
+    const [bare] = write(record("R", { id: "int" }), "{'id': 3}");
+    expect(await read(avro(t.record({ id: t.int32(), rest: t.json() }), options), [lines[0], bare, lines[1]])).toEqual([
+      { id: 1, rest: '{"big":9223372036854775807,"rest":null}' },
+      { id: 3, rest: "{}" },
+      { id: 2, rest: '{"big":0,"rest":"x"}' },
+    ]);
   });
 
   test("unwanted fields are left out, and what the source refused stays refused", async () => {

@@ -232,3 +232,19 @@ test("a decimal of any size and scale keeps its value", async () => {
     ]),
   );
 });
+
+test("a double is spelled in JSON as JavaScript spells it", async () => {
+  const registry = await startRegistry();
+  const id = registry.register('"double"');
+  const short = fc
+    .tuple(fc.maxSafeInteger(), fc.nat(16), fc.nat(9))
+    .map(([n, cut, scale]) => Math.trunc(n / 10 ** cut) / 10 ** scale);
+  const doubles = fc.sample(fc.oneof(short, fc.double({ noNaN: true, noDefaultInfinity: true })), {
+    ...RUNS,
+    numRuns: 5000,
+  });
+  const lines = doubles.map((value) => framed(id, new Uint8Array(Float64Array.of(value).buffer)));
+  expect(await read(avro(t.record({ value: t.json() }), { registry: registry.url }), lines)).toEqual(
+    doubles.map((value) => ({ value: Object.is(value, -0) ? "-0" : String(value) })),
+  );
+});

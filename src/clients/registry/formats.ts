@@ -1,5 +1,5 @@
 import type { AvroRowOptions } from "../../data/formats/avro/decoder.ts";
-import type { Format } from "../../data/formats/format.ts";
+import type { Family, Format } from "../../data/formats/format.ts";
 import { checkOptions, type JsonOptions } from "../../data/formats/json/json.ts";
 import type { Registry } from "../../data/formats/registry/schemas.ts";
 import { schemaOf, type Type } from "../../data/t.ts";
@@ -28,13 +28,17 @@ export interface RegistryFormat<Options> {
 }
 
 /** The decoder and the client are loaded with the first records, so that other pipelines start without them. */
-function described<Options extends RegistryFormatOptions>(load: () => Promise<Module<Options>>) {
-  return ((type: Type | Schema, options = {} as Options): Format => {
+function described<Options extends RegistryFormatOptions>(
+  encoding: Family["encoding"],
+  load: () => Promise<Module<Options>>,
+) {
+  const make = (type: Type | Schema, options = {} as Options): Format => {
     const schema = schemaOf(type);
     checkOptions(schema, options);
     const endpoints = endpointsOf(options.registry);
     return {
       schema,
+      family: { encoding, options, make: make as Family["make"] },
       decoder(wanted) {
         let decode: Decoder = async (records) => {
           const [{ decoder }, { RegistryClient }] = await Promise.all([load(), import("./client.ts")]);
@@ -44,14 +48,21 @@ function described<Options extends RegistryFormatOptions>(load: () => Promise<Mo
         return (records) => decode(records);
       },
     };
-  }) as RegistryFormat<Options>;
+  };
+  return make as RegistryFormat<Options>;
 }
 
 /** Avro records in the Confluent wire format. */
-export const avro = described<AvroOptions>(() => import("../../data/formats/avro/decoder.ts"));
+export const avro = described<AvroOptions>("avro", () => import("../../data/formats/avro/decoder.ts"));
 
 /** Protobuf messages in the Confluent wire format. */
-export const protobuf = described<RegistryFormatOptions>(() => import("../../data/formats/protobuf/decoder.ts"));
+export const protobuf = described<RegistryFormatOptions>(
+  "protobuf",
+  () => import("../../data/formats/protobuf/decoder.ts"),
+);
 
 /** JSON objects in the Confluent wire format, as its JSON Schema serializer writes them. */
-export const jsonSchema = described<RegistryFormatOptions>(() => import("../../data/formats/registry/json-schema.ts"));
+export const jsonSchema = described<RegistryFormatOptions>(
+  "json-schema",
+  () => import("../../data/formats/registry/json-schema.ts"),
+);

@@ -17,6 +17,8 @@ export interface AvroRowOptions {
   readonly field?: string;
   /** Text that stands for a value which was not sent, such as `__debezium_unavailable_value`. Its field is absent. */
   readonly unavailable?: string;
+  /** If given, that text refuses its record instead, with this as the rest of a sentence about its field. */
+  readonly unavailableFault?: string;
 }
 
 type Options = JsonOptions & AvroRowOptions;
@@ -31,7 +33,7 @@ const atEnd: Scan = (wire, at) =>
 function skipping(members: AvroRecord["members"], next: Scan): Scan {
   if (members.length === 0) return next;
   const record = new AvroRecord();
-  for (const member of members) record.add(member);
+  record.members.push(...members);
   return (wire, at) => {
     const end = record.skip(wire, at);
     return end < 0 ? -1 : next(wire, end);

@@ -12,7 +12,7 @@ function long(value: number): number[] {
 const sized = (bytes: Uint8Array) => [...long(bytes.length), ...bytes];
 
 /** The UUID that Java derives from a name, which stands in an array of UUIDs. */
-function uuidOf(text: Buffer): Buffer {
+export function uuidOf(text: Buffer): Buffer {
   const hash = createHash("md5").update(text).digest();
   hash[6] = (hash[6] & 0x0f) | 0x30;
   hash[8] = (hash[8] & 0x3f) | 0x80;

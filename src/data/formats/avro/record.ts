@@ -1,8 +1,8 @@
 import { ABSENT } from "../../batch.ts";
 import { type ColumnWriter, GAP_FAULTS } from "../../writer.ts";
 import type { JsonOptions } from "../json/options.ts";
-import { appendByte, appendClosing, appendComma, appendText } from "../registry/append.ts";
-import { compileRow, type Step } from "../registry/compile.ts";
+import { appendByte, appendClosing } from "../registry/append.ts";
+import { compileJson, compileRow, jsonStep, type Step } from "../registry/compile.ts";
 import {
   asJson,
   bind,
@@ -15,6 +15,8 @@ import {
 } from "../registry/value.ts";
 import { CUT_SHORT, descend, type Read, type Scan, type Wire } from "../registry/wire.ts";
 import { isUnion, scanChoice } from "./values.ts";
+
+type Options = JsonOptions & { readonly unavailableFault?: string };
 
 export interface AvroMember extends Member {
   /** Encodings of its value that stand for no value. */
@@ -46,7 +48,7 @@ function readStep({ value }: AvroMember, writer: ColumnWriter, options: JsonOpti
   return { code, uses: { first, second, choose: scanChoice, cut: CUT_SHORT } };
 }
 
-function memberStep(member: AvroMember, writer: ColumnWriter | undefined, options: JsonOptions): Step {
+function memberStep(member: AvroMember, writer: ColumnWriter | undefined, options: Options): Step {
   const check = "if (at < 0) return wire.within($name);";
   const { name, value, placeholders } = member;
   if (!writer) return { code: `at = $skip(wire, at); ${check}`, uses: { skip: value.skip, name } };
@@ -54,16 +56,17 @@ function memberStep(member: AvroMember, writer: ColumnWriter | undefined, option
   const code = `$writer.gaps[row] = 0; ${step.code} ${check}`;
   const uses = { ...step.uses, writer, name: writer.field.name };
   if (!placeholders?.length) return { code, uses };
-  const absent = writer.field.optional
-    ? `$writer.gap(row, ${ABSENT}); at = end;`
-    : "wire.fail($missing); return wire.within($name);";
+  const absent =
+    writer.field.optional && options.unavailableFault === undefined
+      ? `$writer.gap(row, ${ABSENT}); at = end;`
+      : "wire.fail($missing); return wire.within($name);";
   return {
     code: `const end = $find($placeholders, wire, at); if (end >= 0) { ${absent} } else { ${code} }`,
-    uses: { ...uses, placeholders, find: placeholderEnd, missing: GAP_FAULTS[ABSENT] },
+    uses: { ...uses, placeholders, find: placeholderEnd, missing: options.unavailableFault ?? GAP_FAULTS[ABSENT] },
   };
 }
 
-export function rowReader(members: readonly AvroMember[], match: Match, options: JsonOptions): RowReader {
+export function rowReader(members: readonly AvroMember[], match: Match, options: Options): RowReader {
   const read = compileRow(
     members.map((member, i) => memberStep(member, match.targets[i], options)),
     match,
@@ -80,12 +83,7 @@ export function rowReader(members: readonly AvroMember[], match: Match, options:
 export class AvroRecord implements Value, RowType {
   readonly kind = "json";
   readonly members: AvroMember[] = [];
-  readonly #keys: string[] = [];
-
-  add(member: AvroMember): void {
-    this.members.push(member);
-    this.#keys.push(`${JSON.stringify(member.name)}:`);
-  }
+  #append: ReturnType<typeof compileJson> | undefined;
 
   readonly skip: Scan = (wire, at) => {
     if (!descend(wire)) return -1;
@@ -100,13 +98,13 @@ export class AvroRecord implements Value, RowType {
 
   readonly json: Read = (wire, at, writer, row) => {
     if (!descend(wire)) return -1;
-    const { members } = this;
+    this.#append ??= compileJson(
+      this.members.map(({ name, value: { json } }) =>
+        jsonStep(name, { code: "at = $json(wire, at, writer, row)", uses: { json } }),
+      ),
+    );
     appendByte(writer, row, 0x7b);
-    for (let i = 0; i < members.length; i++) {
-      appendText(writer, row, this.#keys[i]);
-      at = members[i].value.json(wire, at, writer, row);
-      if (at < 0 || !appendComma(wire, writer, row)) return wire.within(members[i].name);
-    }
+    at = this.#append(wire, at, row, writer);
     appendClosing(writer, row, 0x7d);
     wire.depth--;
     return at;

@@ -1,4 +1,4 @@
-import { boolValue, bytesValue, DOUBLE, FLOAT, integerValue, spelledValue } from "../registry/scalars.ts";
+import { boolValue, bytesValue, DOUBLE, FLOAT, integerValue, namedValue } from "../registry/scalars.ts";
 import { NULL_VALUE, type Value } from "../registry/value.ts";
 import { run, type Scan, zigzag, zigzag32 } from "../registry/wire.ts";
 import { type Attributes, annotated, annotatedFixed, annotatedRecord } from "./logical.ts";
@@ -73,7 +73,7 @@ export class AvroTypes {
     if (type === "enum") {
       must(Array.isArray(symbols) && symbols.every(isName), `the enum ${name} has no symbols`);
       const scan: Scan = (wire, at) => scanChoice(wire, at, symbols.length);
-      return named(spelledValue(scan, (wire) => symbols[wire.low]));
+      return named(namedValue(scan, [...symbols.entries()]));
     }
     if (type === "fixed") {
       must(Number.isInteger(size) && (size as number) >= 0, `the fixed type ${name} has no size`);
@@ -91,7 +91,7 @@ export class AvroTypes {
       must(isName(field?.name), `a field of ${name} has no name`);
       const value = this.parse(field.type, inner);
       const placeholders = this.#unavailable === undefined ? [] : placeholdersOf(field.type, this.#unavailable);
-      record.add({ name: field.name, value, placeholders });
+      record.members.push({ name: field.name, value, placeholders });
     }
     return record;
   }

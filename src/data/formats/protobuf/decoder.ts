@@ -17,7 +17,8 @@ interface Declared {
 
 /** A payload starts with the path to its type: a count, and that many indexes. A count of 0 means the first type. */
 function compile(text: string, references: readonly string[], options: JsonOptions): WriterSchema {
-  const types = new ProtoTypes(text, references, unknownFault(options, true) !== undefined);
+  const strict = unknownFault(options, true) !== undefined || options.strays !== undefined;
+  const types = new ProtoTypes(text, references, strict);
   const declare = (type: protobuf.Type): Declared => ({
     message: types.message(type),
     nested: messagesIn(type).map(declare),

@@ -1,3 +1,4 @@
+import { compile, type Step } from "../registry/compile.ts";
 import { CUT_SHORT, descend, prefixed, run, varint, type Wire } from "../registry/wire.ts";
 
 // A message's fields come in any order, and may repeat. So a first pass notes where they lie, in `Wire.notes`:
@@ -77,12 +78,64 @@ function skipField(wire: Wire, at: number, tag: number): number {
   }
 }
 
+function skipVarint(wire: Wire, at: number): number {
+  const stops = ~wire.view.getInt32(at, true) & 0x80808080;
+  return stops === 0 ? varint(wire, at) : (at + 4 - (Math.clz32(stops ^ ((stops - 1) | 0)) >> 3)) | 0;
+}
+
+function skipDelimited(wire: Wire, at: number): number {
+  const size = wire.bytes[at];
+  if (size > 0x7f) return scanDelimited(wire, at);
+  wire.start = at + 1;
+  return at + 1 + size;
+}
+
+function addOccurrence(wire: Wire, place: number, start: number, end: number): void {
+  const link = addLink(wire, start, end);
+  const { notes } = wire;
+  notes[notes[place] === 0 ? place : notes[place + 1] + 2] = link;
+  notes[place + 1] = link;
+}
+
+const SKIPS: Readonly<Record<number, string>> = {
+  [VARINT]: "if ((at = $skipVarint(wire, at)) < 0) return -1;",
+  [DELIMITED]: "if ((at = $skipDelimited(wire, at)) < 0) return -1;",
+  [FIXED64]: "at += 8;",
+  [FIXED32]: "at += 4;",
+};
+
+/** Notes a field if it comes next, as it does when fields are written by rising number. */
+function expectedStep({ number, wireType, repeated, message, oneof }: Placement, index: number, count: number): Step[] {
+  if (wireType === GROUP || number >= 2048) return [];
+  const packed = repeated && wireType !== DELIMITED;
+  const tag = 8 * number + (packed ? DELIMITED : wireType);
+  const test =
+    tag < 0x80
+      ? `wire.bytes[at] === ${tag}`
+      : `wire.view.getUint16(at, true) === ${(tag & 0x7f) | 0x80 | ((tag >> 7) << 8)}`;
+  const place = `frame + ${2 * index}`;
+  const code = `${repeated ? "while" : "if"} (at < end && ${test}) {
+    const start = (at += ${tag < 0x80 ? 1 : 2});
+    ${SKIPS[tag & 7]}
+    ${oneof < 0 ? "" : `$choose(wire, frame + ${2 * count + oneof}, ${place});`}
+    ${repeated || message ? `$addOccurrence(wire, ${place}, ${packed || message ? "wire.start" : "start"}, at);` : `wire.notes[${place}] = start;`}
+  }`;
+  return [{ code, uses: { skipVarint, skipDelimited, addOccurrence, choose } }];
+}
+
+/** Makes the field at `place` the one that its oneof holds, which drops any other. */
+function choose({ notes }: Wire, oneof: number, place: number): void {
+  if (notes[oneof] !== place && notes[oneof] !== 0) notes[notes[oneof]] = 0;
+  notes[oneof] = place;
+}
+
 /** Finds the fields in messages of one type. */
 export class Layout {
   readonly #fields: readonly Placement[];
   readonly #indexes: ReadonlyMap<number, number>;
-  /** For each tag of up to two bytes that starts a single scalar outside any oneof, its place in a frame plus one. */
-  readonly #plain: Int32Array;
+  /** Takes the fields that come in the usual order. It decides nothing: the rest are found one by one. */
+  readonly #expected: (wire: Wire, at: number, end: number, frame: number) => number;
+  readonly #clear: (wire: Wire, frame: number, unused: number) => number;
   readonly #size: number;
   readonly #strict: boolean;
 
@@ -92,20 +145,18 @@ export class Layout {
     this.#strict = strict;
     this.#indexes = new Map(fields.map(({ number }, index) => [number, index]));
     this.#size = 2 * fields.length + fields.reduce((count, { oneof }) => Math.max(count, oneof + 1), 0);
-    const highest = fields.reduce((most, { number }) => (number < 2048 ? Math.max(most, number) : most), 0);
-    this.#plain = new Int32Array(8 * (highest + 1));
-    for (const [index, { number, wireType, repeated, message, oneof }] of fields.entries()) {
-      if (number < 2048 && !repeated && !message && oneof < 0) this.#plain[8 * number + wireType] = 2 * index + 1;
-    }
+    const zeros = Array.from({ length: this.#size }, (_, i) => `notes[at + ${i}] = 0;`);
+    this.#clear = compile("", [{ code: `const { notes } = wire; ${zeros.join(" ")}`, uses: {} }]);
+    const sorted = [...fields.entries()].sort(([, a], [, b]) => a.number - b.number);
+    const steps = sorted.flatMap(([index, field]) => expectedStep(field, index, fields.length));
+    this.#expected = compile<number>("end, frame", steps);
   }
 
   /** Opens the message that these links hold, and gives its frame or -1. Several occurrences are merged. */
   open(wire: Wire, link: number): number {
     if (!descend(wire)) return -1;
-    const size = this.#size;
-    const frame = take(wire, size);
-    const { notes } = wire;
-    for (let i = 0; i < size; i++) notes[frame + i] = 0;
+    const frame = take(wire, this.#size);
+    this.#clear(wire, frame, 0);
     for (; link !== 0; link = wire.notes[link + 2]) {
       if (this.#scan(wire, wire.notes[link], wire.notes[link + 1], frame) < 0) return -1;
     }
@@ -119,31 +170,12 @@ export class Layout {
   }
 
   #scan(wire: Wire, at: number, end: number, frame: number): number {
-    const { bytes } = wire;
-    const plain = this.#plain;
-    while (at < end) {
-      let tag = bytes[at];
-      if (tag < 0x80) at++;
-      else {
-        at = varint(wire, at);
-        if (at < 0) return -1;
-        tag = wire.high === 0 ? wire.low : 0;
-      }
-      const start = at;
-      const place = tag >>> 0 < plain.length ? plain[tag] : 0;
-      if (place === 0) at = this.#note(wire, at, tag, frame);
-      else {
-        wire.notes[frame + place - 1] = at;
-        if ((tag & 7) === DELIMITED && bytes[at] < 0x80) at += bytes[at] + 1;
-        else if ((tag & 7) !== VARINT) at = skipField(wire, at, tag);
-        else {
-          while (bytes[at++] > 0x7f && at <= end);
-          if (at - start > 9) at = varint(wire, start);
-        }
-      }
-      if (at < 0) return -1;
+    at = this.#expected(wire, at, end, frame);
+    while (at >= 0 && at < end) {
+      at = varint(wire, at);
+      if (at >= 0) at = this.#note(wire, at, wire.high === 0 ? wire.low : 0, frame);
     }
-    return at === end ? at : wire.fail(CUT_SHORT);
+    return at > end ? wire.fail(CUT_SHORT) : at;
   }
 
   /** Notes and passes any field. */
@@ -164,20 +196,10 @@ export class Layout {
       return wire.within(name);
     }
     const place = frame + 2 * index;
-    if (oneof >= 0) {
-      const chosen = frame + 2 * this.#fields.length + oneof;
-      if (wire.notes[chosen] !== place && wire.notes[chosen] !== 0) wire.notes[wire.notes[chosen]] = 0;
-      wire.notes[chosen] = place;
-    }
-    if (!repeated && !message) {
-      wire.notes[place] = at;
-      return end;
-    }
-    const link =
-      wireType === GROUP ? addLink(wire, at, wire.start) : addLink(wire, packed || message ? wire.start : at, end);
-    const { notes } = wire;
-    notes[notes[place] === 0 ? place : notes[place + 1] + 2] = link;
-    notes[place + 1] = link;
+    if (oneof >= 0) choose(wire, frame + 2 * this.#fields.length + oneof, place);
+    if (wireType === GROUP) addOccurrence(wire, place, at, wire.start);
+    else if (repeated || message) addOccurrence(wire, place, packed || message ? wire.start : at, end);
+    else wire.notes[place] = at;
     return end;
   }
 }

@@ -1,8 +1,8 @@
 import { ABSENT, NULL } from "../../batch.ts";
 import { type ColumnWriter, GAP_FAULTS } from "../../writer.ts";
 import type { JsonOptions } from "../json/options.ts";
-import { appendByte, appendClosing, appendComma, appendText } from "../registry/append.ts";
-import { compileRow, type Step } from "../registry/compile.ts";
+import { appendByte, appendClosing } from "../registry/append.ts";
+import { compileJson, compileRow, jsonStep, type Step } from "../registry/compile.ts";
 import {
   asJson,
   bind,
@@ -42,6 +42,17 @@ function memberStep({ value, unset }: ProtoMember, index: number, writer: Column
   return { code, uses: unset === "zero" ? uses : { ...uses, unset: unsetReader(unset, writer, options) } };
 }
 
+/** A field that is not set is left out, as in Protobuf's own JSON. */
+function memberJson({ name, value, unset }: ProtoMember, index: number): Step {
+  const other = unset === "required" ? missing : typeof unset === "string" ? undefined : unset.json;
+  const read = `${other ? "place === 0 ? $other(wire, 0, writer, row) : " : ""}$json(wire, place, writer, row)`;
+  const { code, uses } = jsonStep(name, { code: read, uses: { json: value.json, other } });
+  return {
+    code: `const place = wire.notes[at + ${2 * index}]; if (${unset !== "null"} || place !== 0) { ${code} }`,
+    uses,
+  };
+}
+
 /** Nothing needs passing: `Layout` has found every field. */
 export const skipNothing: Scan = (_, at) => at;
 
@@ -51,27 +62,19 @@ export class Message implements Value, RowType {
   readonly skip = skipNothing;
   members: readonly ProtoMember[] = [];
   layout = new Layout([], false);
-  #keys: readonly string[] = [];
+  #append: ReturnType<typeof compileJson> | undefined;
 
   define(members: readonly ProtoMember[], strict: boolean): void {
     this.members = members;
     this.layout = new Layout(members, strict);
-    this.#keys = members.map(({ name }) => `${JSON.stringify(name)}:`);
   }
 
-  /** Fields that are not set are left out, as in Protobuf's own JSON. */
   readonly json: Read = (wire, link, writer, row) => {
     const frame = this.layout.open(wire, link);
     if (frame < 0) return -1;
     appendByte(writer, row, 0x7b);
-    for (let i = 0; i < this.members.length; i++) {
-      const { name, value, unset } = this.members[i];
-      const place = wire.notes[frame + 2 * i];
-      if (place === 0 && unset === "null") continue;
-      const read = place !== 0 || unset === "zero" ? value.json : typeof unset === "string" ? missing : unset.json;
-      appendText(writer, row, this.#keys[i]);
-      if (read(wire, place, writer, row) < 0 || !appendComma(wire, writer, row)) return wire.within(name);
-    }
+    this.#append ??= compileJson(this.members.map(memberJson));
+    if (this.#append(wire, frame, row, writer) < 0) return -1;
     appendClosing(writer, row, 0x7d);
     return this.layout.close(wire, frame);
   };

@@ -1,11 +1,12 @@
 import protobuf from "protobufjs";
 import type { Value } from "../registry/value.ts";
+import { BUILT_IN } from "./built-in.ts";
 import { enumDefault, scalarDefault } from "./defaults.ts";
 import { DELIMITED, GROUP, VARINT } from "./layout.ts";
 import { Message, type ProtoMember } from "./message.ts";
 import { prepareSource } from "./source.ts";
 import { enumValue, mapValue, repeatedValue, SCALARS } from "./values.ts";
-import { BUILT_IN, WELL_KNOWN } from "./well-known.ts";
+import { WELL_KNOWN } from "./well-known.ts";
 
 interface File {
   readonly proto3: boolean;

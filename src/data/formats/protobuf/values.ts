@@ -1,6 +1,6 @@
 import { appendByte, appendText } from "../registry/append.ts";
 import { type Items, listValue, objectValue } from "../registry/collections.ts";
-import { boolValue, bytesValue, DOUBLE, FLOAT, integerValue, spelledValue, stringValue } from "../registry/scalars.ts";
+import { boolValue, bytesValue, DOUBLE, FLOAT, integerValue, namedValue, stringValue } from "../registry/scalars.ts";
 import type { Value } from "../registry/value.ts";
 import {
   CUT_SHORT,
@@ -66,12 +66,8 @@ const ENUM_NUMBER = integerValue("int32", scanInt32);
 /** Its name, or its number if the schema has none for it. A column of numbers takes the number. */
 export function enumValue(numbers: Readonly<Record<string, number>>): Value {
   // Reversed, so that of several names for a number the first is kept.
-  const names = new Map(
-    Object.entries(numbers)
-      .reverse()
-      .map(([name, number]) => [number, name]),
-  );
-  const named = spelledValue(scanInt32, ({ low }) => names.get(low) ?? String(low));
+  const names = Object.entries(numbers).map(([name, number]) => [number, name] as const);
+  const named = namedValue(scanInt32, names.reverse());
   return {
     ...named,
     direct: (writer, options) => named.direct?.(writer, options) ?? ENUM_NUMBER.direct?.(writer, options),

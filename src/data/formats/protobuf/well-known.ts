@@ -1,62 +1,23 @@
 import { DAY_SECONDS, dayOf, NO_DAY } from "../../calendar.ts";
+import type { ColumnWriter } from "../../writer.ts";
 import { appendText } from "../registry/append.ts";
 import { appendDecimal, decimalValue } from "../registry/decimal.ts";
 import { fixedValue, spelledValue } from "../registry/scalars.ts";
 import { instantValue, OUTSIDE_DAY, putInstant } from "../registry/times.ts";
 import { asJson, bind, type Value } from "../registry/value.ts";
 import { type Read, type Scan, varint, type Wire } from "../registry/wire.ts";
+import { WRAPPED } from "./built-in.ts";
 import { scanDelimited } from "./layout.ts";
 import { type Message, skipNothing } from "./message.ts";
 
-const WRAPPED = {
-  Double: "double",
-  Float: "float",
-  Int64: "int64",
-  UInt64: "uint64",
-  Int32: "int32",
-  UInt32: "uint32",
-  Bool: "bool",
-  String: "string",
-  Bytes: "bytes",
-};
-
-/** Schemas may import these types without a reference, since registries have them built in. */
-export const BUILT_IN: readonly string[] = [
-  `syntax = "proto3"; package google.protobuf;
-  message Timestamp { int64 seconds = 1; int32 nanos = 2; }
-  message Duration { int64 seconds = 1; int32 nanos = 2; }
-  message Any { string type_url = 1; bytes value = 2; }
-  message Empty {}
-  message FieldMask { repeated string paths = 1; }
-  message Struct { map<string, Value> fields = 1; }
-  message ListValue { repeated Value values = 1; }
-  enum NullValue { NULL_VALUE = 0; }
-  message Value { oneof kind { NullValue null_value = 1; double number_value = 2; string string_value = 3;
-    bool bool_value = 4; Struct struct_value = 5; ListValue list_value = 6; } }
-  ${Object.entries(WRAPPED)
-    .map(([name, type]) => `message ${name}Value { ${type} value = 1; }`)
-    .join("\n")}`,
-  `syntax = "proto3"; package google.type;
-  message Date { int32 year = 1; int32 month = 2; int32 day = 3; }
-  message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }
-  message DateTime { int32 year = 1; int32 month = 2; int32 day = 3; int32 hours = 4; int32 minutes = 5; int32 seconds = 6;
-    int32 nanos = 7; oneof time_offset { google.protobuf.Duration utc_offset = 8; TimeZone time_zone = 9; } }
-  message TimeZone { string id = 1; string version = 2; }
-  message Interval { google.protobuf.Timestamp start_time = 1; google.protobuf.Timestamp end_time = 2; }
-  message Decimal { string value = 1; }
-  message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }
-  message LatLng { double latitude = 1; double longitude = 2; }
-  enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0; MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3; THURSDAY = 4; FRIDAY = 5;
-    SATURDAY = 6; SUNDAY = 7; }`,
-  `syntax = "proto3"; package confluent.type;
-  message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }`,
-];
-
 /** Opens a message, and reads it with a function that takes its frame as `at`. */
 function opened(message: Message, read: Read): Read {
+  // A constant lets V8 inline its code. Only a type that contains itself has none yet.
+  const known = message.members.length > 0 ? message.layout : undefined;
   return (wire, link, writer, row) => {
-    const frame = message.layout.open(wire, link);
-    return frame < 0 || read(wire, frame, writer, row) < 0 ? -1 : message.layout.close(wire, frame);
+    const layout = known ?? message.layout;
+    const frame = layout.open(wire, link);
+    return frame < 0 || read(wire, frame, writer, row) < 0 ? -1 : layout.close(wire, frame);
   };
 }
 
@@ -68,13 +29,32 @@ function integer(wire: Wire, frame: number, index: number): number {
 
 const within = (value: number, end: number) => value >= 0 && value < end;
 
+/** Scans an integer field if its tag comes next. Otherwise it is zero. */
+function expected(wire: Wire, at: number, end: number, tag: number): number {
+  if (at >= 0 && at < end && wire.bytes[at] === tag) return varint(wire, at + 1);
+  wire.low = 0;
+  wire.high = 0;
+  return at;
+}
+
+function putTimestamp(wire: Wire, seconds: number, nanos: number, writer: ColumnWriter, row: number): number {
+  if (!within(nanos, 1e9)) return wire.fail("has nanoseconds that are not within one second");
+  return putInstant(wire, seconds, (nanos / 1000) | 0, writer, row) ? 0 : -1;
+}
+
+/** Nearly every record has one of these or a decimal, so their usual spelling is read without a frame. */
 function timestamp(message: Message): Value {
-  const read = opened(message, (wire, frame, writer, row) => {
-    const nanos = integer(wire, frame, 1);
-    if (!within(nanos, 1e9)) return wire.fail("has nanoseconds that are not within one second");
-    return putInstant(wire, integer(wire, frame, 0), (nanos / 1000) | 0, writer, row) ? 0 : -1;
+  const general = opened(message, (wire, frame, writer, row) =>
+    putTimestamp(wire, integer(wire, frame, 0), integer(wire, frame, 1), writer, row),
+  );
+  return instantValue(skipNothing, (wire, link, writer, row) => {
+    const { notes } = wire;
+    const end = notes[link + 1];
+    const at = expected(wire, notes[link], end, 0x08);
+    const seconds = wire.number;
+    const usual = link !== 0 && notes[link + 2] === 0 && expected(wire, at, end, 0x10) === end;
+    return usual ? putTimestamp(wire, seconds, wire.number, writer, row) : general(wire, link, writer, row);
   });
-  return instantValue(skipNothing, read);
 }
 
 function date(message: Message): Value {
@@ -118,12 +98,22 @@ function duration(message: Message): Value {
 }
 
 function decimal(message: Message): Value {
-  const json = opened(message, (wire, frame, writer, row) => {
+  const general = opened(message, (wire, frame, writer, row) => {
     const scale = integer(wire, frame, 2);
     const end = scanDelimited(wire, wire.notes[frame]);
     return appendDecimal(wire, wire.start, end, scale, writer, row) ? 0 : -1;
   });
-  return decimalValue(skipNothing, json);
+  return decimalValue(skipNothing, (wire, link, writer, row) => {
+    const { notes, bytes } = wire;
+    const at = notes[link];
+    const end = notes[link + 1];
+    const last = at + 2 + bytes[at + 1];
+    const starts = link !== 0 && notes[link + 2] === 0 && bytes[at] === 0x0a && bytes[at + 1] < 0x80;
+    const usual =
+      starts && expected(wire, expected(wire, last, end, 0x10), end, 0x18) === end && wire.high === 0 && wire.low >= 0;
+    if (!usual) return general(wire, link, writer, row);
+    return appendDecimal(wire, at + 2, last, wire.low, writer, row) ? 0 : -1;
+  });
 }
 
 /** A message that stands for its only field. That is looked up late, since it may still be in the making. */

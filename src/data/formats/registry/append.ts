@@ -31,6 +31,22 @@ export function appendText(writer: ColumnWriter, row: number, text: string): voi
   writer.offsets[row + 1] = writeText(text, writer.bytes, out);
 }
 
+/** Text that is appended often: its length in bytes, and then its bytes as words. */
+export type Literal = Int32Array;
+
+export function literalOf(text: string): Literal {
+  const size = Buffer.byteLength(text);
+  const literal = new Int32Array(1 + Math.ceil(size / 4));
+  literal[0] = size;
+  Buffer.from(literal.buffer).write(text, 4);
+  return literal;
+}
+
+export function appendLiteral(writer: ColumnWriter, row: number, literal: Literal): void {
+  const out = extend(writer, row, literal[0]) - 4;
+  for (let i = 1; i < literal.length; i++) writer.view.setInt32(out + 4 * i, literal[i], true);
+}
+
 /** The length from which a native copy repays the view that it needs. */
 const LONG_COPY = 128;
 
@@ -40,21 +56,33 @@ export function appendRun(wire: Wire, at: number, end: number, writer: ColumnWri
   else for (; at < end; at += 4, out += 4) writer.view.setInt32(out, wire.view.getInt32(at, true), true);
 }
 
+/** Appends a number below 2^31 with at least `least` digits, and a point before the last `scale` of them. */
+function appendDigits(writer: ColumnWriter, row: number, value: number, least: number, scale: number): void {
+  const estimate = Math.imul(32 - Math.clz32(value), 1233) >> 12;
+  const digits = Math.max(estimate + (value >= POWERS[estimate] ? 1 : 0), least);
+  const size = scale > 0 ? digits + 1 : digits;
+  const first = extend(writer, row, size);
+  const { bytes } = writer;
+  let out = first + size;
+  for (let place = 1; place <= digits; place++) {
+    const rest = (value / 10) | 0;
+    bytes[--out] = 0x30 + value - Math.imul(rest, 10);
+    if (place === scale) bytes[--out] = 0x2e;
+    value = rest;
+  }
+}
+
+const POWERS = Int32Array.from({ length: 10 }, (_, power) => 10 ** power);
+
 /** Appends a safe integer with a point before its last `scale` digits. */
 export function appendNumber(writer: ColumnWriter, row: number, value: number, scale: number): void {
   if (value < 0) appendByte(writer, row, 0x2d);
-  let rest = Math.abs(value);
-  let digits = 1;
-  for (let limit = 10; rest >= limit; limit *= 10) digits++;
-  const size = scale > 0 ? Math.max(digits, scale + 1) + 1 : digits;
-  const first = extend(writer, row, size);
-  const { bytes } = writer;
-  const point = scale > 0 ? first + size - 1 - scale : -1;
-  for (let out = first + size - 1; out >= first; out--) {
-    if (out === point) bytes[out--] = 0x2e;
-    const next = rest < 2 ** 31 ? ((rest | 0) / 10) | 0 : Math.floor(rest / 10);
-    bytes[out] = 0x30 + (rest - next * 10);
-    rest = next;
+  const size = Math.abs(value);
+  if (size < 1e9) appendDigits(writer, row, size | 0, scale + 1, scale);
+  else {
+    const upper = Math.floor(size / 1e9) | 0;
+    appendDigits(writer, row, upper, scale - 8, scale - 9);
+    appendDigits(writer, row, (size - upper * 1e9) | 0, 9, scale <= 9 ? scale : 0);
   }
 }
 
@@ -78,9 +106,24 @@ export function checkText(wire: Wire, at: number, end: number): number {
 
 const ESCAPED = Array.from({ length: 0x80 }, (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1));
 
-/** Appends a run of UTF-8 as a JSON string. */
+/** Appends a run of UTF-8 as a JSON string. Most are plain ASCII, so words are copied first and looked at afterwards. */
 export function appendQuoted(wire: Wire, at: number, end: number, writer: ColumnWriter, row: number): number {
-  if (checkText(wire, at, end) < 0) return -1;
+  const { view } = wire;
+  const out = extend(writer, row, end - at + 2) + 1 - at;
+  let next = at;
+  for (let plain = 4; plain === 4 && next < end; next += plain) {
+    const word = view.getInt32(next, true);
+    writer.view.setInt32(out + next, word, true);
+    plain = plainBytes(word);
+  }
+  writer.bytes[out + at - 1] = 0x22;
+  writer.bytes[out + end] = 0x22;
+  if (next >= end) return end;
+  writer.offsets[row + 1] = out + at - 1;
+  return checkText(wire, at, end) < 0 ? -1 : appendEscaped(wire, at, end, writer, row);
+}
+
+function appendEscaped(wire: Wire, at: number, end: number, writer: ColumnWriter, row: number): number {
   const { bytes, view } = wire;
   appendByte(writer, row, 0x22);
   let first = at;

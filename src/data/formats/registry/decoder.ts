@@ -6,6 +6,7 @@ import { AWAITS_SCHEMA, NO_FIELD, spanOf } from "../json/decoder.ts";
 import type { JsonOptions } from "../json/options.ts";
 import { Survey } from "../json/survey.ts";
 import { type Framed, HEADER_BYTES } from "./frames.ts";
+import { gatheringReader } from "./strays.ts";
 import { matchMembers, type RowReader, type RowType } from "./value.ts";
 import { Wire } from "./wire.ts";
 
@@ -37,7 +38,8 @@ export class BinaryDecoder {
   #survey: Survey | undefined;
   readonly #surveyed = new Map<RowType, string>();
 
-  constructor(schema: Schema, wanted: ReadonlySet<string>, options: JsonOptions) {
+  constructor(schema: Schema, wanted: ReadonlySet<string>, given: JsonOptions) {
+    const options: JsonOptions = given.strays === undefined ? given : { ...given, newFields: "ignore" };
     this.#schema = schema;
     this.#options = options;
     this.#wire = new Wire(options);
@@ -107,8 +109,14 @@ export class BinaryDecoder {
     const survey = new Survey(this.#schema, this.#options);
     const reason = this.#take(survey, type) ?? (this.#schema.length > 0 || survey.found ? undefined : NO_FIELD);
     if (reason !== undefined) return { read: () => -1, reason };
-    const match = matchMembers(type.members, survey.found ? [] : this.#writers, undefined);
-    return { read: match.fault ?? type.reader(match, this.#options), grows: survey.found !== undefined };
+    const grows = survey.found !== undefined;
+    const writers = grows ? [] : this.#writers;
+    const strays = writers.find(({ field }) => field.name === this.#options.strays);
+    const named = writers.filter((writer) => writer !== strays);
+    const match = matchMembers(type.members, named, undefined);
+    if (match.fault) return { read: match.fault };
+    const read = strays ? gatheringReader(type, match, strays, this.#options) : type.reader(match, this.#options);
+    return { read, grows };
   }
 
   #grow(type: RowType): string {
@@ -120,6 +128,10 @@ export class BinaryDecoder {
 
   #take(survey: Survey, { members }: RowType): string | undefined {
     const declared = members.map(({ name, value: { kind } }) => ({ name, at: -1, type: { kind } }));
-    return survey.take(this.#wire, declared);
+    const { strays } = this.#options;
+    if (strays === undefined) return survey.take(this.#wire, declared);
+    // Every record fills the column of strays, and a member with that name is itself a stray.
+    const others = declared.filter(({ name }) => name !== strays);
+    return survey.take(this.#wire, [...others, { name: strays, at: -1, type: { kind: "null" } }]);
   }
 }

@@ -2,7 +2,16 @@ import type { Column } from "../../batch.ts";
 import { valueJson } from "../../render.ts";
 import type { ScalarKind } from "../../types.ts";
 import { FIXED } from "../../writer.ts";
-import { appendNumber, appendQuoted, appendRun, appendText, checkText, fromStart } from "./append.ts";
+import {
+  appendLiteral,
+  appendNumber,
+  appendQuoted,
+  appendRun,
+  appendText,
+  checkText,
+  fromStart,
+  literalOf,
+} from "./append.ts";
 import { scratchWriter, type Value } from "./value.ts";
 import { type Read, run, type Scan, type Wire } from "./wire.ts";
 
@@ -44,7 +53,7 @@ export const FLOAT = fixedValue(
   },
 );
 
-export const DOUBLE = fixedValue(
+const ANY_DOUBLE = fixedValue(
   "float64",
   (wire, at) => run(wire, at, 8),
   (wire, at, writer, row) => {
@@ -53,6 +62,21 @@ export const DOUBLE = fixedValue(
     return run(wire, at, 8);
   },
 );
+
+/** Most doubles are short decimals. One of up to 15 digits that gives the double back is its shortest spelling. */
+export const DOUBLE: Value = {
+  ...ANY_DOUBLE,
+  json(wire, at, writer, row) {
+    const value = wire.view.getFloat64(at, true);
+    for (let scale = 0, power = 1; scale <= 6 && !Object.is(value, -0); scale++, power *= 10) {
+      const digits = Math.round(value * power);
+      if (digits / power !== value || Math.abs(digits) >= 1e15) continue;
+      appendNumber(writer, row, digits, scale);
+      return run(wire, at, 8);
+    }
+    return ANY_DOUBLE.json(wire, at, writer, row);
+  },
+};
 
 const outOfRange = (bits: number) => `is out of range for a ${bits}-bit integer`;
 
@@ -128,22 +152,38 @@ export function stringValue(scan: Scan): Value {
   };
 }
 
-/** A value that is stored as text. `spell` gives well-formed text for what was scanned, or -1 after `Input.fail`. */
-export function spelledValue(scan: Scan, spell: (wire: Wire, end: number) => string | -1): Value {
-  const append =
-    (quoted: boolean): Read =>
-    (wire, at, writer, row) => {
-      const end = scan(wire, at);
-      const text = end < 0 ? -1 : spell(wire, end);
-      if (text === -1) return -1;
-      appendText(writer, row, quoted ? JSON.stringify(text) : text);
-      return end;
-    };
+function textValue(skip: Scan, append: (quoted: boolean) => Read): Value {
   const read = fromStart(append(false));
   return {
     kind: "string",
-    skip: scan,
+    skip,
     json: append(true),
-    direct: (writer) => (writer.field.type.kind === "string" ? read : undefined),
+    direct: ({ field }) => (field.type.kind === "string" ? read : undefined),
   };
+}
+
+/** A value that is stored as text. `spell` gives plain ASCII for what was scanned, or -1 after `Input.fail`. */
+export function spelledValue(scan: Scan, spell: (wire: Wire, end: number) => string | -1): Value {
+  return textValue(scan, (quoted) => (wire, at, writer, row) => {
+    const end = scan(wire, at);
+    const text = end < 0 ? -1 : spell(wire, end);
+    if (text === -1) return -1;
+    appendText(writer, row, quoted ? `"${text}"` : text);
+    return end;
+  });
+}
+
+/** The name of the number that was scanned, or the number itself if it has none. */
+export function namedValue(scan: Scan, names: readonly (readonly [number, string])[]): Value {
+  return textValue(scan, (quoted) => {
+    const spell = (name: string) => (quoted ? JSON.stringify(name) : name);
+    const literals = new Map(names.map(([number, name]) => [number, literalOf(spell(name))]));
+    return (wire, at, writer, row) => {
+      const end = scan(wire, at);
+      const literal = literals.get(wire.low);
+      if (literal) appendLiteral(writer, row, literal);
+      else appendText(writer, row, spell(String(wire.low)));
+      return end;
+    };
+  });
 }

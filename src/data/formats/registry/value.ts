@@ -44,6 +44,7 @@ export function scratchWriter(kind: ScalarKind): ColumnWriter {
 
 /** Holds a value on its way to a column of another type. Readers are synchronous, so one serves them all. */
 const passing = scratchWriter("json");
+const LARGE_VALUE = 2 ** 20;
 
 /** Reads JSON text with the value rules, as a cast does, so that they are the same in every format. */
 export function throughJson(json: Read, target: ColumnWriter, options: JsonOptions): Read {
@@ -60,6 +61,10 @@ export function throughJson(json: Read, target: ColumnWriter, options: JsonOptio
     input.depth = wire.depth;
     const after = readSlot(input, 0, slot, row);
     input.reset();
+    if (size > LARGE_VALUE) {
+      passing.reset();
+      passing.reserve(1);
+    }
     return after < 0 ? wire.failLike(input) : end;
   };
 }

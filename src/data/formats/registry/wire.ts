@@ -51,23 +51,38 @@ export class Wire extends Input {
   }
 }
 
-/** Scans an unsigned varint of up to 64 bits. */
+/** The low seven bits of each byte of a word, put together. */
+const squeeze = (word: number): number =>
+  (word & 0x7f) | ((word & 0x7f00) >> 1) | ((word & 0x7f0000) >> 2) | ((word & 0x7f000000) >> 3);
+
+/** Scans an unsigned varint of up to 64 bits. It goes by words, since a branch for each byte is hard to predict. */
 export function varint(wire: Wire, at: number): number {
-  const { bytes } = wire;
-  let byte = bytes[at++];
-  let low = byte & 0x7f;
-  let high = 0;
-  for (let shift = 7; byte > 0x7f; shift += 7) {
-    byte = bytes[at++];
-    const bits = byte & 0x7f;
-    if (shift < 32) low |= bits << shift;
-    if (shift === 28) high = bits >> 4;
-    else if (shift > 32) high |= bits << (shift - 32);
-    if (shift === 63 && byte > 1) return wire.fail(at > wire.end ? CUT_SHORT : "holds an integer of more than 64 bits");
+  const word = wire.view.getInt32(at, true);
+  const stops = ~word & 0x80808080;
+  if (stops === 0) return longVarint(wire, at, squeeze(word));
+  const mask = stops ^ ((stops - 1) | 0);
+  wire.low = squeeze(word & mask);
+  wire.high = 0;
+  const end = (at + 4 - (Math.clz32(mask) >> 3)) | 0;
+  return end > wire.end ? wire.fail(CUT_SHORT) : end;
+}
+
+function longVarint(wire: Wire, at: number, first: number): number {
+  const { view } = wire;
+  const word = view.getInt32(at + 4, true);
+  const stops = ~word & 0x80808080;
+  const mask = stops ^ ((stops - 1) | 0);
+  const second = squeeze(word & mask);
+  let end = (at + 8 - (Math.clz32(mask) >> 3)) | 0;
+  wire.low = first | (second << 28);
+  wire.high = second >> 4;
+  if (stops === 0) {
+    const ninth = view.getUint8(end++);
+    const tenth = ninth > 0x7f ? view.getUint8(end++) : 0;
+    if (tenth > 1 && end <= wire.end) return wire.fail("holds an integer of more than 64 bits");
+    wire.high |= ((ninth & 0x7f) << 24) | (tenth << 31);
   }
-  wire.low = low;
-  wire.high = high;
-  return at > wire.end ? wire.fail(CUT_SHORT) : at;
+  return end > wire.end ? wire.fail(CUT_SHORT) : end;
 }
 
 /** Scans a varint whose lowest bit is its sign. */
