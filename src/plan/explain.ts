@@ -18,6 +18,7 @@ function shown(text: string): string {
   return text
     .replaceAll(PATH, "#")
     .replace(new RegExp(`${HIDDEN}\\d+:`, "g"), "^")
+    .replaceAll(HIDDEN, "#")
     .replace(/\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }
 

@@ -58,6 +58,7 @@ test.for<[string, Steps]>([
   ['Two steps are named "once"', (s) => s.filter([], () => true, { name: "once" }).dedupe("once", ["sku"])],
   ["needs a name", (s) => s.dedupe("", ["id"])],
   ["needs a name", (s) => s.dedupe(undefined as never, ["id"])],
+  ["the fields of its key", (s) => s.dedupe("once", [])],
   ["writes nothing", () => undefined],
   ["to takes a target", (s) => void s.to("orders" as never)],
   ['not all have "qty"', (s) => s.union(s.drop("qty") as never)],

@@ -1,8 +1,11 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
-import { t } from "../../src/data/t.ts";
+import { expect, test, vi } from "vitest";
+import { count, sum, t, tumbling } from "../../src/index.ts";
 import { declare, LEAVES, type Op, opsOf, type Row, reference, shape } from "./programs.ts";
 import { recordOf, trial } from "./running.ts";
+
+// Each test is hundreds of runs, and each of those syncs to disk.
+vi.setConfig({ testTimeout: 300_000 });
 
 const SEED = Number(process.env.SEED ?? 20_240_611);
 const SCALE = Number(process.env.SCALE ?? 1);
@@ -76,4 +79,37 @@ test("random chains, diamonds, nests and sub-flows equal their reference", () =>
 test("rows of one origin keep their order through one exchange after another", () => {
   const leaves = ["flatMap", "rekey", "spread", "dedupeByBoth", "dedupeByBoth"] as const;
   return agrees(fc.tuple(opsOf(leaves, 1), opsOf(leaves, 1)), 50);
+});
+
+test("windows hold the same rows, and find the same ones late, however they are run", async () => {
+  const start = Date.parse("2024-01-01T00:00:00Z");
+  let late = 0;
+  const stateless = opsOf(
+    LEAVES.filter((leaf) => !leaf.startsWith("dedupe")),
+    1,
+  );
+  const property = fc.asyncProperty(opsOf(LEAVES, 1), phases, async (ops, runs) => {
+    const windowed = () =>
+      trial(t.record({ ...shape, at: t.timestamp() }), (stream) =>
+        declare(stream.eventTime("at", { lateness: "3s" }) as never, ops, "a")
+          .keyBy("k")
+          .window(tumbling("5s"))
+          .aggregate("window", { rows: count(), total: sum("v") }),
+      );
+    const [plain, varied] = [windowed(), windowed()];
+    let second = 0;
+    for (const { rows, batchSize, options } of runs) {
+      const records = rows.map((row) => recordOf({ ...row, at: new Date(start + 1000 * (second++ - (row.v % 12))) }));
+      for (const { source } of [plain, varied]) source.append(records);
+      varied.source.batchSize = batchSize;
+      expect(await varied.run(options)).toMatchObject({ kind: "done" });
+    }
+    await varied.run({ drain: true, workers: 2 });
+    await plain.run({ drain: true, optimize: false });
+    expect(varied.sink.rows("out").map(recordOf).sort()).toEqual(plain.sink.rows("out").map(recordOf).sort());
+    expect(varied.letters().sort()).toEqual(plain.letters().sort());
+    late += plain.letters().filter(([, step]) => step === "window").length;
+  });
+  await fc.assert(property, { seed: SEED, numRuns: 20 * SCALE });
+  expect(late).toBeGreaterThan(0);
 });
