@@ -32,8 +32,19 @@ function segmentOf(key: string, bytes: Uint8Array): Segment {
   return { step: decodeURIComponent(step), group: Number(group), epoch: Number(epoch), full: kind === "full", bytes };
 }
 
-function digestOf(keys: readonly string[]): number {
-  return keys.reduce((sum, key) => (sum + crc32(key)) >>> 0, 0);
+/** Follows which segments there should be. It never asks the disk, whose damage must not get into the ledger. */
+class Digest {
+  value = 0;
+  readonly #groups = new Map<string, number>();
+
+  /** `replaces`: the group's earlier segments are gone. */
+  add(segment: Segment, replaces = false): void {
+    const group = groupPrefix(segment);
+    const before = this.#groups.get(group) ?? 0;
+    const after = ((replaces ? 0 : before) + crc32(keyOf(segment))) >>> 0;
+    this.#groups.set(group, after);
+    this.value = (this.value + after - before) >>> 0;
+  }
 }
 
 function put(key: string, value: Snapshot): Write {
@@ -46,10 +57,12 @@ function deletions(keys: readonly string[]): Write[] {
 
 /**
  * The local copy of the state. A checkpoint is written as pending, under keys of its own, and replaces
- * decided state only once the ledger names it. Nothing here is trusted unless the ledger does.
+ * decided state only once the ledger names it. Nothing here is trusted unless the ledger does. One instance
+ * serves one attempt: it reads or rebuilds once, and each proposal is then promoted, or is its last.
  */
 export class SnapshotStore {
   readonly #disk: Disk;
+  readonly #digest = new Digest();
   #head: Snapshot | undefined;
   #pending: Pending | undefined;
 
@@ -68,13 +81,12 @@ export class SnapshotStore {
 
   /** Reads the decided segments, and throws at the end if they are not the ones that were written. */
   async *segments(): AsyncIterable<Segment> {
-    let digest = 0;
     for await (const [key, bytes] of this.#disk.entries(SEGMENTS)) {
       const segment = segmentOf(key, bytes);
-      digest = (digest + digestOf([keyOf(segment)])) >>> 0;
+      this.#digest.add(segment);
       yield segment;
     }
-    if (digest !== this.#head?.digest) throw damaged("The local snapshot");
+    if (this.#digest.value !== this.#head?.digest) throw damaged("The local snapshot");
   }
 
   forget(): Promise<void> {
@@ -84,13 +96,11 @@ export class SnapshotStore {
   /** Replaces everything with the lead's segments, and passes them on. */
   async *rebuild(entry: LedgerEntry, segments: AsyncIterable<Segment>): AsyncIterable<Segment> {
     await this.#disk.wipe();
-    let digest = 0;
     let batch: Write[] = [];
     let bytes = 0;
     for await (const segment of segments) {
-      const key = keyOf(segment);
-      digest = (digest + digestOf([key])) >>> 0;
-      batch.push({ type: "put", key, value: segment.bytes });
+      this.#digest.add(segment);
+      batch.push({ type: "put", key: keyOf(segment), value: segment.bytes });
       bytes += segment.bytes.length;
       if (bytes >= REBUILD_BATCH_BYTES) {
         await this.#disk.write(batch, false);
@@ -99,6 +109,7 @@ export class SnapshotStore {
       }
       yield segment;
     }
+    const digest = this.#digest.value;
     // A snapshot named by a command, and not by a checkpoint, has no digest.
     const [, expected = String(digest)] = entry.snapshot.split(":");
     if (expected !== String(digest)) throw damaged("The state in the lead database");
@@ -111,7 +122,8 @@ export class SnapshotStore {
     const added = segments.map(keyOf);
     const rewritten = segments.filter((segment) => segment.full);
     const superseded = (await Promise.all(rewritten.map((segment) => this.#disk.keys(groupPrefix(segment))))).flat();
-    const digest = ((this.#head as Snapshot).digest + digestOf(added) - digestOf(superseded)) >>> 0;
+    for (const segment of segments) this.#digest.add(segment, segment.full);
+    const digest = this.#digest.value;
     this.#pending = { name: `${id}:${digest}`, digest, positions, added, superseded };
     const writes = segments.map((segment, i): Write => ({ type: "put", key: added[i], value: segment.bytes }));
     await this.#disk.write([...writes, put("pending", this.#pending)], true);

@@ -138,14 +138,17 @@ export function concatBatches(batches: readonly Batch[]): Batch {
   };
 }
 
-function vectorsOf(column: Column): (Vector | undefined)[] {
-  return [column.gaps, column.values, column.offsets, ...(column.children ?? []).flatMap(vectorsOf)];
+function addBuffers(buffers: Set<ArrayBufferLike | undefined>, { gaps, values, offsets, children = [] }: Column): void {
+  buffers.add(gaps?.buffer).add(values?.buffer).add(offsets?.buffer);
+  for (const child of children) addBuffers(buffers, child);
 }
 
 /** The buffers behind a batch, each once. */
 export function buffersOf(batch: Batch): ArrayBuffer[] {
-  const vectors = [batch.origins, batch.ranks, batch.watermarks, ...batch.columns.flatMap(vectorsOf)];
-  return [...new Set(vectors.flatMap((vector) => (vector ? [vector.buffer as ArrayBuffer] : [])))];
+  const buffers = new Set([batch.origins?.buffer, batch.ranks?.buffer, batch.watermarks?.buffer]);
+  for (const column of batch.columns) addBuffers(buffers, column);
+  buffers.delete(undefined);
+  return [...buffers] as ArrayBuffer[];
 }
 
 /** The memory that a batch holds on to. */

@@ -1,6 +1,6 @@
 import { loadArrow } from "../../checkpoint/outbox.ts";
 import { messageOf } from "../../data/errors.ts";
-import type { Pipeline } from "../../plan/plan.ts";
+import type { Pipeline, Plan } from "../../plan/plan.ts";
 import { runInMemory } from "../in-memory.ts";
 import { MEMORY, type Output, type StageOptions } from "../stage.ts";
 import { type Rig, type SimulatedFault, Trial } from "./trial.ts";
@@ -68,6 +68,19 @@ function compare(expected: Map<string, string[]>, actual: Map<string, string[]>,
   });
 }
 
+/** A plan holds no state, so all seeds can share it. */
+function plannedOnce(pipeline: Pipeline): Pipeline {
+  const plans = new Map<string, Plan>();
+  return {
+    name: pipeline.name,
+    plan(params, { workers, optimize }) {
+      const key = `${workers} ${optimize}`;
+      if (!plans.has(key)) plans.set(key, pipeline.plan(params, { workers, optimize }));
+      return plans.get(key) as Plan;
+    },
+  };
+}
+
 /** `simulate`, with the parts around the engine given. */
 export async function simulateWith(
   rig: Rig,
@@ -78,11 +91,12 @@ export async function simulateWith(
   // Loading a module takes real time, which a trial must never wait for.
   await loadArrow();
   const expected = multisets(await runInMemory(pipeline, options), ignore);
+  const planned = plannedOnce(pipeline);
   const faults: Partial<Record<SimulatedFault, number>> = {};
   const failures: SeedResult[] = [];
   const report = { seeds: 0, faults, diverged: 0, failures, trace: [] as readonly string[] };
   for (let seed = first; seed < first + seeds && failures.length < MOST_FAILURES; seed++) {
-    const trial = new Trial(pipeline, options, seed, rig);
+    const trial = new Trial(planned, options, seed, rig);
     await trial.run();
     const { output } = trial.stage;
     const problems = [...trial.watch.problems, ...compare(expected, multisets(output, ignore), trial.diverged)];
