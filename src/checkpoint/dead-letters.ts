@@ -3,6 +3,7 @@ import { invariant } from "../data/errors.ts";
 import type { Records } from "../data/formats/format.ts";
 import { rowJson } from "../data/render.ts";
 import type { Schema } from "../data/types.ts";
+import { isHidden, visible } from "../plan/fields.ts";
 import type { DeadLetter } from "../sinks/ledger.ts";
 import type { Piece, Source } from "../sources/source.ts";
 
@@ -46,7 +47,13 @@ const renderers = new WeakMap<Schema, ReturnType<typeof rowJson>>();
 
 /** The letter of a row whose record is not at hand, or that has none. It holds the row as JSON. */
 export function rowLetter(step: string, schema: Schema, batch: Batch, row: number, reason: string): DeadLetter {
-  const render = renderers.get(schema) ?? rowJson(schema);
+  const render = renderers.get(schema) ?? rowJson(visible(schema));
+  const columns = batch.columns.filter((_, i) => !isHidden(schema[i].name));
   renderers.set(schema, render);
-  return { step, reason, origin: `a row of ${step}`, payload: new TextEncoder().encode(render(batch, row)) };
+  return {
+    step,
+    reason,
+    origin: `a row of ${step}`,
+    payload: new TextEncoder().encode(render({ ...batch, columns }, row)),
+  };
 }

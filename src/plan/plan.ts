@@ -40,6 +40,8 @@ export interface OperatorNode {
   readonly outputs: readonly Schema[];
   /** Present if the step has state: all that its stored state depends on, in words that a user can compare. */
   readonly signature?: string;
+  /** Its output has a watermark of its own, and not that of its input. */
+  readonly ownClock?: boolean;
   create(context: OperatorContext): Operator;
 }
 
@@ -78,6 +80,11 @@ export interface Pipeline<Params = unknown> {
    * a decoder has asked for in this run.
    */
   prepare?(params: Params, found: Readonly<Record<string, readonly Schema[]>>, signal: AbortSignal): Promise<Params>;
+  /**
+   * Runs on the main thread while input is followed, and resolves when these prepared parameters no longer hold.
+   * The run then takes a checkpoint, and prepares and plans again. A rejection is an error of the run.
+   */
+  outdated?(params: Params, signal: AbortSignal): Promise<void>;
 }
 
 export function inputSchema(plan: Plan, node: OperatorNode | SinkNode): Schema {

@@ -32,6 +32,7 @@ export function lower(name: string, graph: Graph): Plan {
       route,
       outputs,
       signature,
+      ownClock: signature !== undefined && step.time !== undefined,
       create: (context) => step.create(context),
     };
   });

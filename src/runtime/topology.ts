@@ -9,7 +9,7 @@ export interface Placement {
   readonly single: boolean;
   /** The ids of the sources that feed it. */
   readonly sources: readonly string[];
-  /** The nearest sources and stateful steps upstream. Nodes with equal clocks have equal watermarks. */
+  /** The nearest sources and steps upstream that set a watermark. Nodes with equal clocks have equal watermarks. */
   readonly clock: string;
 }
 
@@ -20,12 +20,12 @@ function place(node: PlanNode, index: number, earlier: readonly Placement[]): Pl
   const single = route.kind === "key" && route.fields.length === 0;
   const inherited = inputs.every(({ location }) => location === inputs[0].location) ? inputs[0].location : "any";
   const routed = { local: inherited, owner: "owner", spread: "any", key: single ? "first" : "any" } as const;
-  const stateful = node.kind === "operator" && node.signature !== undefined;
+  const ownClock = node.kind === "operator" && node.ownClock;
   return {
     location: routed[route.kind],
     single,
     sources: [...new Set(inputs.flatMap(({ sources }) => sources))],
-    clock: stateful ? `${index}` : [...new Set(inputs.map(({ clock }) => clock))].sort().join(),
+    clock: ownClock ? `${index}` : [...new Set(inputs.map(({ clock }) => clock))].sort().join(),
   };
 }
 
