@@ -81,9 +81,6 @@ test("rows of one origin keep their order through one exchange after another", (
   return agrees(fc.tuple(opsOf(leaves, 1), opsOf(leaves, 1)), 50);
 });
 
-    LEAVES.filter((leaf) => !leaf.startsWith("dedupe")),
-    1,
-  );
   const property = fc.asyncProperty(opsOf(LEAVES, 1), phases, async (ops, runs) => {
     const windowed = () =>
       trial(t.record({ ...shape, at: t.timestamp() }), (stream) =>
