@@ -233,7 +233,7 @@ test("a decimal of any size and scale keeps its value", async () => {
   );
 });
 
-test("a double is spelled in JSON as JavaScript spells it", async () => {
+test("a double is spelled as JavaScript spells it", async () => {
   const registry = await startRegistry();
   const id = registry.register('"double"');
   const short = fc
@@ -244,7 +244,9 @@ test("a double is spelled in JSON as JavaScript spells it", async () => {
     numRuns: 5000,
   });
   const lines = doubles.map((value) => framed(id, new Uint8Array(Float64Array.of(value).buffer)));
-  expect(await read(avro(t.record({ value: t.json() }), { registry: registry.url }), lines)).toEqual(
-    doubles.map((value) => ({ value: Object.is(value, -0) ? "-0" : String(value) })),
-  );
+  const as = (value: Type, records = lines) => read(avro(t.record({ value }), { registry: registry.url }), records);
+  const spelled = doubles.map((value) => ({ value: Object.is(value, -0) ? "-0" : String(value) }));
+  expect(await as(t.json())).toEqual(spelled);
+  expect(await as(t.decimal())).toEqual(spelled);
+  expect(await as(t.decimal(), [framed(id, Array(8).fill(0xff))])).toEqual(['Field "value" is not a number.']);
 });

@@ -12,7 +12,7 @@ import {
   fromStart,
   literalOf,
 } from "./append.ts";
-import { scratchWriter, type Value } from "./value.ts";
+import { scratchWriter, throughJson, type Value } from "./value.ts";
 import { type Read, run, type Scan, type Wire } from "./wire.ts";
 
 // The scalar types that Avro and Protobuf share. Each is given the scan for its format's encoding.
@@ -75,6 +75,12 @@ export const DOUBLE: Value = {
       return run(wire, at, 8);
     }
     return ANY_DOUBLE.json(wire, at, writer, row);
+  },
+  direct(target, options) {
+    if (target.field.type.kind !== "decimal") return ANY_DOUBLE.direct?.(target, options);
+    const [finite, other] = [fromStart(DOUBLE.json), throughJson(DOUBLE.json, target, options)];
+    return (wire, at, writer, row) =>
+      Number.isFinite(wire.view.getFloat64(at, true)) ? finite(wire, at, writer, row) : other(wire, at, writer, row);
   },
 };
 
