@@ -2,7 +2,7 @@
 const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
 /** Parameters that follow a path. An `@` in these ends no password. */
 const QUERY = /(?<=[^/]\/[^/@?]*)\?\w+=[^/]*$/;
-const NAMED_PASSWORD = /(?<=[?&\s])\w*password\s*=[^&]*&?/gi;
+const NAMED_PASSWORD = /(?<=^|[?&\s])\w*password\s*=[^&]*&?/gi;
 
 /** One command-line argument with any password left out. */
 export function withoutPassword(word: string): string {

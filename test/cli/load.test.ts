@@ -56,6 +56,19 @@ test("the summary's query finds the dead letters, and record text cannot steer a
   ]);
 });
 
+test("a terminal gets words, with a record's escapes spelt out", async () => {
+  const { load, db, cwd } = await workspace({
+    "in.jsonl": lines({ id: 1 }, { id: 2, "\x1b]0;title\x07\x9b": 1 }),
+    "terminal.cjs": "process.stderr.isTTY = true;",
+  });
+  await db.query("CREATE TABLE t (id int)");
+  const env = { NODE_OPTIONS: "--require ./terminal.cjs", TERM: "xterm" };
+  const { code, stderr, logs } = await runCli(["load", ...load], { cwd, env });
+  expect({ code, logs }).toEqual({ code: 3, logs: [] });
+  expect(stderr).toMatch(/Done in [\d.]+s: 2 records read, 1 row written, 1 dead letter\./);
+  expect(stderr).toContain(String.raw`\u001b]0;title\u0007\u009b`);
+});
+
 test("value options reach the decoder and the table", async () => {
   const record = { a: 1700000000000, b: "2024-07-01 12:00:00", c: "01/02/2024", d: 1.256 };
   const { run, load, db } = await workspace({ "in.jsonl": lines(record) });

@@ -16,6 +16,7 @@ test.each([
   ["postgres://db:5432/shop?user=me@corp", "postgres://db:5432/shop?user=me@corp"],
   ["postgres://app@db:5432/shop", "postgres://app@db:5432/shop"],
   ["kafka://app:secret@a:1,b:2/t?sasl=plain", "kafka://app@a:1,b:2/t?sasl=plain"],
+  ["password=secret host=db", ""],
   ["data/a@b?", "data/a@b?"],
 ])("%s is shown as %s", (word, shown) => {
   expect(withoutPassword(word)).toBe(shown);
