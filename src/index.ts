@@ -8,6 +8,9 @@ export {
 } from "./clients/registry/formats.ts";
 export type { Batch, Column } from "./data/batch.ts";
 export { type Conflict, type ErrorKind, OnceflowError, type Refusal } from "./data/errors.ts";
+export { type TombstoneOptions, withTombstones } from "./data/formats/changes/tombstones.ts";
+export { connectJson } from "./data/formats/connect/connect.ts";
+export { type DebeziumOptions, debezium } from "./data/formats/debezium/debezium.ts";
 export type { Decoded, Format, Records } from "./data/formats/format.ts";
 export { json } from "./data/formats/json/json.ts";
 export { bytes, type RawOptions, text } from "./data/formats/raw/raw.ts";
@@ -26,6 +29,15 @@ export { top } from "./operators/aggregates/top.ts";
 export type { DeriveOptions } from "./operators/derive.ts";
 export type { EventTimeOptions } from "./operators/event-time.ts";
 export type { ExplodeOptions } from "./operators/explode.ts";
+export {
+  type ListState,
+  listState,
+  type MapState,
+  mapState,
+  type ValueState,
+  valueState,
+} from "./operators/process-state.ts";
+export type { ProcessContext } from "./operators/process-step.ts";
 export type { LookupOptions } from "./operators/service.ts";
 export type { StepOptions } from "./operators/user-code.ts";
 export { session, sliding, tumbling, type Windows } from "./operators/windows.ts";

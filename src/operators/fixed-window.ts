@@ -1,5 +1,5 @@
 import { fieldsEncoder } from "../state/keys.ts";
-import { CLOSE, EXPIRE, NONE, type Table } from "../state/table.ts";
+import { CLOSE, EXPIRE, type Table } from "../state/table.ts";
 import { Cell } from "./aggregates/aggregate.ts";
 import { type KeyedLogic, keyedOperator, LateRows, timeAt, timeColumn, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
@@ -37,7 +37,7 @@ export function closingWindows(results: WindowResults, { size }: FixedWindows): 
   };
 }
 
-/** Tumbling and sliding windows. A row is late if any of its windows has closed, and then counts in none. */
+/** Tumbling and sliding windows. A row counts in those of its windows that are open, and is late if any is not. */
 export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows: FixedWindows): Operator {
   const { input, state } = context;
   const { size, slide } = windows;
@@ -46,22 +46,14 @@ export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows:
   const timesOf = timeColumn(input, plan.time);
   const results = new WindowResults(context, plan, input);
   const { accumulators } = results;
-  const late = new LateRows(context, WINDOW_CLOSED);
+  const late = new LateRows(
+    context,
+    size === slide ? WINDOW_CLOSED : "one of its windows has closed, and it counts only in any that are open",
+  );
   const cell = new Cell();
   const { key } = cell;
   const fallible = plan.aggregation.parts.some((part) => part.fallible);
   const rowsAtOnce = Math.ceil((16_384 * slide) / size);
-
-  const anyClosed = (first: number, last: number) => {
-    const length = key.length;
-    let closed = false;
-    for (let start = first; start <= last && !closed; start += slide) {
-      const entry = cell.table.find(key.pushFloat(start));
-      closed = entry !== NONE && cell.table.valueBytes(entry) === 0;
-      key.cut(length);
-    }
-    return closed;
-  };
 
   return keyedOperator(context, {
     ...closingWindows(results, windows),
@@ -73,17 +65,16 @@ export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows:
         const time = timeAt(times, row);
         const last = lastStart(windows, time);
         const first = size === slide ? last : lastStart(windows, time - size) + slide;
-        if (first + size <= watermarkAt(context, batch, row) || (first < last && anyClosed(first, last))) {
-          late.add(batch, row);
-          return;
-        }
+        const watermark = watermarkAt(context, batch, row);
         const length = key.length;
+        let missed = false;
         cell.time = time;
         for (let start = first; start <= last; start += slide) {
           key.cut(length).pushFloat(start);
-          if (openWindow(cell, bytes, start + size)) add(cell, row);
-          else late.add(batch, row);
+          if (start + size > watermark && openWindow(cell, bytes, start + size)) add(cell, row);
+          else missed = true;
         }
+        if (missed) late.add(batch, row);
       };
       const end = Math.min(to, from + rowsAtOnce);
       for (let row = from; row < end; row++) {

@@ -107,7 +107,7 @@ export class LateRows {
 
   constructor(context: OperatorContext, why: string) {
     this.#context = context;
-    this.#reason = `The row is late: ${why}. Give eventTime more lateness, or take such rows with the option late.`;
+    this.#reason = `The row is late: ${why}. If such rows are usual, give eventTime more lateness.`;
   }
 
   add(batch: Batch, row: number): void {

@@ -1,11 +1,22 @@
+import type { RowOf, Shape } from "../data/t.ts";
 import type { Aggregate } from "../operators/aggregates/aggregate.ts";
 import type { Aggregates } from "../operators/aggregates/aggregation.ts";
 import { dedupeStep, type ExpiryOptions } from "../operators/dedupe.ts";
+import { type ProcessOptions, processStep, type StateDeclarations } from "../operators/process-step.ts";
 import { runningAggregateStep } from "../operators/running-aggregate.ts";
 import { windowAggregateStep } from "../operators/window-aggregate.ts";
 import type { Windows } from "../operators/windows.ts";
 import { fieldOf, misuse } from "./fields.ts";
-import type { Flat, Name } from "./row.ts";
+import {
+  type IntervalOptions,
+  intervalJoin,
+  type Joined,
+  type JoinKind,
+  type JoinOptions,
+  tableJoined,
+  windowJoin,
+} from "./join.ts";
+import type { Flat, Name, Seen } from "./row.ts";
 import type { Flow, Step } from "./step.ts";
 import { Stream } from "./stream.ts";
 
@@ -93,6 +104,46 @@ export class KeyedStream<Row, Key extends Name<Row>> {
   }
 
   /**
+   * Calls a function for each row, with state and timers for the row's key.
+   *
+   * @example orders.keyBy("sku").process("changes", { reads: ["qty"], writes: { by: t.int32() },
+   *   state: { last: valueState(t.int32()) },
+   *   onRow(o, { state, emit }) { emit({ by: o.qty - (state.last.get() ?? 0) }); state.last.set(o.qty); } })
+   */
+  process<Writes extends Shape, K extends Name<Row> = never, State extends StateDeclarations = Record<never, never>>(
+    name: string,
+    options: ProcessOptions<K, Seen<Row, K>, Flat<KeyOf<Row, Key>>, State, Writes> & LateOptions<Row>,
+  ): Stream<Flat<KeyOf<Row, Key> & RowOf<Writes>>> {
+    return withLate(this.flow, processStep(this.flow, name, this.keys, options as never, !!options?.late), options);
+  }
+
+  /**
+   * Pairs each row with those of `right` that have its key and are near it in event time.
+   *
+   * @example orders.keyBy("id").join("paid", payments.keyBy("order"), { after: "1h", kind: "left" })
+   */
+  join<Right, RightKey extends Name<Right>, Kind extends JoinKind = "inner">(
+    name: string,
+    right: KeyedStream<Right, RightKey>,
+    options: IntervalOptions & JoinOptions<Kind>,
+  ): Stream<NoInfer<Joined<Row, Right, RightKey, Kind>>> {
+    return new Stream(intervalJoin(name, this, right, options));
+  }
+
+  /**
+   * Adds to each row the fields that `table` has for its key. A table's row replaces the last with the same key.
+   *
+   * @example orders.keyBy("sku").joinTable("priced", products.keyBy("sku"), { kind: "left" })
+   */
+  joinTable<Right, RightKey extends Name<Right>, Kind extends JoinKind = "inner">(
+    name: string,
+    table: KeyedStream<Right, RightKey>,
+    options: JoinOptions<Kind> = {},
+  ): Stream<NoInfer<Joined<Row, Right, RightKey, Kind>>> {
+    return new Stream(tableJoined(name, this, table, options));
+  }
+
+  /**
    * Groups each key's rows by event time.
    *
    * @example orders.keyBy("sku").window(tumbling("1m"))
@@ -125,5 +176,18 @@ export class WindowedStream<Row, Key extends Name<Row>> {
   ): Stream<Flat<KeyOf<Row, Key> & Bounds & Aggregated<Row, A>>> {
     const { flow, keys } = this.#keyed;
     return withLate(flow, windowAggregateStep(flow, name, keys, this.#windows, aggregates, !!options.late), options);
+  }
+
+  /**
+   * Pairs each row with those of `right` that have its key and are in its window.
+   *
+   * @example views.keyBy("user").window(tumbling("1h")).join("same-hour", clicks.keyBy("user"))
+   */
+  join<Right, RightKey extends Name<Right>, Kind extends JoinKind = "inner">(
+    name: string,
+    right: KeyedStream<Right, RightKey>,
+    options: JoinOptions<Kind> = {},
+  ): Stream<NoInfer<Flat<Joined<Row, Right, RightKey, Kind> & Bounds>>> {
+    return new Stream(windowJoin(name, this.#keyed, right, this.#windows, options));
   }
 }

@@ -1,10 +1,11 @@
 import { OnceflowError } from "../data/errors.ts";
 import { Spill, spillFailure } from "./spill.ts";
-import type { StateOptions } from "./state.ts";
-import type { Table } from "./table.ts";
+import { KEY_GROUPS, type StateOptions } from "./state.ts";
+import { type Lane, NONE, type Table } from "./table.ts";
 
 /** Entries are 31-bit offsets, so one table spills past this size whatever the budget. */
 const MAX_TABLE_BYTES = 1 << 30;
+const MIN_LOADED_BYTES = 4096;
 const MAX_WAITING_WRITES = 65_536;
 
 /** Keeps the tables of one worker within its memory, and lets one piece of disk work run at a time. */
@@ -40,7 +41,28 @@ export class Budget {
   /** Frees what it can at once, and gives something to wait for if entries have to be written out. */
   settle(): Promise<unknown> | undefined {
     if (this.busy || this.#closed) return this.busy;
-    const waiting = this.#spill?.waiting ?? 0;
+    const work = this.#tidy();
+    return work && this.exclusive(work);
+  }
+
+  /** Brings in the spilled entries of a table whose timers come first: some thousand, or a small part of the budget. */
+  loadTimers(table: Table, lane: Lane): Promise<unknown> {
+    return this.exclusive(async () => {
+      // First, since afterwards the entries might be evicted before they have fired.
+      await this.#tidy()?.();
+      let room = this.#options.memoryBytes / KEY_GROUPS / 4 + MIN_LOADED_BYTES;
+      await table.spilled?.loadTimers(lane, (key) => {
+        const entry = table.find(key);
+        if (entry !== NONE) room -= 4 * key.length + table.valueBytes(entry);
+        return room > 0;
+      });
+    });
+  }
+
+  /** Gives the disk work that has to follow, if any. */
+  #tidy(): (() => Promise<void>) | undefined {
+    const spill = this.#spill;
+    const waiting = spill?.waiting ?? 0;
     let bytes = 0;
     let largest = 0;
     for (const table of this.tables) {
@@ -48,11 +70,9 @@ export class Budget {
       bytes += table.memoryBytes;
       largest = Math.max(largest, table.memoryBytes);
     }
-    if (bytes > this.#options.memoryBytes || largest > MAX_TABLE_BYTES) return this.exclusive(() => this.#evict());
+    if (bytes > this.#options.memoryBytes || largest > MAX_TABLE_BYTES) return () => this.#evict();
     // An entry that was dropped from memory no longer hides its spilled copy, which therefore has to go first.
-    const spill = this.#spill;
-    if (!spill || (spill.waiting === waiting && waiting < MAX_WAITING_WRITES)) return undefined;
-    return this.exclusive(() => spill.flush());
+    if (spill && (spill.waiting > waiting || waiting >= MAX_WAITING_WRITES)) return () => spill.flush();
   }
 
   async close(): Promise<void> {

@@ -56,9 +56,7 @@ export class KeyedState implements Checkpointed {
         if (!fire(table, entry)) return false;
       }
       const spilled = table.spilled;
-      if (spilled && spilled.earliest[lane] <= now) {
-        return this.#budget.exclusive(() => spilled.loadTimers(lane, (key) => table.find(key)));
-      }
+      if (spilled && spilled.earliest[lane] <= now) return this.#budget.loadTimers(table, lane);
       earliest[group] = Math.min(entry === NONE ? Infinity : table.dueOf(entry), spilled?.earliest[lane] ?? Infinity);
     }
   }

@@ -2,7 +2,7 @@ import { mkdir, rm } from "node:fs/promises";
 import type { ChainedBatch, ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { DUE, EXPIRING, KEY, keyBytesOf, Records, TIMED } from "./records.ts";
-import { copyWords, viewOf, Words } from "./words.ts";
+import { viewOf, Words } from "./words.ts";
 
 type Level = ClassicLevel<Buffer, Buffer>;
 
@@ -83,6 +83,8 @@ export class SpilledGroup {
   readonly earliest = [Infinity, Infinity];
   readonly #spill: Spill;
   readonly #prefix: number;
+  /** For each lane, a name before which there is none. LevelDB is slow to step over those that were deleted. */
+  readonly #firstName: (Buffer | undefined)[] = [undefined, undefined];
 
   constructor(spill: Spill, table: number) {
     this.#spill = spill;
@@ -112,8 +114,11 @@ export class SpilledGroup {
     const head = view.getInt32(entry, true);
     if (!(head & TIMED)) return;
     const lane = head & EXPIRING ? 1 : 0;
-    this.earliest[lane] = Math.min(this.earliest[lane], view.getFloat64(entry + DUE, true));
-    this.#spill.batch.put(this.#timerName(view, entry), NOTHING);
+    const name = this.#timerName(view, entry);
+    const first = this.#firstName[lane];
+    if (!first || (view.getFloat64(entry + DUE, true) <= this.earliest[lane] && name.compare(first) < 0))
+      this.#startAt(lane, name);
+    this.#spill.batch.put(name, NOTHING);
   }
 
   remove(view: DataView, entry: number): void {
@@ -133,15 +138,23 @@ export class SpilledGroup {
     }
   }
 
-  /** Gives `load` the keys whose timers come first, which it must `take`. */
-  async loadTimers(lane: number, load: (key: Words) => void): Promise<void> {
+  /** Gives `load` the keys whose timers come first, which it must `take`, for as long as it asks for more. */
+  async loadTimers(lane: number, load: (key: Words) => boolean): Promise<void> {
     await this.#spill.flush();
-    const range = { gte: this.#timeName(lane, this.earliest[lane], 0), lt: this.#name(lane + 2, 0) };
-    const names = await this.#spill.level.keys({ ...range, limit: TIMERS_AT_ONCE + 1 }).all();
-    const next = names.length > TIMERS_AT_ONCE ? names.pop() : undefined;
-    if (next) flip(next, next[PREFIX] < 0x80);
-    this.earliest[lane] = next ? next.readDoubleBE(PREFIX) : Infinity;
-    for (const name of names) load(keyIn(name, PREFIX + 8));
+    const range = { gte: this.#firstName[lane], lt: this.#name(lane + 2, 0), limit: TIMERS_AT_ONCE + 1 };
+    const names = await this.#spill.level.keys(range).all();
+    let next = 0;
+    for (let more = true; more && next < Math.min(names.length, TIMERS_AT_ONCE); next++) {
+      more = load(keyIn(names[next], PREFIX + 8));
+    }
+    this.#startAt(lane, names[next]);
+  }
+
+  #startAt(lane: number, name: Buffer | undefined): void {
+    this.#firstName[lane] = name;
+    const time = name && Buffer.from(name.subarray(0, PREFIX + 8));
+    if (time) flip(time, time[PREFIX] < 0x80);
+    this.earliest[lane] = time?.readDoubleBE(PREFIX) ?? Infinity;
   }
 
   #name(kind: number, bytes: number): Buffer {
@@ -154,22 +167,18 @@ export class SpilledGroup {
     return withKey(this.#name(0, keyBytesOf(view.getInt32(at, true))), PREFIX, view, at);
   }
 
-  #timeName(lane: number, due: number, keyBytes: number): Buffer {
-    const name = this.#name(lane + 1, 8 + keyBytes);
-    name.writeDoubleBE(due === 0 ? 0 : due, PREFIX);
-    flip(name, due < 0);
-    return name;
-  }
-
   #timerName(view: DataView, at: number): Buffer {
     const head = view.getInt32(at, true);
-    const name = this.#timeName(head & EXPIRING ? 1 : 0, view.getFloat64(at + DUE, true), keyBytesOf(head));
+    const due = view.getFloat64(at + DUE, true);
+    const name = this.#name(head & EXPIRING ? 2 : 1, 8 + keyBytesOf(head));
+    name.writeDoubleBE(due === 0 ? 0 : due, PREFIX);
+    flip(name, due < 0);
     return withKey(name, PREFIX + 8, view, at);
   }
 }
 
 function withKey(name: Buffer, start: number, view: DataView, at: number): Buffer {
-  copyWords(view, at + KEY, viewOf(name), start, name.length - start);
+  for (let i = start; i < name.length; i += 4) name.writeInt32LE(view.getInt32(at + KEY + i - start, true), i);
   return name;
 }
 

@@ -1,0 +1,148 @@
+import { SortedTimes } from "../state/sorted-times.ts";
+import { CLOSE, NONE, type Table } from "../state/table.ts";
+import { Words } from "../state/words.ts";
+import { Backlogs, partitionId } from "./backlog.ts";
+import { type JoinPlan, JoinResults, joinBatches, LEFT, RIGHT } from "./join-rows.ts";
+import { keyedOperator, LateRows, timeAt, watermarkAt } from "./keyed.ts";
+import type { Operator, OperatorContext, Turn } from "./operator.ts";
+
+/*
+ * Under a key are the times of its versions, each version's fields, and the left rows that wait, each with its time and
+ * fields. The key's own entry counts those: how many have come since none waited, and how many still wait.
+ */
+const TIMES = 0;
+const VERSION = 1;
+const WAITING = 2;
+const FIELDS = 8;
+/**
+ * A row that waits for the table to be read has its number as its timer, and the output's watermark waits too. A late
+ * row has this much more, and goes a turn after the others: by then the steps that follow know again that it is late.
+ */
+const LATE = 2 ** 51;
+
+export interface TableJoinPlan extends JoinPlan {
+  /** The table has event time, and a row gets the version that held at its own time. Else it gets the newest. */
+  readonly versioned: boolean;
+  /** The sources of the table that are read up to date before any row is joined. */
+  readonly awaited: readonly string[];
+}
+
+/** Says whether each partition of some sources has been caught up at least once in this run. */
+function readiness(context: OperatorContext, sources: readonly string[]): () => boolean {
+  const backlogs = new Backlogs(sources);
+  const caughtUp = new Set<string>();
+  let ready = false;
+  return () => {
+    if (ready) return true;
+    const { source, backlog = {} } = context.turn;
+    backlogs.see(context.turn);
+    for (const [partition, state] of Object.entries(backlog))
+      if (state !== "behind") caughtUp.add(partitionId(source, partition));
+    for (const partition of backlogs.behind) if (!caughtUp.has(partition)) return false;
+    ready = backlogs.known;
+    return ready;
+  };
+}
+
+export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operator {
+  const { state } = context;
+  const { versioned } = plan;
+  const open = joinBatches(context.input, plan);
+  const results = new JoinResults(context, plan);
+  const late = new LateRows(context, "the table has moved on from its time");
+  const ready = readiness(context, plan.awaited);
+  const [key, timesKey, value] = [new Words(), new Words(), new Words()];
+  const cursor = new SortedTimes();
+  let table: Table;
+  let left = new DataView(new ArrayBuffer(256));
+  let released: Turn | undefined;
+  let keyLength = 0;
+  let watermark = -Infinity;
+
+  const under = (slot: number) => key.cut(keyLength).push(slot);
+  const times = () => cursor.seek(table, timesKey.cut().pushWords(under(TIMES)));
+  /** Drops the versions that no row in time can ask for. */
+  const prune = () => {
+    while (times().size > 1 && cursor.at(1) <= context.watermark && context.watermark < Infinity) {
+      table.remove(table.find(under(VERSION).pushFloat(cursor.at(0))));
+      cursor.delete(cursor.at(0));
+    }
+  };
+  const versionAt = (time: number) => {
+    if (!versioned) return table.find(under(VERSION));
+    const count = times().countUpTo(time);
+    return count === 0 ? NONE : table.find(under(VERSION).pushFloat(cursor.at(count - 1)));
+  };
+  /** Joins the left row whose time and fields are in `value`. */
+  const join = (row: number) => {
+    if (left.byteLength < 4 * value.length) left = new DataView(new ArrayBuffer(8 * value.length));
+    value.store(left, 0);
+    const time = left.getFloat64(0, true);
+    const right = versionAt(time);
+    if (right === NONE && !plan.outer) return;
+    results.add(left, FIELDS, table.view, right === NONE ? NONE : table.valueAt(right) + FIELDS, time, 0, row);
+  };
+  /** Counts a row in or out, and gives its number. */
+  const queue = (change: number) => {
+    const entry = table.open(key.cut(keyLength), 12);
+    const { view } = table;
+    const at = table.valueAt(entry);
+    const number = view.getFloat64(at, true) + 1;
+    view.setFloat64(at, number, true);
+    view.setInt32(at + 8, view.getInt32(at + 8, true) + change, true);
+    if (view.getInt32(at + 8, true) === 0) table.remove(entry);
+    return number;
+  };
+
+  return keyedOperator(context, {
+    rows(batch, start, end) {
+      const rows = open(batch);
+      const waits = versioned || !ready();
+      let row = start;
+      for (; row < end && !results.full; row++) {
+        const side = rows.sideOf(row);
+        if (rows.matchless(row) && (side === RIGHT || !plan.outer)) continue;
+        const time = plan.timed && (side === LEFT || versioned) ? timeAt(rows.times, row) : 0;
+        const behind = plan.timed && time < watermarkAt(context, batch, row);
+        if (versioned && behind) {
+          late.add(batch, row);
+          continue;
+        }
+        rows.key(key.cut(), row);
+        keyLength = key.length;
+        table = state.tableOf(key);
+        rows.fields[side](value.cut().pushFloat(time), row);
+        if (side === RIGHT) {
+          table.put(versioned ? under(VERSION).pushFloat(time) : under(VERSION), value);
+          if (!versioned) continue;
+          times().add(time);
+          prune();
+        } else if (waits) {
+          const number = queue(1);
+          const due = versioned ? time + 1 : number + (behind ? LATE : 0);
+          table.schedule(table.put(under(WAITING).pushFloat(number), value), CLOSE, due);
+        } else join(row);
+      }
+      results.flush(batch);
+      return row;
+    },
+    close(owner, entry) {
+      table = owner;
+      keyLength = table.keyOf(entry, key).length - 3;
+      value.cut().pushStored(table.view, table.valueAt(entry), table.valueBytes(entry) >> 2);
+      join(0);
+      table.remove(entry);
+      queue(-1);
+      if (versioned) prune();
+      return !results.full;
+    },
+    flush: () => results.flush(),
+    now(input) {
+      if (versioned || ready()) watermark = input;
+      if (versioned || !ready()) return watermark;
+      released ??= context.turn;
+      return released === context.turn ? LATE : 2 * LATE;
+    },
+    watermark: () => watermark,
+  });
+}
