@@ -1,4 +1,4 @@
-import type { Field } from "./types.ts";
+import type { Field, Schema } from "./types.ts";
 
 /**
  * A stream of changes has this field, which says what each row does. As an ordinary column it passes through
@@ -12,3 +12,12 @@ export const UPSERT = 0;
 export const DELETE = 1;
 /** Deletes all rows. All its fields are absent. */
 export const TRUNCATE = 2;
+
+export function hasChanges(schema: Schema): boolean {
+  return schema.some(({ name }) => name === CHANGE.name);
+}
+
+/** The fields as a stream of changes has them, since a delete may lack any. */
+export function allOptional(schema: Schema): Schema {
+  return schema.map((field) => ({ ...field, optional: true }));
+}

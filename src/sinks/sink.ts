@@ -9,6 +9,8 @@ export interface Target<Options = unknown> {
   /** Holds no secret. With the sink's kind it names the target in the ledger. */
   readonly name: string;
   readonly options: Options;
+  /** Present if it applies a stream of changes. `key` holds the fields that it finds rows by, if they are known. */
+  readonly changes?: { readonly key?: readonly string[] };
 }
 
 /** One `to` step. Two may name the same target. */

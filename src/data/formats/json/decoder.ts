@@ -8,7 +8,8 @@ import { type Member, membersOf, NOT_JSON, skipSpace, skipValue } from "../../re
 import { type Field, MAX_RECORD_BYTES, type Schema } from "../../types.ts";
 import { ColumnWriter, finishColumns } from "../../writer.ts";
 import type { Decoded, Records } from "../format.ts";
-import { type JsonOptions, mayWiden, unknownFault } from "./options.ts";
+import { type JsonOptions, mayWiden, ORDINARY, unknownFault } from "./options.ts";
+import { Strays } from "./strays.ts";
 import { Survey } from "./survey.ts";
 
 export const TOO_LARGE = `The record is larger than ${MAX_RECORD_BYTES / 2 ** 20} MiB.`;
@@ -23,6 +24,18 @@ function fieldSlot(field: Field, wanted: boolean, options: JsonOptions): Slot {
   if (plain) return { writer, read: plain };
   if (wanted || (kind !== "string" && kind !== "json")) return slotOf(writer, unknownFault(options, true));
   return { writer, read: (input, at) => skipValue(input, at, input.depth) };
+}
+
+function inDialect(slot: Slot, { dialect }: JsonOptions): Slot {
+  const own = dialect?.(slot.writer.field);
+  if (!own) return slot;
+  return {
+    writer: slot.writer,
+    read(input, at, writer, row) {
+      const end = own(input, at, writer, row);
+      return end === ORDINARY ? slot.read(input, at, writer, row) : end;
+    },
+  };
 }
 
 /** Matches like a field and takes no value. The survey then gives the reason. */
@@ -59,19 +72,24 @@ export class JsonDecoder {
   readonly #writers: readonly ColumnWriter[];
   readonly #wanted: readonly ColumnWriter[];
   readonly #object: ObjectReader;
+  readonly #strays: Strays | undefined;
   /** Whether a record that cannot be read needs a closer look. */
   readonly #surveys: boolean;
   #survey: Survey | undefined;
 
-  constructor(schema: Schema, wanted: ReadonlySet<string>, options: JsonOptions) {
+  constructor(schema: Schema, wanted: ReadonlySet<string>, given: JsonOptions) {
+    const options: JsonOptions = given.strays === undefined ? given : { ...given, newFields: "ignore" };
     const reserved = Object.keys(options.reserved ?? {}).map(reservedSlot);
-    const slots = schema.map((field) => fieldSlot(field, wanted.has(field.name), options));
+    const slots = schema.map((field) => inDialect(fieldSlot(field, wanted.has(field.name), options), options));
+    const strays = slots.find(({ writer }) => writer.field.name === options.strays);
+    const named = [...slots, ...reserved].filter((slot) => slot !== strays);
     this.#schema = schema;
     this.#options = options;
     this.#input = new Input(options);
     this.#writers = [...slots, ...reserved].map((slot) => slot.writer);
     this.#wanted = this.#writers.filter((writer) => wanted.has(writer.field.name));
-    this.#object = new ObjectReader([...slots, ...reserved], unknownFault(options, false));
+    this.#object = new ObjectReader(named, unknownFault(options, false));
+    this.#strays = strays && new Strays(strays.writer, named);
     this.#surveys = options.widen === true || options.newFields === "add" || reserved.length > 0;
   }
 
@@ -120,6 +138,7 @@ export class JsonDecoder {
     const at = bytes[start] === 0x7b ? start : firstToken(bytes, start);
     const after = bytes[at] === 0x7b ? this.#object.read(input, at, row) : -1;
     if (after < 0 || (after !== end && skipSpace(bytes, after) !== end)) return this.#explain(at, end);
+    this.#strays?.gather(input, at, row);
     return this.#schema.length > 0 ? undefined : NO_FIELD;
   }
 

@@ -36,6 +36,7 @@ export function json(type: Type | Schema, options: JsonOptions = {}): Format {
   checkOptions(schema, options);
   return {
     schema,
+    family: { encoding: "json", options, make: json },
     decoder(wanted) {
       const names = new Set(wanted);
       invariant(schema.filter(({ name }) => names.has(name)).length === wanted.length, "a wanted field is unknown");

@@ -1,4 +1,8 @@
+import type { Reader } from "../../read/input.ts";
 import type { Field, ValueOptions } from "../../types.ts";
+
+/** What a dialect's reader gives for a value that the usual rules are to read. */
+export const ORDINARY = -2;
 
 export interface JsonOptions extends ValueOptions {
   /** What to do with a field that the schema lacks. The default is `ignore`. */
@@ -9,6 +13,10 @@ export interface JsonOptions extends ValueOptions {
   readonly maxNameBytes?: number;
   /** Names that are taken by something else, each with the reason for refusing a record that has such a field. */
   readonly reserved?: Readonly<Record<string, string>>;
+  /** A `json` field of the schema. It gets an object of the members that match no field, whatever `newFields` says. */
+  readonly strays?: string;
+  /** For the authors of formats: a field's reader for the values that a producer spells in a way of its own. */
+  readonly dialect?: (field: Field) => Reader | undefined;
 }
 
 /** A field that was added with nulls alone still awaits its type. */

@@ -1,4 +1,5 @@
 import { ABSENT } from "../../batch.ts";
+import { CHANGE } from "../../change.ts";
 import { joinTypes, MAX_FIELDS } from "../../infer.ts";
 import type { Input } from "../../read/input.ts";
 import { PLAIN_READERS } from "../../read/kinds.ts";
@@ -9,7 +10,7 @@ import { readSlot, type Slot } from "../../read/slot.ts";
 import { isNull, type Member } from "../../read/syntax.ts";
 import type { DataType, Field, ScalarKind, Schema } from "../../types.ts";
 import { ColumnWriter, GAP_FAULTS } from "../../writer.ts";
-import { type JsonOptions, mayWiden, unknownFault } from "./options.ts";
+import { type JsonOptions, mayWiden, ORDINARY, unknownFault } from "./options.ts";
 
 const inferred = (name: string, type: DataType): Field => ({ name, type, nullable: true, optional: true });
 
@@ -69,6 +70,9 @@ export class Survey {
       if (seen.has(field ? index : name)) return refuse(field?.name ?? name, GIVEN_TWICE);
       seen.add(field ? index : name);
       input.sawNul = false;
+      const spelled = declared || !field ? ORDINARY : this.#inDialect(index, input, at);
+      if (spelled === -1) return refuse(field?.name ?? name);
+      if (spelled !== ORDINARY) continue;
       if (!field) {
         const fault = this.#nameFault(name);
         if (fault) return refuse(name, fault);
@@ -98,6 +102,12 @@ export class Survey {
     this.found = this.#fields;
   }
 
+  #inDialect(index: number, input: Input, at: number): number {
+    const field = this.#given[index];
+    const read = field && !isNull(input, at) ? this.#options.dialect?.(field) : undefined;
+    return read ? read(input, at, this.#slot(index).writer, 0) : ORDINARY;
+  }
+
   #widens(index: number): boolean {
     const field = this.#given[index];
     return !field || (mayWiden(field, this.#options) && PLAIN_READERS.has(field.type.kind));
@@ -115,6 +125,7 @@ export class Survey {
   }
 
   #nameFault(name: string): string | undefined {
+    if (name === CHANGE.name) return "cannot name a column: Onceflow keeps that name for itself";
     const limit = this.#options.maxNameBytes;
     if (limit === undefined) return undefined;
     if (name === "" || name.includes("\0")) return "cannot name a column: its name is empty or holds a NUL character";
