@@ -1,15 +1,36 @@
 import type { Conflict } from "../data/errors.ts";
-import type { Plan } from "../plan/plan.ts";
+import type { Plan, PlanNode, SinkNode } from "../plan/plan.ts";
 import type { Fingerprint } from "../sinks/ledger.ts";
 
 const STEP = "step ";
+const JOINED = "read into ";
+
+const targetOf = ({ target }: SinkNode) => `${target.sink.kind}:${target.name}`;
+
+/** The sources that may join a pipeline, each with the targets that it alone feeds. */
+function joinedTargets({ nodes }: Plan): Map<PlanNode, SinkNode[]> {
+  const joined = new Map<PlanNode, SinkNode[]>();
+  const feeders: Set<PlanNode>[] = [];
+  for (const node of nodes) {
+    const sources = new Set(node.kind === "source" ? [node] : node.inputs.flatMap((edge) => [...feeders[edge.node]]));
+    feeders.push(sources);
+    if (node.kind === "source" && node.source.joins) joined.set(node, []);
+    if (node.kind === "sink" && sources.size === 1) joined.get([...sources][0])?.push(node);
+  }
+  return joined;
+}
 
 /** Stateless steps are left out, so they can change between runs. */
 export function fingerprintOf(plan: Plan): Fingerprint {
+  const joined = joinedTargets(plan);
+  const covered = new Set([...joined.values()].flat());
   return Object.fromEntries(
     plan.nodes.flatMap((node) => {
-      if (node.kind === "source") return [[`source ${node.source.id}`, "read"]];
-      if (node.kind === "sink") return [[`target ${node.target.sink.kind}:${node.target.name}`, "written"]];
+      if (node.kind === "source") {
+        const targets = joined.get(node)?.map(targetOf);
+        return [[`source ${node.source.id}`, targets ? JOINED + targets.sort().join(", ") : "read"]];
+      }
+      if (node.kind === "sink") return covered.has(node) ? [] : [[`target ${targetOf(node)}`, "written"]];
       return node.signature === undefined ? [] : [[STEP + node.id, node.signature]];
     }),
   );
@@ -32,7 +53,14 @@ export function differences(stored: Fingerprint, planned: Fingerprint): Conflict
   return Object.keys({ ...stored, ...planned }).flatMap((part) => {
     const [kind] = part.split(" ");
     const [was, now] = [stored[part], planned[part]];
-    if (was === now) return [];
+    if (was === now || (was === undefined && now.startsWith(JOINED))) return [];
+    if (kind === "source" && was && now) {
+      return {
+        code,
+        what: `The ${part} was ${was}, and is now ${now}.`,
+        consequence: `A new target gets only the records that are not loaded yet.`,
+      };
+    }
     const detail = kind === "step" ? `: ${now ?? was}` : "";
     if (was === undefined) return { code, what: `The ${part} is new${detail}.`, consequence: IF_ADDED[kind] };
     if (now === undefined) return { code, what: `The ${part} is gone${detail}.`, consequence: IF_REMOVED[kind] };

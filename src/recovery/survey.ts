@@ -2,7 +2,7 @@ import type { Destination } from "../checkpoint/destination.ts";
 import { type Conflict, OnceflowError } from "../data/errors.ts";
 import type { Checkpoint, Ledger, LedgerEntry } from "../sinks/ledger.ts";
 import type { Held } from "../sinks/sink.ts";
-import type { Inspection } from "../sources/source.ts";
+import type { Inspection, Source } from "../sources/source.ts";
 import { decideFollow } from "./claim.ts";
 import type { Connections } from "./connections.ts";
 
@@ -59,10 +59,12 @@ export interface Survey {
 
 /** Checks the sources and targets against the ledger. Changes nothing. */
 export async function survey({ sources, destinations }: Connections, entry: LedgerEntry | undefined): Promise<Survey> {
+  const begun = Object.keys(entry?.positions ?? {}).length > 0;
+  const stored = ({ id, joins }: Source) => entry?.positions[id] ?? (joins && begun ? {} : undefined);
   const [inspected, targets] = await Promise.all([
     Promise.all(
       sources.map(
-        async ({ source, session }) => [source.id, await session.inspect(entry?.positions[source.id])] as const,
+        async ({ source, session }) => [source.id, await session.inspect(stored(source))] as const,
       ),
     ),
     Promise.all(destinations.map(({ session }) => session.inspect?.() ?? [])),

@@ -12,6 +12,7 @@ export interface Approach extends Connections {
   readonly plan: Plan;
   readonly fingerprint: Fingerprint;
   readonly lead: Lead;
+  readonly outdated: () => Promise<void> | undefined;
 }
 
 /** What every start and every command begins with: plan, connect and read the ledger. Changes nothing. */
@@ -27,6 +28,7 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
     ...connections,
     params,
     plan,
+    outdated: () => pipeline.outdated?.(params, signal),
     fingerprint: fingerprintOf(plan),
     lead: await findLead(connections.destinations),
   };

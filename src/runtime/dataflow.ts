@@ -33,6 +33,7 @@ export class Dataflow {
   /** What was read before a source failed is still committed, since it may not be there to read again. */
   #sourceFailure: { readonly error: unknown } | undefined;
   #outgrown = false;
+  #outdated = false;
   #barrier: "none" | "dealt" | "committing" = "none";
   #records: number;
   #verifiedAt: number;
@@ -65,7 +66,7 @@ export class Dataflow {
     });
   }
 
-  async run(): Promise<"done" | "stopped" | "outgrown"> {
+  async run(): Promise<"done" | "stopped" | "outgrown" | "outdated"> {
     const { clock, signal, fail, emit } = this.#attempt;
     const { pool, sources, committer } = this.#started;
     signal.addEventListener("abort", this.#changed.ring);
@@ -77,6 +78,7 @@ export class Dataflow {
       this.#changed.ring();
     }, fail);
     for (const source of sources) void this.#read(source);
+    if (!sources.every(({ session }) => session.finite)) void this.#watchPlan();
     if (committer.entry.checkpoint) this.#acknowledger.offer(committer.entry);
 
     let last = false;
@@ -108,6 +110,7 @@ export class Dataflow {
     if (this.#sourceFailure) throw this.#sourceFailure.error;
     this.#reportProgress();
     await atMost(clock, LAST_ACKNOWLEDGEMENT, this.#acknowledger.sent);
+    if (this.#outdated) return "outdated";
     return this.#sourcesLeft === 0 ? "done" : "stopped";
   }
 
@@ -121,8 +124,20 @@ export class Dataflow {
       bytes: Math.max(weight.input, weight.output),
       turnsUnderWay: underWay.size,
       committing: this.#barrier !== "none",
-      reading: this.#sourcesLeft > 0 && !halted && !this.#outgrown,
+      reading: this.#sourcesLeft > 0 && !halted && !this.#outgrown && !this.#outdated,
     };
+  }
+
+  async #watchPlan(): Promise<void> {
+    try {
+      const outdated = this.#started.outdated();
+      if (!outdated) return;
+      await outdated;
+      this.#outdated = this.#facts().reading;
+    } catch (error) {
+      if (this.#facts().reading) this.#sourceFailure = { error };
+    }
+    this.#changed.ring();
   }
 
   async #read({ source, session }: ConnectedSource): Promise<void> {

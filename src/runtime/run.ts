@@ -12,7 +12,7 @@ import { start } from "./start.ts";
 
 const NEVER = new AbortController().signal;
 
-function tryOnce(state: RunState): Promise<Ending | { readonly kind: "outgrown" }> {
+function tryOnce(state: RunState): Promise<Ending | { readonly kind: "outgrown" } | { readonly kind: "outdated" }> {
   const { signal = NEVER, onEvent } = state.settings;
   const attempt = new Attempt(state.environment.clock, (event) => onEvent?.(event));
   return attempt.run(async () => {
@@ -29,6 +29,7 @@ async function keepTrying(state: RunState): Promise<Ending> {
   while (!signal.aborted) {
     try {
       const ending = await tryOnce(state);
+      if (ending.kind === "outdated") continue;
       if (ending.kind !== "outgrown") return ending;
       state.replan();
     } catch (thrown) {

@@ -22,6 +22,7 @@ export interface Started {
   readonly destinations: readonly OpenDestination[];
   readonly ledger: Ledger;
   readonly committer: Committer;
+  readonly outdated: Approach["outdated"];
 }
 
 /** Checks that the pipeline and its input fit the ledger, and only then claims it: a mistaken copy evicts nobody. */
@@ -126,5 +127,5 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
   });
   const from = entry.checkpoint;
   emit({ kind: "started", pipeline: plan.name, from, workers: settings.workers, state: from ? restored : "none" });
-  return { kind: "started", plan, pool, sources, destinations, ledger, committer };
+  return { kind: "started", plan, pool, sources, destinations, ledger, committer, outdated: found.outdated };
 }

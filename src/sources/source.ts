@@ -88,6 +88,11 @@ export interface Source<Row = unknown, Position = Json, Detail = unknown> {
   readonly floodScope: "partition" | "source";
   /** Whether the end of the input closes all windows, as for files. Otherwise they stay open for the next run. */
   readonly drains?: boolean;
+  /**
+   * It may be added, with the targets that it alone feeds, to a pipeline that has run before. `inspect` then gets
+   * empty positions, and starts at the beginning.
+   */
+  readonly joins?: boolean;
   connect(context: SourceContext): Promise<SourceSession<Position, Detail>>;
   /**
    * Gives a pure function that splits a piece into records, a few MiB at a time, and leaves it intact.

@@ -19,6 +19,11 @@ export interface KafkaOptions<Row, Names extends KafkaMetadata = KafkaMetadata> 
   readonly group?: string;
   /** Fields to add to each record, such as `{ key: "order_key", offset: "kafka_offset" }`. */
   readonly metadata?: Names;
+  /**
+   * Makes it one of a set of topics with this name. They share their connections and their read-ahead, and one can
+   * be added to a pipeline that has run before: it is then read from its beginning.
+   */
+  readonly set?: string;
 }
 
 const TOPIC_NAME = /^[\w.-]{1,249}$/;
@@ -43,8 +48,9 @@ export function kafka<Row, const Names extends KafkaMetadata = Record<never, nev
     format,
     metadata: fields.map(({ field }) => field),
     floodScope: "source",
+    joins: options.set !== undefined,
     connect: async (context) => (await import("./session.ts")).connect(options, context),
-    unpacker: async () => (await import("./unpack.ts")).unpacker(fields, origin),
+    unpacker: async () => (await import("./unpack.ts")).unpacker(fields, origin, format.keyed),
     origin,
   };
 }

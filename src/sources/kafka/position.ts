@@ -14,4 +14,6 @@ export interface KafkaDetail {
   readonly partition: number;
   readonly from: number;
   readonly to: number;
+  /** The topic has more partitions than this one. Set only for a format that wants keys. */
+  readonly partitioned?: boolean;
 }

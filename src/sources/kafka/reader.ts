@@ -6,17 +6,19 @@ import type { Address } from "../../clients/kafka/options.ts";
 import type { Backlog, Positions, SourceProgress } from "../source.ts";
 import { Backlogs, type Sighting } from "./backlog.ts";
 import { type KafkaEvent, logChanged, Partition, TROUBLE_MS } from "./partition.ts";
+import type { Pool } from "./pool.ts";
 import { type KafkaPosition, NO_EPOCH } from "./position.ts";
+import { READ_AHEAD } from "./read-ahead.ts";
 import { knownTopic } from "./topic.ts";
 
 const MIB = 1024 * 1024;
-/** No fetch is sent that could take the pieces waiting and the fetches under way past this. */
-const READ_AHEAD = 12 * MIB;
 const MAX_FETCH = 4 * MIB;
 const MIN_FETCH = MIB;
 const MIN_SHARE = MIB / 4;
 /** Short, since each empty answer is also the confirmation that its partitions are caught up. */
 const WAIT_MS = 250;
+/** For each topic of a set, how long one with nothing new waits before it asks again. */
+const POLL_MS = 5;
 const WATCH_MS = 2000;
 const RETRY_MS = 100;
 /** Enough partitions with a backlog to fill a fetch. Naming thousands would cost more than their records. */
@@ -30,6 +32,7 @@ function inTurn(led: readonly Partition[]): Partition[] {
 
 /** The fetch loop of one topic. Each leader has one fetch under way while earlier pieces are being worked on. */
 export class Reader {
+  readonly #pool: Pool;
   readonly #cluster: Cluster;
   readonly #topic: string;
   readonly #topicId: string;
@@ -42,10 +45,6 @@ export class Reader {
   /** When each leader was last sent a fetch. */
   readonly #turns = new Map<string, number>();
   #clock = 0;
-  /** The bytes of the pieces that wait and of the fetches under way. */
-  #held = 0;
-  /** The room that a leader is waiting for, if one is. */
-  #wanted: number | undefined;
   #done = 0;
   /** The most that a fetch has brought of a batch that it cut short. */
   #wasted = 0;
@@ -53,16 +52,18 @@ export class Reader {
   #failure: { readonly error: unknown } | undefined;
   #stopped = false;
   #wake = () => {};
+  readonly #retry = () => this.#dispatch();
 
   /** `lastStable` is by partition index, and with `finite` it is where reading stops. */
   constructor(
-    cluster: Cluster,
+    pool: Pool,
     topic: TopicInfo,
     from: Positions<KafkaPosition>,
     lastStable: readonly number[],
     finite: boolean,
   ) {
-    this.#cluster = cluster;
+    this.#pool = pool;
+    this.#cluster = pool.cluster;
     this.#topic = topic.name;
     this.#topicId = from[0]?.topicId ?? topic.id;
     this.#finite = finite;
@@ -78,13 +79,17 @@ export class Reader {
       for (;;) {
         if (this.#failure) throw this.#failure.error;
         const event = this.#queue.shift();
-        if (event) yield this.#give(event);
+        if (event) yield* this.#give(event);
         else if (this.#complete()) return;
         else await this.#change();
       }
     } finally {
       this.#stopped = true;
     }
+  }
+
+  get partitioned(): boolean {
+    return this.#partitions.length > 1;
   }
 
   progress(): SourceProgress {
@@ -97,14 +102,17 @@ export class Reader {
     });
   }
 
-  #give(event: KafkaEvent): KafkaEvent {
-    if (event.kind === "backlog" || !event.position) return event;
+  *#give(event: KafkaEvent): Generator<KafkaEvent> {
+    if (event.kind === "backlog" || !event.position) return yield event;
     const partition = this.#partitions[Number(event.partition)];
     this.#done += event.position.offset - partition.delivered;
     partition.delivered = event.position.offset;
-    if (event.kind === "piece") this.#held -= event.piece.bytes.length;
-    if (this.#wanted && this.#held + this.#wanted <= READ_AHEAD) this.#dispatch();
-    return event;
+    const bytes = event.kind === "piece" ? event.piece.bytes.length : 0;
+    // The engine holds a piece of each topic until it has room, so in a set that one still counts.
+    const early = this.#pool.topics > 1 ? 0 : bytes;
+    this.#pool.readAhead.release(early);
+    yield event;
+    this.#pool.readAhead.release(bytes - early);
   }
 
   #complete(): boolean {
@@ -164,7 +172,6 @@ export class Reader {
 
   /** Sends a fetch to each leader that has none under way, in turn, as far as there is room. */
   #dispatch(): void {
-    this.#wanted = undefined;
     if (this.#stopped || this.#complete()) return;
     const leaders = new Map<string, Partition[]>();
     for (const partition of this.#partitions) {
@@ -179,20 +186,21 @@ export class Reader {
     const turnOf = (leader: string) => this.#turns.get(leader) ?? 0;
     for (const [leader, led] of [...leaders].sort(([a], [b]) => turnOf(a) - turnOf(b))) {
       if (this.#busy.has(leader) || led.length === 0) continue;
-      if (this.#held + maxBytes > READ_AHEAD) this.#wanted = maxBytes;
-      else this.#guard(this.#fetch(leader, inTurn(led), maxBytes, waitMs));
+      if (!this.#pool.readAhead.claim(maxBytes, this.#retry)) return;
+      this.#guard(this.#fetch(leader, inTurn(led), maxBytes, waitMs));
     }
   }
 
   async #fetch(leader: string, led: readonly Partition[], maxBytes: number, patience: number): Promise<void> {
     this.#busy.add(leader);
     this.#turns.set(leader, ++this.#clock);
-    this.#held += maxBytes;
     for (const partition of led) partition.fetching = true;
     // Even shares keep the partitions abreast in event time, but each share ends in a batch that is cut short.
     const share = Math.min(maxBytes, Math.max(MIN_SHARE, Math.floor(maxBytes / led.length), 8 * this.#wasted));
     const partitions = led.map((partition) => partition.request(share));
-    const waitMs = led.every(({ seen }) => seen) ? patience : 0;
+    // A broker answers a connection in order, so a fetch that waited there would hold up the other topics.
+    const polls = this.#pool.topics > 1;
+    const waitMs = !polls && led.every(({ seen }) => seen) ? patience : 0;
     const link = this.#cluster.link(led[0].info.leader as Address, "fetch");
     const sent = performance.now();
     let throttleMs = 0;
@@ -200,8 +208,11 @@ export class Reader {
       throttleMs = response.throttleMs;
       this.#take(led, response, sent);
     });
-    this.#held -= maxBytes;
+    this.#pool.readAhead.release(maxBytes);
 
+    if (polls && !led.some(({ unfetched }) => unfetched)) {
+      await this.#cluster.pause(Math.max(RETRY_MS, POLL_MS * this.#pool.topics));
+    }
     if (throttleMs > 0) await this.#cluster.pause(throttleMs);
     if (led.some(({ troubled }) => troubled)) {
       await this.#cluster.pause(RETRY_MS);
@@ -229,7 +240,7 @@ export class Reader {
         0,
       );
       if (taken.events.length > 0) partition.served = ++this.#clock;
-      this.#held += bytes;
+      this.#pool.readAhead.hold(bytes);
       this.#wasted = Math.max(this.#wasted, taken.wasted);
       events.push(...taken.events);
       sightings.push({ partition: partition.name, hasPieces: bytes > 0, atEnd: partition.atEnd });

@@ -1,8 +1,9 @@
-import { Cluster } from "../../clients/kafka/cluster.ts";
+import type { Cluster } from "../../clients/kafka/cluster.ts";
 import { Group } from "../../clients/kafka/group.ts";
 import type { KafkaConnection } from "../../clients/kafka/options.ts";
 import type { Inspection, Positions, SourceContext, SourceEvent, SourceProgress, SourceSession } from "../source.ts";
 import { inspect, type Survey, survey } from "./inspect.ts";
+import { joinPool, type Pool } from "./pool.ts";
 import type { KafkaDetail, KafkaPosition } from "./position.ts";
 import { Reader } from "./reader.ts";
 import { knownTopic, requireTopic } from "./topic.ts";
@@ -11,6 +12,8 @@ export interface SessionOptions extends KafkaConnection {
   readonly topic: string;
   readonly startAt?: "earliest" | "latest";
   readonly group?: string;
+  readonly set?: string;
+  readonly format?: { readonly keyed?: boolean };
 }
 
 /** What a run remembers of a topic over its recoveries. That there is one shows that the topic has been seen. */
@@ -24,6 +27,7 @@ const SETTLE_MS = 5000;
 class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   readonly finite: boolean;
   readonly #options: SessionOptions;
+  readonly #pool: Pool;
   readonly #cluster: Cluster;
   readonly #group: Group;
   readonly #memory: Memory;
@@ -31,7 +35,9 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   #reader: Reader | undefined;
   #lag = 0;
 
-  constructor(options: SessionOptions, context: SourceContext, cluster: Cluster, memory: Memory, release: () => void) {
+  constructor(options: SessionOptions, context: SourceContext, pool: Pool, memory: Memory, release: () => void) {
+    const { cluster } = pool;
+    this.#pool = pool;
     this.finite = context.until === "end";
     this.#options = options;
     this.#cluster = cluster;
@@ -42,7 +48,9 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
 
   inspect(stored: Positions<KafkaPosition> | undefined): Promise<Inspection<KafkaPosition>> {
     return this.#cluster.settled(SETTLE_MS, async () => {
-      const found = await inspect(this.#cluster, await this.#survey(), stored, this.#options.startAt ?? "earliest");
+      const joining = stored && this.#options.set !== undefined;
+      const startAt = joining ? "earliest" : (this.#options.startAt ?? "earliest");
+      const found = await inspect(this.#cluster, await this.#survey(), stored, startAt);
       this.#lag = Object.values(found.lag.partitions).reduce((sum, lag) => sum + lag, 0);
       return found;
     });
@@ -50,8 +58,13 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
 
   async *read(from: Positions<KafkaPosition>): AsyncGenerator<SourceEvent<KafkaPosition, KafkaDetail>> {
     const { topic, lastStable } = await this.#cluster.settled(SETTLE_MS, () => this.#survey());
-    this.#reader = new Reader(this.#cluster, topic, from, this.#memory.end?.offsets ?? lastStable, this.finite);
-    yield* this.#reader.events();
+    const reader = new Reader(this.#pool, topic, from, this.#memory.end?.offsets ?? lastStable, this.finite);
+    this.#reader = reader;
+    if (!this.#options.format?.keyed) return yield* reader.events();
+    for await (const event of reader.events()) {
+      if (event.kind !== "piece" || !reader.partitioned) yield event;
+      else yield { ...event, piece: { ...event.piece, detail: { ...event.piece.detail, partitioned: true } } };
+    }
   }
 
   async acknowledge(positions: Positions<KafkaPosition>): Promise<void> {
@@ -87,21 +100,16 @@ export async function connect(
 ): Promise<SourceSession<KafkaPosition, KafkaDetail>> {
   const { memo, signal } = context;
   signal.throwIfAborted();
-  const cluster = new Cluster(options);
-  const release = () => {
-    signal.removeEventListener("abort", release);
-    cluster.close();
-  };
-  signal.addEventListener("abort", release);
+  const { pool, leave: release } = joinPool(options, options.set, signal);
   const key = `kafka:${options.topic}`;
   try {
     if (!memo.has(key)) {
-      await requireTopic(cluster, options.topic);
+      await requireTopic(pool.cluster, options.topic);
       memo.set(key, {});
     }
   } catch (error) {
     release();
     throw error;
   }
-  return new KafkaSession(options, context, cluster, memo.get(key) as Memory, release);
+  return new KafkaSession(options, context, pool, memo.get(key) as Memory, release);
 }

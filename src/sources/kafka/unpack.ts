@@ -1,6 +1,6 @@
 import { allocate } from "../../data/buffers.ts";
 import type { Refusal } from "../../data/errors.ts";
-import type { Records } from "../../data/formats/format.ts";
+import { type Keys, NO_KEY, type Records, TOMBSTONE } from "../../data/formats/format.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import type { Piece } from "../source.ts";
 import { batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64, viewOf } from "./batch.ts";
@@ -17,7 +17,7 @@ const GROUP_BYTES = 2 * 1024 * 1024;
 const MIN_RECORD_BYTES = 7;
 
 const mebibytes = (bytes: number) => `${bytes / 2 ** 20} MiB`;
-const TOMBSTONE = "The record is a tombstone: it has a key but no value.";
+const NO_VALUE = "The record is a tombstone: it has a key but no value. With --mode upsert it would delete a row.";
 const TOO_LARGE = `The record is larger than the limit of ${mebibytes(MAX_RECORD_BYTES)}.`;
 
 /** Batches of a piece that are given out together. */
@@ -44,8 +44,11 @@ class Unpacking {
   #ends = new Uint32Array(0);
   #positions = new Float64Array(0);
   #refused: Refusal[] = [];
+  readonly #keyed: boolean;
+  #keys: Keys | undefined;
 
-  constructor({ bytes, detail }: Piece<KafkaDetail>, columns: MetadataColumns | undefined) {
+  constructor({ bytes, detail }: Piece<KafkaDetail>, columns: MetadataColumns | undefined, keyed: boolean) {
+    this.#keyed = keyed;
     this.#bytes = bytes;
     this.#view = viewOf(bytes);
     this.#detail = detail;
@@ -90,6 +93,10 @@ class Unpacking {
     this.#positions = new Float64Array(count);
     this.#refused = [];
     this.#columns?.reserve(count);
+    if (this.#keyed) {
+      const [starts, ends] = [new Uint32Array(count), new Uint32Array(count)];
+      this.#keys = { starts, ends, flags: new Uint8Array(count), partitioned: this.#detail.partitioned ?? false };
+    }
     // Records must lie in one buffer. With nothing compressed that is the piece itself.
     const inPlace = expanded.every((body) => !body);
     const bytes = inPlace ? this.#bytes : allocate(size);
@@ -113,6 +120,7 @@ class Unpacking {
       positions: this.#positions.subarray(0, rows),
       refused: this.#refused,
       metadata: this.#columns?.finish(rows) ?? [],
+      keys: this.#keys && { ...this.#keys, flags: this.#keys.flags.subarray(0, rows) },
     };
   }
 
@@ -126,6 +134,7 @@ class Unpacking {
     const time = readInt64(view, at + (appendTime ? HEADER.maxTimestamp : HEADER.baseTimestamp));
     const walker = this.#walker;
     const columns = this.#columns;
+    const keys = this.#keys;
     const starts = this.#starts;
     const ends = this.#ends;
     const positions = this.#positions;
@@ -143,8 +152,12 @@ class Unpacking {
       ends[row] = valueStart + Math.max(valueLength, 0);
       positions[row] = offset;
       let reason = columns?.write(row, walker, partition, offset, appendTime ? time : time + walker.timestampDelta);
-      if (valueLength < 0) reason = TOMBSTONE;
-      else if (valueLength > MAX_RECORD_BYTES) reason = TOO_LARGE;
+      if (keys !== undefined) {
+        keys.starts[row] = walker.keyStart;
+        keys.ends[row] = walker.keyStart + Math.max(walker.keyLength, 0);
+        keys.flags[row] = (walker.keyLength < 0 ? NO_KEY : 0) | (valueLength < 0 ? TOMBSTONE : 0);
+      } else if (valueLength < 0) reason = NO_VALUE;
+      if (valueLength > MAX_RECORD_BYTES) reason = TOO_LARGE;
       if (reason !== undefined) this.#refused.push({ row, reason });
       row++;
     }
@@ -171,10 +184,11 @@ class Unpacking {
 export function unpacker(
   fields: readonly MetadataField[],
   origin: (partition: string, offset: number) => string,
+  keyed = false,
 ): (piece: Piece<KafkaDetail>) => Iterable<Records> {
   const columns = fields.length > 0 ? new MetadataColumns(fields) : undefined;
   return function* unpack(piece) {
-    const unpacking = new Unpacking(piece, columns);
+    const unpacking = new Unpacking(piece, columns, keyed);
     try {
       yield* unpacking.records();
     } catch (error) {

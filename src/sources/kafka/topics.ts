@@ -1,0 +1,32 @@
+import { badOption, type KafkaConnection } from "../../clients/kafka/options.ts";
+import { messageOf } from "../../data/errors.ts";
+
+/** A pattern that must match a topic's whole name. */
+export function topicPattern(pattern: string): RegExp {
+  try {
+    return new RegExp(`^(?:${new RegExp(pattern).source})$`);
+  } catch (error) {
+    throw badOption(`The pattern for topics is no regular expression. ${messageOf(error)}.`);
+  }
+}
+
+const LOOK_EVERY_MS = 2000;
+
+/** The sorted names of the topics that match, now and then every few seconds. Kafka's own topics are left out. */
+export async function* matchingTopics(
+  connection: KafkaConnection,
+  pattern: string,
+  signal: AbortSignal,
+): AsyncGenerator<string[]> {
+  const matcher = topicPattern(pattern);
+  const { pool, leave } = (await import("./pool.ts")).joinPool(connection, undefined, signal);
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      yield (await pool.cluster.topicNames()).filter((name) => matcher.test(name)).sort();
+      await pool.cluster.pause(LOOK_EVERY_MS);
+    }
+  } finally {
+    leave();
+  }
+}
