@@ -1,9 +1,8 @@
 import { randomInt } from "node:crypto";
-import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { redacted } from "../../cli/text.ts";
 import { OnceflowError } from "../../data/errors.ts";
+import { Server } from "../services/server.ts";
 import { type Audit, audit } from "./checks/audit.ts";
 import { Findings } from "./checks/findings.ts";
 import { Watch } from "./checks/watch.ts";
@@ -138,19 +137,20 @@ export async function chaos(options: ChaosOptions): Promise<ChaosReport> {
   check(options);
   const cluster = faultsNamed(options.faults ?? ["all"]).some(({ kind }) => kind === "move-leaders");
   const servers = options.servers ?? new ChaosServers({ brokers: options.brokers ?? (cluster ? 3 : 1) });
-  const folder = await mkdtemp(join(tmpdir(), "onceflow-chaos-"));
+  // It runs no program, and is here for its folder, which goes even if this process is killed.
+  const scratch = new Server("chaos", tmpdir(), "SIGKILL");
   const owned: { close(): Promise<void> }[] = [];
   const own: Setting["own"] = (resource) => {
     owned.unshift(resource);
     return resource;
   };
   try {
-    return await perform(options, { servers, folder, own });
+    return await perform(options, { servers, folder: scratch.folder, own });
   } finally {
     // A run that broke off in the middle of a fault leaves it to be undone, for the scratch places to be removed.
     await servers.heal().catch(() => {});
     for (const resource of owned) await resource.close().catch(() => {});
     if (!options.servers) await servers.close();
-    await rm(folder, { recursive: true, force: true });
+    await scratch.close();
   }
 }
