@@ -1,10 +1,10 @@
 import { json, kafka, pipeline, postgres, t } from "onceflow";
 
-const { BROKER = "", TOPIC = "", TARGET } = process.env;
 const Order = t.record({ id: t.int64(), cents: t.int32(), note: t.string() });
 
+/** The harness gives it its addresses. */
 export default pipeline("orders", (p) => {
-  p.from(kafka({ brokers: [BROKER], topic: TOPIC, group: TOPIC, format: json(Order) }))
+  p.from(kafka({ brokers: undefined, topic: "orders", format: json(Order) }))
     .dedupe("first-of-each", ["id"])
-    .to(postgres(TARGET).table("orders"));
+    .to(postgres(undefined).table("orders"));
 });

@@ -1,21 +1,22 @@
-import { randomInt } from "node:crypto";
-import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { Dice } from "../../src/testing/chaos/dice.ts";
-import { type KafkaServer, startKafka } from "../../src/testing/services/kafka.ts";
-import { type PostgresServer, startPostgres } from "../../src/testing/services/postgres.ts";
-import { scratchDatabase } from "../support/database.ts";
-import { kafkaClient, kafkaProducer, scratchTopic } from "../support/kafka.ts";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { type ChaosOptions, ChaosServers, chaos, type FaultName, reportText } from "onceflow/testing";
+import { afterAll, describe, expect, test } from "vitest";
+import { shellQuoted } from "../../src/cli/text.ts";
+import { SEED } from "../chaos/cases.ts";
+import { CLI } from "../support/cli.ts";
 import { lacks } from "../support/programs.ts";
-import { Feed, PARTITIONS } from "./feed.ts";
-import { OffsetWatch } from "./offset-watch.ts";
-import { Trial } from "./trial.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
-const SEED = Number(process.env.SEED ?? randomInt(2 ** 31));
 const ORDERS = 200_000;
 const KILLS = 20;
-const FAULTS = ["deleteState", "crashPostgres", "restartBroker", "wakeFrozenCopy"] as const;
-const DEDUPE = fileURLToPath(new URL("dedupe-pipeline.ts", import.meta.url));
+const FAULTS: FaultName[] = [
+  ...Array(KILLS).fill("kill"),
+  "delete-state",
+  "crash-postgres",
+  "restart-broker",
+  "freeze",
+];
 
 const AUDIT = `
   SELECT count(*)::int AS rows, count(DISTINCT id)::int AS orders, min(id)::int AS first, max(id)::int AS last,
@@ -23,59 +24,81 @@ const AUDIT = `
     (SELECT count(*)::int FROM onceflow.dead_letters) AS refused
   FROM orders`;
 
-describe.skipIf(lacks("java", "mvn"))(`under faults, with SEED=${SEED}`, () => {
-  let kafka: KafkaServer;
-  let postgres: PostgresServer;
-  beforeAll(async () => {
-    process.stdout.write(`Fault injection: SEED=${SEED}\n`);
-    [kafka, postgres] = await Promise.all([startKafka(), startPostgres()]);
+const servers = new ChaosServers();
+afterAll(() => servers.close());
+
+/** Besides the harness's own audit, the table is held against the orders that were made, which are numbered from 1. */
+async function survive(subject: ChaosOptions, ordersAmong: (records: number) => number) {
+  let audit: unknown;
+  const report = await chaos({
+    records: ORDERS,
+    ...subject,
+    faults: FAULTS,
+    partitions: 4,
+    rate: 4000,
+    servers,
+    seed: SEED,
+    atEnd: {
+      async audit({ query }) {
+        audit = await query(AUDIT);
+      },
+    },
   });
-  afterAll(() => Promise.all([kafka?.close(), postgres?.close()]));
+  process.stdout.write(`${reportText(report)}\n`);
 
-  test.each([
-    { name: "a plain load", repeatPercent: 0 },
-    { name: "dedupe over input with repeats", repeatPercent: 20 },
-  ])("$name puts each order once into a table with no key", { timeout: 600_000 }, async ({ name, repeatPercent }) => {
-    await Promise.all([kafka.start(), postgres.start()]);
-    const db = await scratchDatabase(postgres.url);
-    await db.query("CREATE TABLE orders (id bigint, cents int, note text)");
-    const topic = await scratchTopic({ partitions: PARTITIONS, brokers: kafka.brokers });
-    await topic.committed(topic.name);
-    const admin = kafkaClient(kafka.brokers).admin();
-    const dice = new Dice(SEED + repeatPercent);
-    const feed = new Feed(await kafkaProducer({}, kafka.brokers), topic.name, repeatPercent, dice.fork());
-    const watch = new OffsetWatch(admin, topic.name, db, feed);
-    onTestFinished(() => Promise.all([feed.stop(), watch.stop()]).then(() => admin.disconnect()));
+  expect(report.problems).toEqual([]);
+  const fired = report.faults.filter(({ fired }) => fired);
+  expect(fired.map(({ kind }) => kind).sort()).toEqual(FAULTS.toSorted());
+  expect(report.restarts).toBe(0);
+  const orders = ordersAmong(report.records);
+  expect(orders).toBeGreaterThanOrEqual(ORDERS);
+  expect(audit).toEqual([{ rows: orders, orders, first: 1, last: orders, altered: 0, refused: 0 }]);
+  expect(report.offsets).toHaveLength(4);
+  expect(report.offsets.filter(({ committed, end }) => committed !== end || end === 0)).toEqual([]);
+  expect(report.offsetMoves).toBeGreaterThan(KILLS / 2);
+  return { records: report.records, proofs: Object.fromEntries(fired.map(({ kind, proof }) => [kind, proof])) };
+}
 
-    const args = repeatPercent
-      ? ["run", DEDUPE]
-      : ["load", topic.url, db.url, "--table", "orders", "--group", topic.name];
-    const env = { BROKER: kafka.brokers[0], TOPIC: topic.name, TARGET: db.url };
-    const trial = new Trial({ kafka, postgres, db, feed, watch, args, env, dice });
-    const schedule = FAULTS.map((fault) => ({ fault, round: 2 + dice.below(KILLS - 2) }));
+describe.skipIf(lacks("java", "mvn"))(`under faults, with SEED=${SEED}`, { timeout: 900_000 }, () => {
+  test("onceflow load puts each order once into a table with no key", async () => {
+    const log = join(scratchFolder(), "log");
+    const [node, cli, logged] = [process.execPath, CLI, log].map(shellQuoted);
+    // Checkpoints follow each other closely, so that a kill is likely to meet one.
+    const command = `exec ${node} ${cli} load "kafka://$KAFKA_BROKERS/$TOPIC" "$DATABASE_URL" --table "$TABLE" \
+      --group "$GROUP" --state "$STATE_DIR" --checkpoint-every 40ms 2>> ${logged}`;
+    const { proofs } = await survive({ command }, (records) => records);
 
-    feed.start();
-    watch.start();
-    let kills = 0;
-    for (let round = 0; kills < KILLS; round++) {
-      expect(round, "most kills should meet work under way").toBeLessThan(3 * KILLS);
-      for (const { fault } of schedule.filter((due) => due.round === round)) await trial[fault]();
-      if (await trial.kill()) kills++;
-    }
-    await feed.stop();
-    while (feed.orders < ORDERS) await feed.send(5000);
-    const last = await trial.start("--until-end").ended;
-    await watch.stop();
+    expect(proofs.freeze).toContain("the woken copy ended with exit code 4");
+    const lines = readFileSync(log, "utf8")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    // One start after the state folder was deleted, and one beside the frozen copy, which held its lock.
+    expect(lines.filter(({ state }) => state === "rebuilt").length).toBeGreaterThanOrEqual(2);
+    const setbacks = lines.flatMap(({ event, code }) => (event === "recovering" ? code.split("_")[0] : []));
+    expect(setbacks).toEqual(expect.arrayContaining(["KAFKA", "POSTGRES"]));
+    expect(lines.at(-1)).toMatchObject({ event: "summary", exitCode: 0 });
+  });
 
-    expect(last.code, last.stderr).toBe(0);
-    const { orders, repeats } = feed;
-    expect(await db.query(AUDIT)).toEqual([{ rows: orders, orders, first: 1, last: orders, altered: 0, refused: 0 }]);
-    expect(repeats > ORDERS / 10).toBe(repeatPercent > 0);
-    expect(await watch.check("all")).toEqual(feed.log.map((ids) => ids.length));
-    expect(watch.violations).toEqual([]);
-    expect(watch.advances).toBeGreaterThan(KILLS / 2);
-    process.stdout.write(
-      `${name}: ${orders} orders and ${repeats} repeats, ${kills} kills mid-work, ${watch.advances} offset checks\n`,
+  test("dedupe over input with repeats does too", async () => {
+    let last = 0;
+    const { records, proofs } = await survive(
+      {
+        pipeline: new URL("dedupe-pipeline.ts", import.meta.url),
+        setup: "CREATE TABLE orders (id bigint, cents int, note text)",
+        // A repeat may be of any earlier order and in any partition, so only state that survived can know it.
+        input(index, random) {
+          const id = index % 5 === 4 ? 1 + Math.floor(random() * last) : ++last;
+          return { id, cents: (id * 37) % 10_000, note: `order ${id}` };
+        },
+        records: (ORDERS * 5) / 4,
+        malformedEvery: 0,
+      },
+      () => last,
     );
+
+    expect(records - last).toBeGreaterThan(ORDERS / 10);
+    expect(proofs["delete-state"]).toContain("rebuilt from the lead");
+    expect(proofs.freeze).toContain("the woken copy ended as replaced");
   });
 });
