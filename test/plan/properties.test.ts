@@ -81,6 +81,9 @@ test("rows of one origin keep their order through one exchange after another", (
   return agrees(fc.tuple(opsOf(leaves, 1), opsOf(leaves, 1)), 50);
 });
 
+test("windows hold the same rows, and find the same ones late, however they are run", async () => {
+  const start = Date.parse("2024-01-01T00:00:00Z");
+  let late = 0;
   const property = fc.asyncProperty(opsOf(LEAVES, 1), phases, async (ops, runs) => {
     const windowed = () =>
       trial(t.record({ ...shape, at: t.timestamp() }), (stream) =>
