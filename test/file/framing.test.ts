@@ -131,10 +131,16 @@ describe("large input", () => {
   });
 });
 
+test("UTF-16 with a byte-order mark is read as UTF-8 is", async () => {
+  const reader = new Reader(scratchFile(Buffer.from(`\ufeff${lines(1, 2)}`, "utf16le")));
+  await reader.run();
+  expect(reader.texts).toEqual(records(1, 2));
+});
+
 describe("files that cannot be read say why", () => {
   const zipped = gzipSync(lines(1, 300_000), { level: 1 });
   test.each<[string, string | Uint8Array, RegExp]>([
-    ["UTF-16", Buffer.from(`\ufeff${lines(1, 2)}`, "utf16le"), /a.json is encoded in UTF-16/],
+    ["UTF-32", Buffer.from("fffe00007b0000007d000000", "hex"), /a.json is encoded in UTF-32/],
     ["UTF-16 with no mark", Buffer.from(lines(1, 2), "utf16le").swap16(), /UTF-16/],
     ["CR alone", records(1, 3).join("\r"), /ends its lines with CR alone/],
     ["zip", "PK\x03\x04…", /zip/],

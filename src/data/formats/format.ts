@@ -31,7 +31,12 @@ export interface Records {
   readonly metadata?: readonly Column[];
   /** Given to a `keyed` format by a source whose records have keys. Tombstones are then not refused. */
   readonly keys?: Keys;
+  /** What the records' file says about all of them, for a format with a `container`. Plain data. */
+  readonly header?: unknown;
 }
+
+/** How a file holds records that are not JSON. */
+export type Container = { readonly kind: "csv"; readonly options: CsvOptions } | { readonly kind: "parquet" };
 
 export interface Decoded {
   /** The good records. `origins` gives each row's index in the `Records`. Shares no memory with them. */

@@ -21,6 +21,7 @@ export interface CensusContext {
   readonly place: Place;
   readonly witness: Witness;
   readonly signal: AbortSignal;
+  readonly encoding: string | undefined;
   /** The stamp at which each name needs no second look. */
   readonly checked: ReadonlyMap<string, string>;
 }
@@ -58,9 +59,9 @@ export async function takeCensus(
   positions: ReadonlyMap<string, FilePosition>,
   context: CensusContext,
 ): Promise<Census> {
-  const { place, witness, signal, checked } = context;
+  const { place, witness, signal, encoding, checked } = context;
   const look = async <T>(found: Found, ask: (file: OpenFile) => Promise<T>): Promise<T | undefined> => {
-    const file = await OpenFile.open(found, signal);
+    const file = await OpenFile.open(found, signal, encoding);
     return file && ask(file).finally(() => file.close());
   };
 
@@ -125,7 +126,7 @@ export async function takeCensus(
     // Names are used again by rotation, and in a folder once their file has been seen to be gone.
     const free = (position.name && unrotated(name) === firstName(partition)) || (position.gone && !place.single);
     const usurper = free ? undefined : usurpers.get(name);
-    if (usurper || position.unread) conflicts.set(partition, conflictOf(name, position, usurper));
+    if (usurper || position.unread || position.waiting) conflicts.set(partition, conflictOf(name, position, usurper));
     else deleted.push(partition);
   }
   return { known, fresh, deleted, conflicts, temporary: names.filter(waits) };

@@ -19,7 +19,7 @@ function isBlank(bytes: Buffer): boolean {
 }
 
 /** In memory of its own, which can be handed to a worker. */
-function joined(parts: readonly Buffer[]): Buffer {
+export function joined(parts: readonly Buffer[]): Buffer {
   const size = parts.reduce((sum, part) => sum + part.length, 0);
   const whole = Buffer.from(allocatePiece(size).buffer, 0, size);
   parts.reduce((at, part) => at + part.copy(whole, at), 0);

@@ -26,6 +26,8 @@ export interface FileOptions<Row, Names extends FileMetadata = FileMetadata> {
   readonly path: string;
   /** How to decode each record. */
   readonly format: Format<Row>;
+  /** The encoding of text files that have no byte-order mark, such as `windows-1252`. The default is UTF-8. */
+  readonly encoding?: string;
   /** Fields to add to each record, such as `{ file: "source_file", line: "source_line" }`. */
   readonly metadata?: Names;
 }
@@ -40,7 +42,17 @@ function metadataField([kind, name]: [string, string]): Field {
   return { name, type: { kind: kind === "file" ? "string" : "int64" }, nullable: false, optional: false };
 }
 
-/** Reads JSON Lines, JSON arrays or one JSON object after another, plain or gzipped, from a file, folder or glob. */
+function encodingOf(label: string | undefined): string | undefined {
+  try {
+    return label === undefined ? undefined : new TextDecoder(label).encoding;
+  } catch {
+    throw badOption(
+      `There is no encoding "${label}". --encoding takes names such as utf-16le, windows-1252 or shift_jis.`,
+    );
+  }
+}
+
+/** Reads JSON or CSV, plain or gzipped, or Parquet, from a file, folder or glob. */
 export function file<Row, const Names extends FileMetadata = Record<never, never>>(
   options: FileOptions<Row, Names>,
 ): Source<Row & MetadataRow<Names>, FilePosition, FileDetail> {
@@ -48,6 +60,8 @@ export function file<Row, const Names extends FileMetadata = Record<never, never
   if (typeof options.path !== "string" || options.path === "") throw badOption("A file source needs a `path`.");
   if (!format?.schema) throw badOption(`The file source ${options.path} needs a \`format\`, such as json(Order).`);
   const path = realPath(options.path);
+  const encoding = encodingOf(options.encoding);
+  if (encoding && format.container?.kind === "parquet") throw badOption("--encoding is for text files, not Parquet.");
   const asked = Object.entries<string>(options.metadata ?? {}).filter(([, name]) => name !== undefined);
   return {
     id: `file:${path}`,
@@ -55,7 +69,10 @@ export function file<Row, const Names extends FileMetadata = Record<never, never
     metadata: asked.map(metadataField),
     floodScope: "partition",
     drains: true,
-    connect: async (context) => new (await import("./session.ts")).FileSession(path, context),
+    async connect(context) {
+      const [{ FileSession }, { passFor }] = await Promise.all([import("./session.ts"), import("./pass.ts")]);
+      return new FileSession(path, encoding, await passFor(format), context);
+    },
     unpacker: async () => (await import("./unpack.ts")).unpacker(asked.map(([kind]) => kind)),
     origin: (partition, line) => `${firstName(partition)}:${line}`,
   };

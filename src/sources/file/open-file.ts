@@ -12,6 +12,12 @@ const FIRST_BYTES = 64 * 1024;
 const SEAM_BYTES = 4096;
 const FILES_A_TURN = 32;
 
+const MARKS: readonly (readonly [RegExp, string])[] = [
+  [/^efbbbf/, "utf-8"],
+  [/^fffe(?!0000)/, "utf-16le"],
+  [/^feff/, "utf-16be"],
+];
+
 let opened = 0;
 
 /** A file that is open, and is read no further than where it ended then. */
@@ -20,6 +26,9 @@ export class OpenFile {
   readonly gzipped: boolean;
   /** How far the file itself has been read, which for gzip is not how far its content has. */
   reached = 0;
+  /** Set once the content has been read to an end that lies inside a character. */
+  endsInCharacter = false;
+  readonly #encoding: string | undefined;
   #fd: number | undefined;
   #reading: Promise<unknown> | undefined;
   readonly #signal: AbortSignal;
@@ -30,7 +39,11 @@ export class OpenFile {
    * Undefined if the name has gone, or has passed to another file, since it was listed. The calls are synchronous,
    * since for a small file four trips through the thread pool cost several times the work.
    */
-  static async open({ name, path, inode }: Found, signal: AbortSignal): Promise<OpenFile | undefined> {
+  static async open(
+    { name, path, inode }: Found,
+    signal: AbortSignal,
+    encoding: string | undefined,
+  ): Promise<OpenFile | undefined> {
     if (++opened % FILES_A_TURN === 0) await setImmediate();
     signal.throwIfAborted();
     let fd: number | undefined;
@@ -38,7 +51,7 @@ export class OpenFile {
       fd = openSync(path, "r");
       const found = foundOf(name, path, fstatSync(fd, { bigint: true }));
       if (found.inode === inode) {
-        const file = new OpenFile(found, fd, signal);
+        const file = new OpenFile(found, fd, signal, encoding);
         fd = undefined;
         return file;
       }
@@ -50,31 +63,51 @@ export class OpenFile {
     return undefined;
   }
 
-  private constructor(found: Found, fd: number, signal: AbortSignal) {
+  private constructor(found: Found, fd: number, signal: AbortSignal, encoding: string | undefined) {
+    this.#encoding = encoding;
     this.found = found;
     this.#fd = fd;
     this.#signal = signal;
-    this.#first = this.#slice(0, Math.min(found.size, FIRST_BYTES));
+    this.#first = this.slice(0, Math.min(found.size, FIRST_BYTES));
     this.#seam = found.size > FIRST_BYTES ? this.seam(found.size) : undefined;
     this.gzipped = this.#first[0] === 0x1f && this.#first[1] === 0x8b;
   }
 
   /** The last bytes before `size`. While they stay the same, a file that changes is taken to be growing. */
   seam(size: number): Buffer {
-    return this.#slice(Math.max(size - SEAM_BYTES, 0), Math.min(size, SEAM_BYTES));
+    return this.slice(Math.max(size - SEAM_BYTES, 0), Math.min(size, SEAM_BYTES));
   }
 
-  /** The content from an offset on, decompressed. A chunk lasts until the next. A damaged gzip throws zlib's error. */
+  /**
+   * The content from an offset on, decompressed and in UTF-8. A chunk lasts until the next. A damaged gzip throws
+   * zlib's error.
+   */
   async *content(from: number): AsyncGenerator<Buffer> {
-    if (!this.gzipped) return yield* this.#raw(from);
-    const gunzip = createGunzip({ chunkSize: this.found.size < 4096 ? FIRST_BYTES : CHUNK_BYTES });
-    let offset = 0;
+    if (!this.gzipped && !this.#decoder(this.#first)) return yield* this.#raw(from);
+    const chunkSize = this.found.size < 4096 ? FIRST_BYTES : CHUNK_BYTES;
     // The callback has nothing to do, since an error also ends the loop.
-    for await (const chunk of pipeline(this.#raw(0), gunzip, () => {}) as AsyncIterable<Buffer>) {
+    const chunks = this.gzipped ? pipeline(this.#raw(0), createGunzip({ chunkSize }), () => {}) : this.#raw(0);
+    let decoder: InstanceType<typeof TextDecoder> | undefined;
+    let offset = 0;
+    for await (const stored of chunks as AsyncIterable<Buffer>) {
       this.#signal.throwIfAborted();
+      if (offset === 0) decoder ??= this.#decoder(stored);
+      const chunk = decoder ? this.#inUtf8(decoder, stored) : stored;
       if (offset + chunk.length > from) yield chunk.subarray(Math.max(from - offset, 0));
       offset += chunk.length;
     }
+    try {
+      decoder?.decode();
+    } catch {
+      this.endsInCharacter = true;
+    }
+  }
+
+  /** Throws a passing error if the file has been written to since it was opened. */
+  checkUnchanged(): void {
+    this.#signal.throwIfAborted();
+    const { size, mtimeNs } = fstatSync(this.#open, { bigint: true });
+    if (Number(size) !== this.found.size || mtimeNs !== this.found.modified) throw this.#changed();
   }
 
   /** Waits for a read under way, which would otherwise reach whatever file gets the descriptor next. */
@@ -90,9 +123,33 @@ export class OpenFile {
     return this.#fd;
   }
 
-  #slice(at: number, length: number): Buffer {
+  /** A run of the file as it is stored. */
+  slice(at: number, length: number): Buffer {
     const buffer = Buffer.allocUnsafe(length);
     return buffer.subarray(0, readSync(this.#open, buffer, 0, length, at));
+  }
+
+  /** Undefined for UTF-8, which is checked record by record. */
+  #decoder(first: Buffer): InstanceType<typeof TextDecoder> | undefined {
+    const encoding = MARKS.find(([mark]) => mark.test(first.toString("hex", 0, 4)))?.[1] ?? this.#encoding ?? "utf-8";
+    return encoding === "utf-8" ? undefined : new TextDecoder(encoding, { fatal: true });
+  }
+
+  #inUtf8(decoder: InstanceType<typeof TextDecoder>, chunk: Buffer): Buffer {
+    try {
+      return Buffer.from(decoder.decode(chunk, { stream: true }));
+    } catch (error) {
+      const message = `${this.found.name} is not valid ${decoder.encoding}. Check --encoding, or save it again as UTF-8.`;
+      throw new OnceflowError("fatal", "FILE_ENCODING", message, { cause: error });
+    }
+  }
+
+  #changed(): OnceflowError {
+    return new OnceflowError(
+      "passing",
+      "FILE_CHANGED",
+      `${this.found.name} was rewritten or cut while it was being read.`,
+    );
   }
 
   async #chunk(at: number, into: Buffer): Promise<Buffer> {
@@ -103,7 +160,7 @@ export class OpenFile {
   }
 
   async *#raw(from: number): AsyncGenerator<Buffer> {
-    const { size, name } = this.found;
+    const { size } = this.found;
     let buffer: Buffer | undefined;
     for (let at = from; at < size; ) {
       this.#signal.throwIfAborted();
@@ -111,9 +168,7 @@ export class OpenFile {
       // zlib may still be working on the chunk before.
       if (!known && (!buffer || this.gzipped)) buffer = Buffer.allocUnsafe(Math.min(size - at, CHUNK_BYTES));
       const chunk = buffer ? await this.#chunk(at, buffer) : this.#first.subarray(at);
-      if (!known && (chunk.length === 0 || !this.#seam?.equals(this.seam(size)))) {
-        throw new OnceflowError("passing", "FILE_CHANGED", `${name} was rewritten or cut while it was being read.`);
-      }
+      if (!known && (chunk.length === 0 || !this.#seam?.equals(this.seam(size)))) throw this.#changed();
       at += chunk.length;
       this.reached = at;
       yield chunk;

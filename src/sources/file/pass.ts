@@ -1,6 +1,7 @@
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import type { Format } from "../../data/formats/format.ts";
 import { Cutter, type Stretch } from "./cutter.ts";
-import { LF } from "./framing.ts";
+import { refuseForeign } from "./foreign.ts";
 import { gzipFault, type OpenFile } from "./open-file.ts";
 import type { FilePosition } from "./position.ts";
 
@@ -11,6 +12,10 @@ export interface PassOptions {
   readonly quiet: boolean;
   /** The stamps of gzip files that this run has found whole. */
   readonly whole: Set<string>;
+  /** The file was found in a folder or by a glob, where one that has come to rest is taken to be complete. */
+  readonly upload: boolean;
+  /** Gives a notice about this file, once a run. */
+  tell(code: string, say: (name: string) => string): void;
 }
 
 export interface PassStretch extends Stretch {
@@ -20,23 +25,12 @@ export interface PassStretch extends Stretch {
   readonly ended?: boolean;
 }
 
-const CONVERT = "Convert it to UTF-8, as with: iconv -f UTF-16 -t UTF-8.";
-const UNPACK = "Unpack it, or compress it with gzip.";
-const FOREIGN: readonly (readonly [RegExp, string])[] = [
-  [/^(fffe0000|0000feff)/, "is encoded in UTF-32. Convert it to UTF-8, as with: iconv -f UTF-32 -t UTF-8."],
-  [/^(fffe|feff|(5b|7b)00..00|00(5b|7b)00)/, `is encoded in UTF-16. ${CONVERT}`],
-  [/^504b0304/, `is a zip archive or a spreadsheet. ${UNPACK}`],
-  [/^(28b52ffd|fd377a58|425a683.|04224d18)/, `is compressed with zstd, xz, bzip2 or lz4. ${UNPACK}`],
-  [/^(50415231|4f626a01)/, "is a Parquet or Avro file. Only JSON is read from files."],
-];
-
-function refuseForeign(name: string, first: Buffer): void {
-  const what = FOREIGN.find(([magic]) => magic.test(first.toString("hex", 0, 4)))?.[1];
-  if (what) throw new OnceflowError("usage", "FILE_NOT_JSON", `${name} ${what}`);
-  if (first.includes(LF) || !first.includes("}\r{")) return;
-  const message = `${name} ends its lines with CR alone. Convert them to LF, as with: tr '\\r' '\\n'.`;
-  throw new OnceflowError("usage", "FILE_NOT_JSON", message);
-}
+/** Reads a file from a position to where it ended when it was opened. Returns whether that was a record's end. */
+export type Pass = (
+  file: OpenFile,
+  from: FilePosition | undefined,
+  options: PassOptions,
+) => AsyncGenerator<PassStretch, boolean>;
 
 /** A gzip's checksum comes last, and by then the records that it fails would have been committed. */
 async function isWhole(file: OpenFile, { finite, quiet, whole }: PassOptions): Promise<boolean> {
@@ -55,20 +49,26 @@ async function isWhole(file: OpenFile, { finite, quiet, whole }: PassOptions): P
   return true;
 }
 
-/** Reads a file from a position to where it ended when it was opened. Returns whether that was a record's end. */
-export async function* pass(
-  file: OpenFile,
-  from: FilePosition | undefined,
-  options: PassOptions,
-): AsyncGenerator<PassStretch, boolean> {
-  const { name } = file.found;
-  const { finite, quiet } = options;
-  if (!(await isWhole(file, options))) return false;
+export async function passFor({ container, schema }: Format): Promise<Pass> {
+  if (container?.kind === "parquet") return (await import("./parquet-pass.ts")).parquetPass;
+  const pass = container ? (await import("./csv-pass.ts")).csvPass(schema, container.options) : jsonPass;
+  return async function* (file, from, options) {
+    if (!(await isWhole(file, options))) return false;
+    const ended = yield* pass(file, from, options);
+    if (file.endsInCharacter && options.finite && options.quiet) {
+      const message = `${file.found.name} ends in the middle of a character. Copy it again, or check --encoding.`;
+      throw new OnceflowError("fatal", "FILE_INCOMPLETE", message);
+    }
+    return ended;
+  };
+}
 
+async function* jsonPass(...[file, from, { finite, quiet }]: Parameters<Pass>): ReturnType<Pass> {
+  const { name } = file.found;
   const cutter = new Cutter(name, from);
   let latest: Stretch | undefined;
   for await (const chunk of file.content(cutter.offset)) {
-    if (cutter.offset === 0) refuseForeign(name, chunk);
+    if (cutter.offset === 0) refuseForeign(name, chunk, "json");
     const stretch = cutter.push(chunk);
     if (!stretch) continue;
     if (latest) yield { ...latest, last: false };

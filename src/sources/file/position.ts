@@ -1,3 +1,5 @@
+import type { Conclusions } from "../../data/formats/csv/header.ts";
+
 /**
  * What the reader is in the middle of.
  * - `lines`: JSON Lines.
@@ -6,17 +8,21 @@
  */
 export type Layout = "lines" | "arrays" | "elements" | "objects";
 
-/** How far a file has been read. Bytes are counted and hashed after decompression. One is stored for every file. */
+/** How far a file has been read. Bytes are counted and hashed after decompression, in UTF-8. One is stored for every file. */
 export type FilePosition = {
   readonly bytes: number;
   readonly hash: string;
   /** The hash of the first `HEAD_BYTES`, if more were read. */
   readonly head?: string;
-  /** The line on which reading goes on. */
+  /** The line on which reading goes on, or the row of a Parquet file. */
   readonly line: number;
   /** Left out for `lines`. */
   readonly layout?: Layout;
-  /** The length of an unfinished last record, which was refused and is read again if the file grows. */
+  /** How a CSV file is read. */
+  readonly header?: Conclusions;
+  /** The last row of a CSV file has no newline yet, and has not been loaded. */
+  readonly waiting?: boolean;
+  /** The length of an unfinished last record, which was given up and is read again if the file grows. */
   readonly redo?: number;
   /** The file was known to hold more. */
   readonly unread?: boolean;
@@ -36,6 +42,10 @@ export interface FileDetail {
   readonly frames?: Uint32Array;
   /** The first record is past the size limit, and its middle has been left out. */
   readonly oversized?: true;
+  /** As in `Records`. */
+  readonly header?: unknown;
+  /** Why the first row of a CSV piece is refused. */
+  readonly refusal?: string;
 }
 
 /**

@@ -12,7 +12,7 @@ import type {
 import type { Census } from "./census.ts";
 import { type Found, unreadable } from "./listing.ts";
 import { OpenFile } from "./open-file.ts";
-import { pass } from "./pass.ts";
+import type { Pass } from "./pass.ts";
 import { currentName, type FileDetail, type FilePosition, firstName, newPartition } from "./position.ts";
 import { PATIENCE, Watch } from "./watch.ts";
 
@@ -32,6 +32,7 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
   readonly finite: boolean;
   readonly #context: SourceContext;
   readonly #watch: Watch;
+  readonly #pass: Pass;
   #positions = new Map<string, FilePosition>();
   /** By name, the stamp at which a file has been read as far as it can be. */
   readonly #checked = new Map<string, string>();
@@ -42,10 +43,11 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
   #left = 0;
   #file: OpenFile | undefined;
 
-  constructor(path: string, context: SourceContext) {
+  constructor(path: string, encoding: string | undefined, pass: Pass, context: SourceContext) {
+    this.#pass = pass;
     this.finite = context.until !== "follow";
     this.#context = context;
-    if (!context.memo.has("watch")) context.memo.set("watch", new Watch(path));
+    if (!context.memo.has("watch")) context.memo.set("watch", new Watch(path, encoding));
     this.#watch = context.memo.get("watch") as Watch;
   }
 
@@ -194,9 +196,9 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
   }
 
   async *#readFile(partition: string, listed: Found): Events<boolean> {
-    const { witness, whole } = this.#watch;
+    const { witness, whole, encoding, place } = this.#watch;
     const from = this.#positions.get(partition);
-    const file = await OpenFile.open(listed, this.#context.signal);
+    const file = await OpenFile.open(listed, this.#context.signal, encoding);
     if (!file) return false;
     this.#file = file;
     try {
@@ -207,7 +209,9 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
       const quiet = this.#watch.isQuiet(found);
       const name = found.name === firstName(partition) ? {} : { name: found.name };
       let counted = found.size - bytesLeft(found, from);
-      const stretches = pass(file, from, { finite: this.finite, quiet, whole });
+      const tell = (code: string, say: (names: string) => string) =>
+        this.#watch.tell(this.#context, code, [found.name], say);
+      const stretches = this.#pass(file, from, { finite: this.finite, quiet, whole, upload: !place.single, tell });
       let next = await stretches.next();
       for (; !next.done; next = await stretches.next()) {
         const { piece, last } = next.value;
@@ -231,8 +235,8 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
       if (quiet) this.#checked.set(found.name, found.stamp);
       if (quiet && !next.value) {
         const say = (names: string) =>
-          `Waiting for the rest of ${names}, which ends in the middle of a record, an array or a gzip.`;
-        this.#watch.tell(this.#context, "FILE_UNFINISHED", [found.name], say);
+          `Waiting for the rest of ${names}, which ends in the middle of a record, an array or a gzip, or lacks its last newline or its footer.`;
+        tell("FILE_UNFINISHED", say);
       }
       return next.value;
     } finally {

@@ -1,5 +1,7 @@
 import type { Column } from "../../data/batch.ts";
 import type { Refusal } from "../../data/errors.ts";
+import type { Header } from "../../data/formats/csv/header.ts";
+import { isBlankRow, rowEnd, withoutReturn } from "../../data/formats/csv/rows.ts";
 import type { Records } from "../../data/formats/format.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import type { Piece } from "../source.ts";
@@ -78,13 +80,64 @@ class Splitter {
   }
 }
 
+/** Walks the rows of a CSV piece, leaving out blank ones. */
+class RowSplitter {
+  readonly #piece: Piece<FileDetail>;
+  readonly #quoted: boolean;
+  #at = 0;
+  #line: number;
+
+  constructor(piece: Piece<FileDetail>) {
+    const { bytes, detail } = piece;
+    const { quote } = detail.header as Header;
+    this.#piece = piece;
+    this.#line = detail.line;
+    this.#quoted = quote >= 0 && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).includes(quote);
+  }
+
+  next(): Records {
+    const { bytes, detail } = this.#piece;
+    const header = detail.header as Header;
+    const { newline } = header;
+    const quoted = this.#quoted;
+    const room = Math.min(MOST_RECORDS, Math.max(Math.ceil((bytes.length - this.#at) / 2), 0));
+    const starts = new Uint32Array(room);
+    const ends = new Uint32Array(room);
+    const positions = new Float64Array(room);
+    const refused = detail.refusal && this.#at === 0 ? [{ row: 0, reason: detail.refusal }] : [];
+    let count = 0;
+    let at = this.#at;
+    let line = this.#line;
+    while (at < bytes.length && count < room) {
+      const stop = rowEnd(bytes, at, header, true);
+      starts[count] = at;
+      ends[count] = withoutReturn(bytes, at, stop);
+      positions[count] = line++;
+      if (!isBlankRow(bytes, at, stop, header)) count++;
+      if (quoted) for (; at < stop; at++) if (bytes[at] === newline) line++;
+      at = stop + 1;
+    }
+    this.#at = at;
+    this.#line = line;
+    return {
+      count,
+      bytes,
+      starts: starts.subarray(0, count),
+      ends: ends.subarray(0, count),
+      positions: positions.subarray(0, count),
+      refused,
+    };
+  }
+}
+
 export function unpacker(kinds: readonly string[]): (piece: Piece<FileDetail>) => Iterable<Records> {
   return function* (piece) {
-    const splitter = new Splitter(piece);
+    const { header, frames } = piece.detail;
+    const splitter = header && !frames ? new RowSplitter(piece) : new Splitter(piece);
     for (let records = splitter.next(); records.count > 0; records = splitter.next()) {
       const { count, positions } = records;
       const column = (kind: string) => (kind === "file" ? nameColumn(piece.detail.name, count) : lineColumn(positions));
-      yield { ...records, metadata: kinds.map(column) };
+      yield { ...records, header, metadata: kinds.map(column) };
     }
   };
 }

@@ -21,6 +21,7 @@ export class Watch {
   readonly witness = new Witness();
   /** The stamps of gzip files that were found whole. */
   readonly whole = new Set<string>();
+  readonly encoding: string | undefined;
   readonly #path: string;
   readonly #told = new Set<string>();
   /** When each file was first seen, and first seen as it is now. */
@@ -28,7 +29,8 @@ export class Watch {
   #place: Place | undefined;
   #cost = 0;
 
-  constructor(path: string) {
+  constructor(path: string, encoding: string | undefined) {
+    this.encoding = encoding;
     this.#path = path;
   }
 
@@ -47,7 +49,13 @@ export class Watch {
     const deadline = performance.now() + PATIENCE;
     for (let looks = 1; ; looks++) {
       const began = performance.now();
-      const census = await takeCensus(positions, { place, witness: this.witness, signal, checked });
+      const census = await takeCensus(positions, {
+        place,
+        witness: this.witness,
+        signal,
+        encoding: this.encoding,
+        checked,
+      });
       this.#cost = performance.now() - began;
       if (!this.#place && census.known.size + census.fresh.length === 0)
         this.#nothingThere(place, census, positions, context);
