@@ -1,3 +1,4 @@
+import { allOptional, hasChanges } from "../data/change.ts";
 import type { Shape } from "../data/t.ts";
 import { namesOf, withFields } from "../plan/fields.ts";
 import { allBut, type Step } from "../plan/step.ts";
@@ -18,7 +19,7 @@ export function deriveStep(reads: readonly string[], shape: Shape, make: RowFunc
   return loopStep({
     ...step,
     detail,
-    outputs: (input) => [withFields(input, writes)],
+    outputs: (input) => [withFields(input, hasChanges(input) ? allOptional(writes) : writes)],
     passes: allBut(namesOf(writes)),
     total: options.infallible,
     stage: { kind: "derive", names: step.reads, call: make, writes },

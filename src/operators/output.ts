@@ -1,7 +1,7 @@
 import type { Batch, Column } from "../data/batch.ts";
+import { absentColumn } from "../data/patch.ts";
 import { takeColumn, takeRows } from "../data/select.ts";
 import type { Field, Schema } from "../data/types.ts";
-import { columnBuilder } from "../data/values.ts";
 import { indexOf, namesOf } from "../plan/fields.ts";
 import type { Operator } from "./operator.ts";
 
@@ -22,12 +22,6 @@ export function slotsOf(output: Schema, input: Schema, made: Schema = []): Slot[
   );
 }
 
-function gapColumn(field: Field, length: number): Column {
-  const builder = columnBuilder({ ...field, optional: true });
-  builder.push(undefined);
-  return takeColumn(builder.finish(), new Uint32Array(length));
-}
-
 /** Some rows of a batch beside the columns made for them. With no `rows` it is all of them, and nothing is copied. */
 export function assemble(
   slots: readonly Slot[],
@@ -37,7 +31,7 @@ export function assemble(
 ): Batch {
   const frame = rows ? takeRows({ ...batch, columns: [] }, rows) : batch;
   const columns = slots.map((slot) => {
-    if (slot.from === "gap") return gapColumn(slot.field, frame.length);
+    if (slot.from === "gap") return absentColumn(slot.field, frame.length);
     if (slot.from === "made") return made[slot.index];
     return rows ? takeColumn(batch.columns[slot.index], rows) : batch.columns[slot.index];
   });

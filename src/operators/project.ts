@@ -1,3 +1,4 @@
+import { CHANGE } from "../data/change.ts";
 import type { Schema } from "../data/types.ts";
 import { fieldOf, isHidden, misuse, namesOf, repeated } from "../plan/fields.ts";
 import type { Route } from "../plan/plan.ts";
@@ -25,11 +26,11 @@ export function projection(
   });
 }
 
-/** Keeps these fields, in this order. Hidden ones are not the user's to drop. */
+/** Keeps these fields, in this order. Hidden ones and the kind of a change are not the user's to drop. */
 export function selectStep(names: readonly string[]): Step {
   return projection("select", names.join(", "), (input) => [
     ...[...new Set(names)].map((name) => fieldOf(input, name)),
-    ...input.filter((field) => isHidden(field.name)),
+    ...input.filter(({ name }) => isHidden(name) || (name === CHANGE.name && !names.includes(name))),
   ]);
 }
 

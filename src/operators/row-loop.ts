@@ -1,5 +1,7 @@
 import type { Column } from "../data/batch.ts";
+import { CHANGE, hasChanges, UPSERT } from "../data/change.ts";
 import { OnceflowError } from "../data/errors.ts";
+import { absentColumn, patched, rowsWhere } from "../data/patch.ts";
 import type { Field, Schema } from "../data/types.ts";
 import { valueReader } from "../data/values.ts";
 import type { Step } from "../plan/step.ts";
@@ -48,6 +50,7 @@ function isMutable(field: Field): boolean {
 /** A loop hands a derived value straight on, which is right only if its column would give back the very same. */
 export function canShareLoop(links: readonly Link[]): boolean {
   const { reads, made } = trace(links);
+  if (hasChanges(made)) return false;
   const changes = (field: Field) => isMutable(field) || field.type.kind === "float32";
   return !reads.flat().some((slot) => slot.from === "made" && changes(made[slot.index]));
 }
@@ -60,6 +63,15 @@ type Loop = (
   kept: Uint32Array,
   refuse: (link: number, row: number, reason: string) => void,
 ) => [count: number, next: number];
+
+const changeIndex = (input: Schema) => input.findIndex(({ name }) => name === CHANGE.name);
+
+/** Deletes and truncates pass with no call, so what the functions made is absent in them. */
+function withGaps(columns: readonly Column[], made: Schema, changes: Int32Array, kept: Uint32Array): Column[] {
+  const rows = rowsWhere(kept.length, (i) => changes[kept[i]] === UPSERT);
+  if (rows.length === kept.length) return [...columns];
+  return columns.map((column, i) => patched(absentColumn(made[i], kept.length), kept.length, column, rows));
+}
 
 function compileLoop(links: readonly Link[], reads: readonly Slot[][], made: Schema) {
   const { input } = links[0];
@@ -102,20 +114,24 @@ function compileLoop(links: readonly Link[], reads: readonly Slot[][], made: Sch
   });
   if (lines.length === 0) return undefined;
   const names = [...writers.keys()];
+  const change = changeIndex(input);
+  const passing = `if (columns[${change}].values[row] !== ${UPSERT}) { kept[count++] = row; continue; }`;
   const loop = compile<Loop>(
     { ...scope, ...Object.fromEntries(writers) },
     `return (columns, start, end, kept, refuse) => {
-      let count = 0, row = start;
+      let count = 0, written = 0, row = start;
       for (; row < end && ${[0, ...names.map((name) => `${name}.weight`)].join(" + ")} < ${OUTPUT_BYTES}; row++) {
+        ${change < 0 ? "" : passing}
         let link = 0, reason;
         stages: try {
           ${lines.join("\n")}
           kept[count++] = row;
+          written++;
           continue;
         } catch (error) {
           reason = threw(error);
         }
-        ${names.map((name) => `${name}.truncate(count);`).join("\n")}
+        ${names.map((name) => `${name}.truncate(written);`).join("\n")}
         if (reason !== undefined) refuse(link, row, reason);
       }
       return [count, row];
@@ -141,7 +157,9 @@ export function rowLoop(links: readonly Link[], context: OperatorContext): Opera
         }
         context.refuse(batch, row, reason, blame === undefined ? undefined : { step: blame });
       });
-      const columns = compiled.writers.flatMap((writer) => writer.finish());
+      let columns = compiled.writers.flatMap((writer) => writer.finish());
+      const changes = batch.columns[changeIndex(links[0].input)]?.values as Int32Array | undefined;
+      if (changes) columns = withGaps(columns, made, changes, kept.subarray(0, count));
       if (count > 0) context.emit(assemble(output, batch, unlessAll(batch, kept, count), columns));
       return next < batch.length ? { cursor: next } : undefined;
     },

@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
+import { hasChanges } from "../data/change.ts";
 import type { Schema } from "../data/types.ts";
 import type { Target } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
+import { checkSourceChanges, checkStepChanges, checkTargetChanges } from "./changes.ts";
 import { fieldOf, isHidden, misuse, namesOf, PATH, repeated, visible } from "./fields.ts";
 import {
   freshId,
@@ -40,6 +42,7 @@ function describe(step: Step): string {
 function schemaOfSource(source: Source): Schema {
   if (!source?.format) throw misuse("from takes a source, such as kafka({ … }) or file({ … }).");
   const schema = [...source.format.schema, ...source.metadata];
+  checkSourceChanges(source);
   const twice = repeated(namesOf(schema));
   if (twice !== undefined) {
     throw misuse(
@@ -80,6 +83,7 @@ export class GraphBuilder {
     if (!target?.sink) throw misuse('to takes a target, such as postgres(url).table("orders").');
     const id = freshId(this.#nodes, `${this.#prefix()}${target.sink.kind}:${target.name}`);
     const input = visible(flow.schema);
+    if (hasChanges(input)) checkTargetChanges(this.graph(), flow.port, target);
     this.#nodes.push({ kind: "sink", id, target, inputs: [flow.port], route: { kind: "owner" }, input, outputs: [] });
   }
 
@@ -113,6 +117,7 @@ export class GraphBuilder {
     );
     for (const name of step.reads) if (!String(name).startsWith(PATH)) fieldOf(input, name);
     const outputs = step.outputs(input);
+    checkStepChanges(step, input, outputs);
     const ports = flows.map((flow) => flow.port);
     const node = stepNode(this.#idOf(step), this.#bound(step), ports);
     this.#nodes.push(node);

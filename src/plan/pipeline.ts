@@ -32,7 +32,7 @@ export interface DeclaredPipeline<Params = unknown> extends Pipeline<Params> {
 export function pipeline<Params = unknown>(
   name: string,
   declare: (p: Sources, params: Params) => void,
-  options: Pick<Pipeline<Params>, "prepare"> = {},
+  options: Pick<Pipeline<Params>, "prepare" | "outdated"> = {},
 ): DeclaredPipeline<Params> {
   if (typeof name !== "string" || name.trim() === "" || typeof declare !== "function") {
     throw misuse('pipeline takes a name and a function, as in pipeline("sales", (p) => { … }).');
@@ -55,5 +55,6 @@ export function pipeline<Params = unknown>(
     declared,
     plan: (params, planOptions) => lower(name, planned(declared(params), planOptions)),
     prepare: options.prepare,
+    outdated: options.outdated,
   };
 }

@@ -54,6 +54,8 @@ export interface Step {
   readonly total?: boolean;
   /** Its operator gives just the fields in `context.outputs`, so the planner may leave out unused ones. */
   readonly narrows?: boolean;
+  /** It takes a stream of changes and gives plain rows. Without this, only a step with a `stage` takes one. */
+  readonly endsChanges?: boolean;
   create(context: OperatorContext): Operator;
 }
 

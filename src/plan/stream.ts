@@ -12,6 +12,7 @@ import type { LookupOptions } from "../operators/service.ts";
 import { splitStep } from "../operators/split.ts";
 import { unionStep } from "../operators/union.ts";
 import type { StepOptions } from "../operators/user-code.ts";
+import { withoutDeletesStep } from "../operators/without-deletes.ts";
 import type { Target } from "../sinks/sink.ts";
 import { misuse, namePairs } from "./fields.ts";
 import { KeyedStream, type LateOptions } from "./keyed-stream.ts";
@@ -258,6 +259,15 @@ export class Stream<Row> {
   ): Stream<Through<Row, In, Out, Names>> {
     const inside = (flow: Flow) => declare(new Stream(flow))?.flow;
     return new Stream(through(this.flow, fields, inside, namePairs("through", binding), options.name));
+  }
+
+  /**
+   * Leaves the deletes and truncates out of a stream of changes, so that any step or target can take the rest.
+   *
+   * @example orders.withoutDeletes().to(db.table("order_history"))
+   */
+  withoutDeletes(): Stream<Row> {
+    return this.#then(withoutDeletesStep());
   }
 
   /**

@@ -1,3 +1,4 @@
+import { CHANGE, hasChanges } from "../data/change.ts";
 import { fieldsOf, type RowOf, type Shape } from "../data/t.ts";
 import type { Field, Schema } from "../data/types.ts";
 import { renameStep } from "../operators/project.ts";
@@ -58,7 +59,7 @@ function innerNames(schema: Schema, fields: Schema, binding: ReadonlyMap<string,
     if (outer === undefined)
       throw misuse(`The sub-flow needs a field for ${JSON.stringify(wanted.name)}. Bind it in through.`);
     const given = fieldOf(schema, outer);
-    const fits = (wanted.nullable || !given.nullable) && (wanted.optional || !given.optional);
+    const fits = (wanted.nullable || !given.nullable) && (wanted.optional || !given.optional || hasChanges(schema));
     if (fits && typeText(given.type) === typeText(wanted.type)) return [outer, wanted.name];
     throw misuse(
       `The sub-flow takes ${JSON.stringify(wanted.name)} as ${fieldText(wanted)}, but ${JSON.stringify(outer)} is ` +
@@ -81,7 +82,7 @@ export function through(
 ): Flow {
   const { builder, schema } = flow;
   const inner = innerNames(schema, fields, binding);
-  const others = namesOf(visible(schema)).filter((field) => !inner.has(field));
+  const others = namesOf(visible(schema)).filter((field) => !inner.has(field) && field !== CHANGE.name);
   const masks = new Map(others.map((field) => [field, `${HIDDEN}${builder.depth}:${field}`]));
   const text = [...inner].map(([outer, field]) => `${field} = ${outer}`).join(", ");
   return builder.scoped({ name, binding: text }, () => {

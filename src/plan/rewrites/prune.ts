@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { CHANGE } from "../../data/change.ts";
 import type { Schema } from "../../data/types.ts";
 import { fitStep } from "../../operators/project.ts";
 import { namesOf } from "../fields.ts";
@@ -22,7 +23,7 @@ function usesOf(graph: Graph, optimize: boolean): Map<string, Use> {
       const passed = node.outputs.flatMap((schema, output) =>
         keep(schema, outputs[output]).flatMap((field) => node.step.passes(field.name, output) ?? []),
       );
-      input = [...node.step.reads, ...passed];
+      input = [...node.step.reads, ...passed, ...input.filter((name) => name === CHANGE.name)];
     }
     for (const port of node.inputs) for (const name of input) given.get(port.node)?.[port.output].add(name);
     uses.set(node.id, { input: new Set(input), outputs });
