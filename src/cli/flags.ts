@@ -2,7 +2,7 @@ import { InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../data/errors.ts";
 import { zoneOf } from "../data/read/zone.ts";
 import { parseDuration } from "../data/time.ts";
-import type { ValueOptions } from "../data/types.ts";
+import type { LoadFlags } from "./load/flags.ts";
 
 export interface RunFlags {
   readonly name?: string;
@@ -14,17 +14,6 @@ export interface RunFlags {
   readonly drain?: boolean;
   readonly maxRejected?: number;
   readonly connectTimeout?: number;
-}
-
-export type NewFields = "add" | "ignore" | "refuse";
-
-export interface LoadFlags extends ValueOptions {
-  readonly table?: string;
-  readonly key?: string;
-  readonly newFields?: NewFields;
-  readonly startAt?: "earliest" | "latest";
-  readonly group?: string;
-  readonly metadata?: readonly string[];
 }
 
 export type Flags = RunFlags &
@@ -52,7 +41,7 @@ export function duration(value: string): number {
   throw new InvalidArgumentError("The least is 1ms.");
 }
 
-function workers(value: string): number {
+export function positive(value: string): number {
   if (/^[1-9]\d*$/.test(value)) return Number(value);
   throw new InvalidArgumentError("Give a whole number from 1 up.");
 }
@@ -64,20 +53,13 @@ function share(value: string): number {
   throw new InvalidArgumentError("Give a share from 0 to 1, such as 0.1, or a percentage, such as 10%.");
 }
 
-function timeZone(value: string): string {
+export function timeZone(value: string): string {
   asArgument(() => zoneOf(value));
   return value;
 }
 
-function only(supported: string, what: string): (value: string) => string {
-  return (value) => {
-    if (value === supported) return value;
-    throw new InvalidArgumentError(`The only ${what} that this version supports is ${supported}.`);
-  };
-}
-
 export function workersOption(): Option {
-  return new Option("--workers <n>", "worker threads (default: cores - 1, at most 4)").argParser(workers);
+  return new Option("--workers <n>", "worker threads (default: cores - 1, at most 4)").argParser(positive);
 }
 
 /** The options of every command that names a pipeline. */
@@ -93,25 +75,4 @@ export function runOptions(): Option[] {
     new Option("--max-rejected <share>", "stop if more records than this are refused (default: 50%)").argParser(share),
     new Option("--connect-timeout <time>", "how long to try a server at start (default: 30s)").argParser(duration),
   ].map((option) => option.helpGroup("Running:"));
-}
-
-/** The options that describe a load, where a pipeline file would use code. */
-export function loadOptions(): Option[] {
-  return [
-    new Option("--table <name>", "the target table, created if it is missing (required)").argParser(text),
-    new Option("--mode <mode>", "append, the only mode").argParser(only("append", "mode")),
-    new Option("--key <columns>").hideHelp(),
-    new Option("--format <format>", "json, the only format").argParser(only("json", "format")),
-    new Option("--new-fields <action>", "for a field with no column").choices(["add", "ignore", "refuse"]),
-    new Option(
-      "--metadata <what[=column]>",
-      "also store key, partition, offset, timestamp or headers (Kafka), or file or line (files); repeatable",
-    ).argParser((value, earlier: readonly string[] = []) => [...earlier, value]),
-    new Option("--epoch-unit <unit>", "the unit of times given as numbers").choices(["s", "ms", "us", "ns"]),
-    new Option("--time-zone <zone>", "the zone of times that have none").argParser(timeZone),
-    new Option("--date-format <order>", "how to read a date such as 01/02/2024").choices(["dmy", "mdy", "ymd"]),
-    new Option("--round", "round values that have more digits than their column"),
-    new Option("--start-at <where>", "where a first run starts in the topic").choices(["earliest", "latest"]),
-    new Option("--group <id>", "the consumer group that lag tools see").argParser(text),
-  ].map((option) => option.helpGroup("Loading:"));
 }

@@ -4,7 +4,8 @@ import { dirname, extname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { RunOptions } from "../runtime/options.ts";
 import { usageError } from "./exit.ts";
-import { type Flags, loadOptions } from "./flags.ts";
+import type { Flags } from "./flags.ts";
+import { loadOptions } from "./load/flags.ts";
 import { shellQuoted, withoutPassword } from "./text.ts";
 
 export interface Invocation {
@@ -27,6 +28,11 @@ export interface Job {
 
 const MODULE = /^\.[cm]?[jt]s$/;
 
+function passwordVariable(url: string): string {
+  if (/^(--registry=)?https?:/i.test(url)) return "SCHEMA_REGISTRY_PASSWORD";
+  return /^kafka:/i.test(url) ? "KAFKA_PASSWORD" : "PGPASSWORD";
+}
+
 function job(
   { flags, argv, command: typed }: Invocation,
   verb: Job["verb"],
@@ -47,7 +53,7 @@ function job(
       const end = shown.includes("--") ? shown.indexOf("--") : shown.length;
       const line = [...launcher, command, ...shown.toSpliced(end, 0, ...more)].map(shellQuoted).join(" ");
       const hidden = words.filter((word, index) => word !== shown[index]);
-      const variables = hidden.map((url) => (/^kafka:/i.test(url) ? "KAFKA_PASSWORD" : "PGPASSWORD"));
+      const variables = hidden.map((url) => passwordVariable(url));
       const note = hidden.length > 0 ? ` (put the password back, or set ${variables.join(" and ")})` : "";
       return [`${purpose}${note}:`, `  ${line}`];
     },
@@ -57,7 +63,9 @@ function job(
 export async function loadJob(invocation: Invocation): Promise<Job> {
   const { describeLoad } = await import("./load/arguments.ts");
   const program = new URL(`load/pipeline${extname(import.meta.url)}`, import.meta.url);
-  return job(invocation, "load", program, describeLoad(invocation));
+  const { config } = invocation.flags;
+  const tables = config === undefined ? undefined : await (await import("./load/config.ts")).readConfig(config);
+  return job(invocation, "load", program, describeLoad(invocation, tables));
 }
 
 export async function fileJob(invocation: Invocation): Promise<Job> {

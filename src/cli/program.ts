@@ -2,8 +2,9 @@ import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
 import { EXIT } from "./exit.ts";
-import { type Flags, loadOptions, runOptions, workersOption } from "./flags.ts";
+import { type Flags, runOptions, workersOption } from "./flags.ts";
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
+import { loadOptions } from "./load/flags.ts";
 import { printable } from "./text.ts";
 
 type Action = (job: Job, flags: Flags) => Promise<number>;
@@ -15,6 +16,7 @@ Examples:
   onceflow demo
   onceflow load kafka://localhost:9092/orders postgres://localhost/shop --table orders
   onceflow load 'logs/*.jsonl.gz' postgres://localhost/shop --table events
+  onceflow load kafka://localhost postgres://localhost/shop --topics 'shop\\.public\\.(.+)' --table '{1}' --format debezium
   onceflow run pipeline.ts
 
 Exit codes: 0 done, 1 fault, 2 wrong usage, 3 done with dead letters, 4 replaced by another copy`;
@@ -40,7 +42,9 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   }
 
   const execute: Action = async (job) => (await import("./execute.ts")).execute(job);
-  command("load", "SOURCE TARGET --table NAME", [...loadOptions(), ...runOptions()], loadJob, execute)
+  const load: Action = async (job, flags) =>
+    flags.dryRun ? (await import("./load/dry-run.ts")).showDryRun(job) : execute(job, flags);
+  command("load", "SOURCE TARGET --table NAME", [...loadOptions(), ...runOptions()], loadJob, load)
     .summary("load a topic or files into a table")
     .description(
       "Loads SOURCE into a table of TARGET. The same command, run again, resumes.\n\n" +

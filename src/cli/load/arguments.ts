@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
+import type { LoadOptions, LoadSource } from "../../load/options.ts";
+import { checkLoad, tableKey } from "../../load/routes.ts";
 import { realPath } from "../../sources/file/names.ts";
 import { usageError } from "../exit.ts";
 import type { Flags } from "../flags.ts";
 import type { Invocation } from "../job.ts";
 import { parseKafkaUrl } from "./kafka-url.ts";
-import type { LoadParams, LoadSource } from "./params.ts";
 
 const POSTGRES = /^postgres(ql)?:\/\//i;
 const SCHEME = /^([a-z][a-z\d+.-]+):\/\//i;
@@ -34,9 +35,12 @@ function checkOperands({ command, operands }: Invocation): void {
   );
 }
 
-function sourceOf(operand: string, { startAt, group }: Flags): LoadSource {
+function sourceOf(operand: string, { startAt, group, topics, encoding }: Flags): LoadSource {
   const scheme = SCHEME.exec(operand)?.[1].toLowerCase();
-  if (scheme === "kafka") return { kind: "kafka", ...parseKafkaUrl(operand), startAt, group };
+  if (scheme === "kafka") {
+    if (encoding !== undefined) throw usageError("--encoding is for files, but the source is Kafka.");
+    return { kind: "kafka", ...parseKafkaUrl(operand, topics !== undefined), topics, startAt, group };
+  }
   if (scheme !== undefined) {
     throw usageError(
       `Cannot read from ${scheme}://. The source is kafka://host:port/topic, or a file, folder or glob.`,
@@ -45,10 +49,10 @@ function sourceOf(operand: string, { startAt, group }: Flags): LoadSource {
   if (/^[\w.-]+:\d+\//.test(operand) && !existsSync(operand)) {
     throw usageError(`There is no file ${operand}. For a topic, write kafka://${operand}.`);
   }
-  if (startAt !== undefined || group !== undefined) {
-    throw usageError(`${startAt === undefined ? "--group" : "--start-at"} is for Kafka, but the source is a file.`);
+  for (const [flag, value] of Object.entries({ "--start-at": startAt, "--group": group, "--topics": topics })) {
+    if (value !== undefined) throw usageError(`${flag} is for Kafka, but the source is a file.`);
   }
-  return { kind: "file", path: operand };
+  return { kind: "file", path: operand, encoding };
 }
 
 function metadataOf(source: LoadSource, requests: readonly string[]): Record<string, string> {
@@ -71,12 +75,9 @@ function metadataOf(source: LoadSource, requests: readonly string[]): Record<str
 
 /** Spellings of one load must share a name, since a new name loads everything again. */
 function defaultName(source: LoadSource, table: string): string {
-  const target = table
-    .trim()
-    .toLowerCase()
-    .replaceAll('"', "")
-    .replace(/^public\./, "");
-  if (source.kind === "kafka") return `${source.topic}:${target}`;
+  const target = tableKey(table);
+  // A pattern is left out, so that one which is changed to take in more topics resumes the others.
+  if (source.kind === "kafka") return `${source.topic ?? "*"}:${target}`;
   const path = realPath(source.path);
   const label = basename(path)
     .replace(/[^\w.-]/g, "")
@@ -85,19 +86,26 @@ function defaultName(source: LoadSource, table: string): string {
 }
 
 /** Checks the arguments of a load, and gives the built-in pipeline's parameters and default name. */
-export function describeLoad(invocation: Invocation): { readonly params: LoadParams; readonly name: string } {
+export function describeLoad(
+  invocation: Invocation,
+  tables?: LoadOptions["tables"],
+): { readonly params: LoadOptions; readonly name: string } {
   checkOperands(invocation);
   const { operands, flags } = invocation;
-  const { table, newFields, epochUnit, timeZone, dateFormat, round } = flags;
   const source = sourceOf(operands[0], flags);
+  const table = flags.table ?? (flags.topics === undefined ? undefined : "{topic}");
   if (table === undefined) throw usageError("Name the target table with --table NAME. It is created if it is missing.");
-  if (flags.key !== undefined) {
-    throw usageError("--key is for --mode upsert, and the only mode that this version supports is append.");
-  }
-  const metadata = metadataOf(source, flags.metadata ?? []);
-  const values = { epochUnit, timeZone, dateFormat, round };
-  return {
-    params: { source, target: operands[1], table, metadata, values, newFields },
-    name: defaultName(source, table),
+  const { mode, key, versionColumn, softDelete, format, newFields, epochUnit, timeZone, dateFormat, round } = flags;
+  const { registry, decimalStrings, delimiter, quote, decimalMark, headerLine, columns } = flags;
+  const params = {
+    ...{ source, target: operands[1], table, tables, mode, key, versionColumn, softDelete, format, newFields },
+    metadata: metadataOf(source, flags.metadata ?? []),
+    values: { epochUnit, timeZone, dateFormat, round },
+    formatOptions: {
+      ...{ registry, decimalStrings, unavailable: flags.unavailableValue },
+      ...{ delimiter, quote, decimalMark, headerLine, columns, nullText: flags.null },
+    },
   };
+  checkLoad(params);
+  return { params, name: defaultName(source, table) };
 }

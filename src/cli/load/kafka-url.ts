@@ -1,5 +1,5 @@
+import type { KafkaConnection } from "../../clients/kafka/options.ts";
 import { usageError } from "../exit.ts";
-import type { KafkaAddress } from "./params.ts";
 
 const FORM = "Write it as kafka://host:port/topic, with commas between several brokers.";
 const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
@@ -21,11 +21,13 @@ function unescaped(text: string): string {
   }
 }
 
-export function parseKafkaUrl(url: string): KafkaAddress {
+/** With `many`, a pattern names the topics and the URL names none. */
+export function parseKafkaUrl(url: string, many = false): KafkaConnection & { readonly topic?: string } {
   const [, user, secret, hosts = "", topic, query] = PARTS.exec(url) ?? [];
   const brokers = hosts.split(",").map(broker);
-  if (!topic) throw usageError(`The Kafka URL names no topic. ${FORM}`);
-  if (!/^[\w.-]{1,249}$/.test(topic)) {
+  if (many && topic) throw usageError("With --topics, the Kafka URL names no topic: write kafka://host:port.");
+  if (!many && !topic) throw usageError(`The Kafka URL names no topic. ${FORM} For many topics, pass --topics.`);
+  if (!many && !/^[\w.-]{1,249}$/.test(topic)) {
     throw usageError("The Kafka URL must name one topic: up to 249 letters, digits, dots, dashes and underscores.");
   }
 
@@ -33,7 +35,7 @@ export function parseKafkaUrl(url: string): KafkaAddress {
   const [unknown] = Object.keys(others);
   if (unknown !== undefined) throw usageError(`The Kafka URL takes the parameters ssl and sasl, but not ${unknown}.`);
   if (ssl !== "true" && ssl !== "false") throw usageError("In the Kafka URL, ssl is either true or false.");
-  const address = { brokers, topic, ssl: ssl === "true" };
+  const address = { brokers, topic: topic || undefined, ssl: ssl === "true" };
   if (user === undefined && sasl === undefined) return address;
 
   const mechanism = MECHANISMS.find((name) => name === sasl?.toLowerCase());

@@ -5,6 +5,42 @@ export interface TableDescription {
   readonly schema: Schema;
   /** Onceflow created the table, and so adds and widens its columns. */
   readonly owned: boolean;
+  /** The columns of its primary key, or else of its only unique index, if it has either. */
+  readonly key: readonly string[];
+}
+
+const KEY = `WITH keys AS (SELECT indisprimary, indkey, indnkeyatts FROM pg_index
+    WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL)
+  SELECT attname AS name FROM keys, unnest(indkey::int2[]) WITH ORDINALITY k (number, place), pg_attribute
+  WHERE (indisprimary OR (SELECT count(*) FROM keys) = 1) AND place <= indnkeyatts
+    AND attrelid = $1::oid AND attnum = number ORDER BY place`;
+
+/** `describeTable` for many tables, on one connection. */
+export async function describeTables(
+  url: string | undefined,
+  names: readonly string[],
+  signal: AbortSignal,
+): Promise<(TableDescription | undefined)[]> {
+  const [{ Database }, { fieldOf, findTable }] = await Promise.all([
+    import("../../clients/postgres/database.ts"),
+    import("./catalog.ts"),
+  ]);
+  const database = new Database(url, { signal });
+  try {
+    return await database.transaction(async (connection) => {
+      const described: (TableDescription | undefined)[] = [];
+      for (const name of names) {
+        const table = await findTable(connection, name);
+        const key = table ? await connection.query<{ name: string }>(KEY, [table.oid]) : [];
+        described.push(
+          table && { schema: table.columns.map(fieldOf), owned: table.owned, key: key.map(({ name }) => name) },
+        );
+      }
+      return described;
+    });
+  } finally {
+    database.close();
+  }
 }
 
 /** The schema to decode into for a table, or undefined if there is no such table. */
@@ -13,15 +49,5 @@ export async function describeTable(
   name: string,
   signal: AbortSignal,
 ): Promise<TableDescription | undefined> {
-  const [{ Database }, { fieldOf, findTable }] = await Promise.all([
-    import("../../clients/postgres/database.ts"),
-    import("./catalog.ts"),
-  ]);
-  const database = new Database(url, { signal });
-  try {
-    const table = await database.transaction((connection) => findTable(connection, name));
-    return table && { schema: table.columns.map(fieldOf), owned: table.owned };
-  } finally {
-    database.close();
-  }
+  return (await describeTables(url, [name], signal))[0];
 }

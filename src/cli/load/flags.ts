@@ -1,0 +1,78 @@
+import { InvalidArgumentError, Option } from "commander";
+import type { ValueOptions } from "../../data/types.ts";
+import { FORMATS, type FormatSettings, MODES, type TableSettings } from "../../load/options.ts";
+import { positive, text, timeZone } from "../flags.ts";
+
+export interface LoadFlags extends ValueOptions, Omit<FormatSettings, "nullText" | "unavailable">, TableSettings {
+  readonly table?: string;
+  readonly topics?: string;
+  readonly config?: string;
+  readonly dryRun?: boolean;
+  readonly null?: string;
+  readonly encoding?: string;
+  readonly unavailableValue?: string;
+  readonly startAt?: "earliest" | "latest";
+  readonly group?: string;
+  readonly metadata?: readonly string[];
+}
+
+function names(value: string): string[] {
+  const list = text(value)
+    .split(",")
+    .map((name) => name.trim());
+  if (!list.includes("") && new Set(list).size === list.length) return list;
+  throw new InvalidArgumentError("Give names with commas between them, each once.");
+}
+
+function newFields(value: string): string {
+  if (/^(add|ignore|refuse|jsonb:.+)$/.test(value)) return value;
+  throw new InvalidArgumentError("Allowed choices are add, ignore, refuse, jsonb:COLUMN.");
+}
+
+const grouped = (heading: string, options: Option[]) => options.map((option) => option.helpGroup(heading));
+
+/** The options that describe a load, where a pipeline file would use code. */
+export function loadOptions(): Option[] {
+  return [
+    ...grouped("Loading:", [
+      new Option("--table <name>", "the target table, created if it is missing; with --topics, a template").argParser(
+        text,
+      ),
+      new Option("--topics <regex>", "load every topic whose whole name matches").argParser(text),
+      new Option("--config <file>", "a JSON file with each table's settings").argParser(text),
+      new Option("--mode <mode>", "default: append, or upsert for Debezium").choices(MODES),
+      new Option("--key <columns>", "what upserts find rows by (default: the table's key)").argParser(names),
+      new Option("--version-column <column>", "keeps an older change from replacing a newer").argParser(text),
+      new Option("--soft-delete <column>", "marks deleted rows in place of removing them").argParser(text),
+      new Option("--new-fields <action>", "for a field with no column: add, ignore, refuse or jsonb:COLUMN").argParser(
+        newFields,
+      ),
+      new Option(
+        "--metadata <what[=column]>",
+        "also store key, partition, offset, timestamp or headers (Kafka), or file or line (files); repeatable",
+      ).argParser((value, earlier: readonly string[] = []) => [...earlier, value]),
+      new Option("--start-at <where>", "where a first run starts in the topic").choices(["earliest", "latest"]),
+      new Option("--group <id>", "the consumer group that lag tools see").argParser(text),
+      new Option("--dry-run", "print the DDL and a sample's refusals, and write nothing"),
+    ]),
+    ...grouped("Values:", [
+      new Option("--epoch-unit <unit>", "the unit of times given as numbers").choices(["s", "ms", "us", "ns"]),
+      new Option("--time-zone <zone>", "the zone of times that have none").argParser(timeZone),
+      new Option("--date-format <order>", "how to read a date such as 01/02/2024").choices(["dmy", "mdy", "ymd"]),
+      new Option("--round", "round values that have more digits than their column"),
+    ]),
+    ...grouped("Formats:", [
+      new Option("--format <format>", "default: by a file's extension, else json").choices(FORMATS),
+      new Option("--registry <url>", "the schema registry (default: SCHEMA_REGISTRY_URL)").argParser(text),
+      new Option("--decimal-strings", "Debezium without schemas: decimals are sent as text"),
+      new Option("--unavailable-value <text>", "Debezium: the placeholder for unchanged large values").argParser(text),
+      new Option("--delimiter <char>", "CSV: the separator (default: told from the header)"),
+      new Option("--quote <char>", "CSV: what stands around a field, or none"),
+      new Option("--decimal-mark <mark>", "CSV: what stands before a number's fraction").choices([".", ","]),
+      new Option("--header-line <n>", "CSV: the line that names the columns").argParser(positive),
+      new Option("--columns <names>", "CSV: the columns of a file with no header").argParser(names),
+      new Option("--null <text>", "CSV: the text that stands for null"),
+      new Option("--encoding <name>", "a file's encoding, such as windows-1252").argParser(text),
+    ]),
+  ];
+}

@@ -1,0 +1,100 @@
+import { avro, jsonSchema, protobuf } from "../clients/registry/formats.ts";
+import { withTombstones } from "../data/formats/changes/tombstones.ts";
+import { connectJson } from "../data/formats/connect/connect.ts";
+import { csv } from "../data/formats/csv/csv.ts";
+import { debezium } from "../data/formats/debezium/debezium.ts";
+import type { Format } from "../data/formats/format.ts";
+import { type JsonOptions, json } from "../data/formats/json/json.ts";
+import { parquet } from "../data/formats/parquet/parquet.ts";
+import { bytes, text } from "../data/formats/raw/raw.ts";
+import { withPaths } from "../data/formats/reshape/paths.ts";
+import { withStrays } from "../data/formats/reshape/strays.ts";
+import type { Schema } from "../data/types.ts";
+import { postgres } from "../sinks/postgres/postgres.ts";
+import { MAX_NAME_BYTES } from "../sinks/postgres/types.ts";
+import type { Target } from "../sinks/sink.ts";
+import { file } from "../sources/file/file.ts";
+import { kafka } from "../sources/kafka/kafka.ts";
+import type { Source } from "../sources/source.ts";
+import { type FormatName, type FormatSettings, isDebezium, type LoadOptions, strayColumn } from "./options.ts";
+import { among, type Feed, renamesOf } from "./shape.ts";
+
+type Row = Record<string, unknown>;
+
+const READERS: Readonly<Record<FormatName, (schema: Schema, options: JsonOptions & FormatSettings) => Format>> = {
+  json,
+  "connect-json": connectJson,
+  debezium: json,
+  avro,
+  "debezium-avro": avro,
+  protobuf,
+  "json-schema": jsonSchema,
+  bytes: () => bytes(),
+  text: () => text(),
+  csv,
+  tsv: (schema, options) => csv(schema, { ...options, delimiter: options.delimiter ?? "\t" }),
+  parquet,
+};
+
+/** The columns that something else fills, with the reason for refusing a record that has a field of that name. */
+function reservedNames({ metadata = {} }: LoadOptions, feed: Feed): Record<string, string> {
+  const own = (column: string) => `The record has a field "${column}" of its own, and that column`;
+  const renames = renamesOf(feed);
+  const taken = [...feed.schema.map(({ name }) => name), ...renames.map(([field]) => field)];
+  const filled = renames.map(([field, column]) => [column, `${own(column)} is filled from "${field}". Exclude it.`]);
+  if (feed.softDelete) filled.push([feed.softDelete, `${own(feed.softDelete)} marks deleted rows. Choose another.`]);
+  return Object.fromEntries([
+    ...filled.filter(([column]) => among(taken, column) === undefined),
+    ...Object.entries(metadata).map(([what, column]) => [
+      column,
+      `${own(column)} holds metadata. Choose another with --metadata ${what}=COLUMN.`,
+    ]),
+  ]);
+}
+
+function formatOf(load: LoadOptions, feed: Feed): Format {
+  const strays = strayColumn(feed);
+  const asked = strays === undefined ? (feed.newFields as JsonOptions["newFields"]) : "add";
+  const rules = { ...load.values, newFields: asked ?? (feed.owned ? "add" : "refuse"), widen: feed.owned };
+  const { decimalStrings, unavailable, ...settings } = load.formatOptions ?? {};
+  const maxNameBytes = strays === undefined ? MAX_NAME_BYTES : undefined;
+  const options = { ...settings, ...rules, maxNameBytes, reserved: reservedNames(load, feed), strays };
+  let format = READERS[feed.format](feed.schema, options);
+  const key = feed.keyFields;
+  if (isDebezium(feed.format)) {
+    // With no table yet there is no key to apply changes by, so even a given one waits for a sign of the records.
+    const findsKey = feed.mode === "upsert" && (feed.key === undefined || feed.pending);
+    format = debezium(format as Format<Row>, { key, decimalStrings, unavailable, findsKey });
+  } else if (feed.mode === "upsert" && load.source.kind === "kafka") {
+    format = withTombstones(format as Format<Row>, { key });
+  }
+  if (feed.paths) format = withPaths(format, Object.values(feed.paths), rules);
+  return strays === undefined ? format : withStrays(format, strays, feed.strays);
+}
+
+/** `set` makes a topic one of many. */
+export function sourceOf(load: LoadOptions, feed: Feed, set: string | undefined): Source<Row> {
+  const { source, metadata } = load;
+  const format = formatOf(load, feed);
+  const made =
+    source.kind === "kafka"
+      ? kafka({ ...source, topic: feed.topic as string, format, metadata, set })
+      : file({ ...source, format, metadata });
+  return made as unknown as Source<Row>;
+}
+
+export function targetOf({ target, values }: LoadOptions, feed: Feed): Target {
+  const newFields = strayColumn(feed) === undefined ? (feed.newFields as JsonOptions["newFields"]) : undefined;
+  const options = { ...values, newFields: newFields ?? (feed.owned ? "add" : "refuse") };
+  if (feed.keyColumns.length === 0) {
+    return postgres(target).table(feed.table, { ...options, mode: feed.mode === "replace" ? "replace" : "append" });
+  }
+  return postgres(target).table(feed.table, {
+    ...options,
+    mode: "upsert",
+    key: [...feed.keyColumns],
+    version: feed.versionColumn,
+    softDelete: feed.softDelete,
+    waitForParents: isDebezium(feed.format),
+  });
+}

@@ -1,0 +1,57 @@
+import type { Schema } from "../data/types.ts";
+import { describeTables } from "../sinks/postgres/describe.ts";
+import { matchingTopics } from "../sources/kafka/topics.ts";
+import { sourceOf } from "./feed.ts";
+import { badLoad, type LoadOptions } from "./options.ts";
+import { routesOf } from "./routes.ts";
+import { sample } from "./sample.ts";
+import { type Feed, feedOf } from "./shape.ts";
+
+/** A load, and what was found before a start. */
+export interface LoadParams extends LoadOptions {
+  readonly feeds?: readonly Feed[];
+}
+
+export type Found = Readonly<Record<string, readonly Schema[]>>;
+
+/** The topics that are sampled at once, each on connections of its own. */
+const SAMPLED_AT_ONCE = 8;
+
+async function topicsOf({ source }: LoadOptions, signal: AbortSignal): Promise<string[]> {
+  if (source.kind !== "kafka" || source.topics === undefined) return [];
+  for await (const topics of matchingTopics(source, source.topics, signal))
+    if (topics.length > 0) return topics;
+    else break;
+  throw badLoad(`Kafka has no topic whose whole name matches ${source.topics}.`, "KAFKA_UNKNOWN_TOPIC");
+}
+
+export async function prepare(load: LoadParams, found: Found, signal: AbortSignal): Promise<LoadParams> {
+  const routes = routesOf(load, await topicsOf(load, signal));
+  const names = routes.map(({ table }) => table);
+  const tables = await describeTables(load.target, names, signal);
+  const shaped = (index: number, schemas: readonly Schema[]) =>
+    feedOf(routes[index], tables[index], schemas, load.metadata ?? {});
+  const feeds = routes.map(({ topic }, index) =>
+    shaped(
+      index,
+      routes.length === 1 && topic === undefined ? Object.values(found).flat() : (found[`kafka:${topic}`] ?? []),
+    ),
+  );
+  // Each schema that is found costs a start, and a start costs something for each table. Samples save all but one.
+  const pending = feeds.length > 1 ? [...feeds.keys()].filter((index) => feeds[index].pending) : [];
+  const sampleNext = async () => {
+    for (let index = pending.pop(); index !== undefined; index = pending.pop()) {
+      const [first] = await sample(sourceOf(load, feeds[index], undefined), 1, signal);
+      if (first?.decoded.found) feeds[index] = shaped(index, [first.decoded.found]);
+    }
+  };
+  await Promise.all(Array.from({ length: SAMPLED_AT_ONCE }, sampleNext));
+  return { ...load, feeds };
+}
+
+/** Resolves when other topics match than those that are being loaded. */
+export async function topicsChanged({ source, feeds = [] }: LoadParams, signal: AbortSignal): Promise<void> {
+  if (source.kind !== "kafka" || source.topics === undefined) return new Promise(() => undefined);
+  const loaded = feeds.map(({ topic }) => topic).join();
+  for await (const topics of matchingTopics(source, source.topics, signal)) if (topics.join() !== loaded) return;
+}
