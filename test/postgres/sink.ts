@@ -9,8 +9,8 @@ import { releaseAfterTest } from "../support/scratch.ts";
 const ID: Schema = [{ name: "id", type: { kind: "int32" }, nullable: false, optional: false }];
 
 /** A session on the table `t`, driven by the contract alone. */
-export async function connect(url: string, { schema = ID, pipeline = "p", shard = 0 } = {}) {
-  const { sink, name, options } = postgres(url).table("t");
+export async function connect(url: string, { schema = ID, pipeline = "p", shard = 0, table = "t", options = {} } = {}) {
+  const { sink, name } = postgres(url).table(table, options);
   const input = { name, options, schema };
   const stopper = new AbortController();
   const session = await sink.connect({ pipeline, shard, inputs: [input], signal: stopper.signal, notice() {} });

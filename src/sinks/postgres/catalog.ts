@@ -13,6 +13,7 @@ interface Attribute {
   /** `a` for GENERATED ALWAYS AS IDENTITY, `d` for BY DEFAULT. */
   readonly identity: "" | "a" | "d";
   readonly generated: boolean;
+  readonly required: boolean;
   /** The expression of its default, or of its domain's. */
   readonly fallback: string | null;
   /** Its default may differ from row to row. */
@@ -32,6 +33,8 @@ interface Definition {
   readonly exclusive: boolean;
   /** The tables that its foreign keys refer to. */
   readonly parents: readonly number[];
+  /** The columns of its primary key, or else of its only unique index that covers all rows. Empty if it has neither. */
+  readonly key: readonly string[];
   readonly attributes: readonly Attribute[];
 }
 
@@ -78,7 +81,9 @@ export function definitionOf({ schema, table }: Place): string {
     triggers AS (SELECT tgtype FROM pg_trigger
       WHERE tgrelid = ANY ((SELECT oids FROM family)::oid[]) AND tgtype & 4 <> 0 AND NOT tgisinternal AND tgenabled <> 'D'),
     keys AS (SELECT coalesce(pg_partition_root(confrelid)::oid, confrelid) AS parent, condeferred FROM pg_constraint
-      WHERE conrelid = ANY ((SELECT oids FROM family)::oid[]) AND contype = 'f')
+      WHERE conrelid = ANY ((SELECT oids FROM family)::oid[]) AND contype = 'f'),
+    uniques AS (SELECT indisprimary, count(*) OVER () AS rivals, (indkey::int2[])[0:indnkeyatts - 1] AS numbers
+      FROM pg_index WHERE indrelid = (SELECT oid FROM root) AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL)
     SELECT json_build_object('oid', root.oid::int8, 'kind', relkind,
       'unsafe', (SELECT json_build_object('name', oid::regclass, 'foreign', relkind = 'f') FROM pg_class
         WHERE oid = ANY (oids) AND (relkind = 'f' OR relkind = 'r' AND relpersistence <> 'p') ORDER BY oid LIMIT 1),
@@ -88,9 +93,11 @@ export function definitionOf({ schema, table }: Place): string {
       'triggered', EXISTS (SELECT FROM triggers),
       'exclusive', EXISTS (SELECT FROM pg_index WHERE indrelid = ANY (oids) AND (indisunique OR indisexclusion)),
       'parents', ARRAY (SELECT DISTINCT parent::int8 FROM keys ORDER BY 1),
+      'key', ARRAY (SELECT attname FROM uniques, unnest(numbers) WITH ORDINALITY k (number, rank), pg_attribute
+        WHERE (indisprimary OR rivals = 1) AND attrelid = root.oid AND attnum = number ORDER BY rank),
       'attributes', ARRAY (
         SELECT json_build_object('name', attname, 'declared', format_type(atttypid, atttypmod), 'identity', attidentity,
-          'generated', attgenerated <> '',
+          'generated', attgenerated <> '', 'required', attnotnull,
           'fallback', CASE attgenerated WHEN '' THEN pg_get_expr(coalesce(adbin, typdefaultbin), 0) END,
           'volatile', attidentity <> '' OR EXISTS (
             SELECT FROM regexp_matches(coalesce(adbin, typdefaultbin)::text, 'funcid ([0-9]+)', 'g') called

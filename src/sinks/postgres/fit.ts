@@ -1,12 +1,14 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { identifier } from "../../clients/postgres/sql.ts";
+import { CHANGE } from "../../data/change.ts";
+import { OnceflowError } from "../../data/errors.ts";
 import { joinTypes } from "../../data/infer.ts";
 import { Names } from "../../data/read/names.ts";
 import type { Field, ScalarKind, Schema } from "../../data/types.ts";
 import type { SinkInput } from "../sink.ts";
 import { fieldOf, findTable, qualified, type Table, type TableColumn } from "./catalog.ts";
 import { choosePlace } from "./names.ts";
-import type { TableOptions } from "./postgres.ts";
+import { MAX_COLUMNS, type TableOptions } from "./options.ts";
 import { define, ensureSchema, lockKey } from "./schema.ts";
 import { CREATED, MAX_NAME_BYTES } from "./types.ts";
 
@@ -19,6 +21,11 @@ export function nameFault(name: string): string | undefined {
   if (name === "" || name.includes("\0")) return "its name is empty or holds a NUL character";
   if (Buffer.byteLength(name) > MAX_NAME_BYTES) return `its name is longer than ${MAX_NAME_BYTES} bytes`;
   if (SYSTEM_COLUMNS.includes(name)) return "PostgreSQL keeps that name for a system column";
+}
+
+/** The index of the column or field that an option names, or -1. */
+export function indexOf(name: string, among: readonly { readonly name: string }[]): number {
+  return new Names(among.map((one) => one.name)).find(name, new Set());
 }
 
 /** Each field's column. No two fields get the same one. */
@@ -41,7 +48,7 @@ const columnOf = (field: Field) => `${identifier(field.name)} ${typeOf(storedKin
 const untypedOf = (fields: Schema) => fields.filter(({ type }) => type.kind === "null").map(({ name }) => name);
 
 /** A stored value as the value rules would have read it into the wider kind. */
-function widened(column: string, from: ScalarKind, to: ScalarKind): string {
+export function widened(column: string, from: ScalarKind, to: ScalarKind): string {
   const iso = `to_json(${column}) #>> '{}'`;
   const spellings: Partial<Record<ScalarKind, string>> = {
     date: iso,
@@ -55,68 +62,116 @@ function widened(column: string, from: ScalarKind, to: ScalarKind): string {
   return to === "json" ? `to_jsonb(${value})` : `(${value})::${typeOf(to)}`;
 }
 
-async function create(connection: Connection, name: string, fields: Schema): Promise<void> {
+/** The fields that need a column. Those of `version` and `softDelete` need one before any row has them. */
+function fieldsOf({ schema, options }: SinkInput<TableOptions>, owned: boolean): Schema {
+  const fields = schema.filter(({ name }) => name !== CHANGE.name);
+  const implied = (name: string | undefined, kind: "null" | "bool"): Field[] =>
+    owned && name && indexOf(name, fields) < 0 ? [{ name, type: { kind }, nullable: true, optional: true }] : [];
+  return [...fields, ...implied(options.version, "null"), ...implied(options.softDelete, "bool")];
+}
+
+async function create(connection: Connection, input: SinkInput<TableOptions>): Promise<void> {
+  const { name, options } = input;
+  if (options.mode === "upsert" && !options.key) {
+    const message = `There is no table ${name}, and an upsert needs a key to create it with. Name one with --key.`;
+    throw new OnceflowError("usage", "POSTGRES_NO_KEY", message);
+  }
+  const fields = fieldsOf(input, true).filter((field) => !nameFault(field.name));
+  const key = (options.key ?? []).map((part) => fields[indexOf(part, fields)]);
+  if (fields.length === 0 || !key.every(Boolean)) return;
   const place = await choosePlace(connection, name);
   await ensureSchema(connection, place.schema);
   await connection.query(
     "DELETE FROM onceflow.created_tables WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)",
   );
-  await define(connection, `create the table ${name}`, `CREATE TABLE ${qualified(place)} (${fields.map(columnOf)})`);
+  const parts = fields.map(columnOf);
+  if (key.length > 0) parts.push(`PRIMARY KEY (${key.map((field) => identifier(field.name))})`);
+  await define(connection, `create the table ${name}`, `CREATE TABLE ${qualified(place)} (${parts})`);
   const entry = [qualified(place), place.table, untypedOf(fields)];
   await connection.query("INSERT INTO onceflow.created_tables VALUES ($1::regclass, $2, $3)", entry);
 }
 
-/** The change that lets a column of Onceflow's own making hold a field. A type that a user chose is left alone. */
-async function widening(connection: Connection, table: Table, column: TableColumn, field: Field): Promise<string[]> {
-  const name = identifier(column.name);
-  let from = fieldOf(column).type.kind as ScalarKind;
-  const { type, declared, modified } = column;
-  if (type.name !== CREATED[from] || type.delimiter || type.modifier >= 0 || declared !== modified) return [];
-  if (from === "null" && field.type.kind !== "null") {
-    await define(connection, `retype ${table.label}`, `${LOCK_TIMEOUT}; LOCK TABLE ${table.sql}`);
-    const written = await connection.query(`SELECT FROM ${table.sql} WHERE ${name} IS NOT NULL LIMIT 1`);
-    if (written.length > 0) from = "string";
-  }
-  const to = joinTypes({ kind: from }, { kind: storedKind(field) }).kind as ScalarKind;
-  return CREATED[to] === CREATED[from] ? [] : [`ALTER ${name} TYPE ${typeOf(to)} USING ${widened(name, from, to)}`];
+/** Finds the input's table, and creates it if it is missing and the input has the fields to make it from. */
+export async function ensureTable(connection: Connection, input: SinkInput<TableOptions>): Promise<Table | undefined> {
+  // Spellings of one table's name share the lock, so that two processes cannot both find it missing.
+  const bareName = input.name.toLowerCase().replace(/.*\.|["\s]/g, "");
+  await connection.query(`SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(${lockKey("table", bareName)})`);
+  const table = await findTable(connection, input.name);
+  if (table) return table;
+  await create(connection, input);
+  return findTable(connection, input.name);
 }
 
-/** Creates the input's table, or adds and widens its columns, as far as Onceflow may. */
-export async function fitTable(
-  connection: Connection,
-  { name, schema, options }: SinkInput<TableOptions>,
-): Promise<void> {
-  // Spellings of one table's name share the lock, so that two processes cannot both find it missing.
-  const bareName = name.toLowerCase().replace(/.*\.|["\s]/g, "");
-  await connection.query(`SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(${lockKey("table", bareName)})`);
-  const table = await findTable(connection, name);
-  const matched = matchColumns(schema, table?.columns ?? []);
-  const missing = schema.filter((field, i) => !matched[i] && !nameFault(field.name));
-  if (!table) return missing.length > 0 ? create(connection, name, missing) : undefined;
+function madeColumn(name: string, kind: ScalarKind, old?: TableColumn): TableColumn {
+  const base = typeOf(kind);
+  const plain = { identity: "", generated: false, required: false, fallback: null, volatile: false } as const;
+  const typing = { type: { name: CREATED[kind], modifier: -1 }, declared: base, base, modified: base };
+  return { ...plain, ...old, ...typing, name, untyped: kind === "null" };
+}
 
-  // Nothing widens a column of a user's table, so one is added only when its type is known.
-  const added = table.owned
-    ? missing
-    : missing.filter(({ type }) => options.newFields === "add" && type.kind !== "null");
-  const changes = added.map((field) => `ADD ${columnOf(field)}`);
-  const untyped = new Set([
-    ...table.columns.filter((column) => column.untyped).map(({ name }) => name),
-    ...untypedOf(added),
-  ]);
-  for (const [i, column] of matched.entries()) {
-    if (!column || !table.owned) continue;
-    changes.push(...(await widening(connection, table, column, schema[i])));
-    if (schema[i].type.kind !== "null") untyped.delete(column.name);
+/** The kinds between which a column of Onceflow's own making widens to hold a field. A type that a user chose is left alone. */
+async function widening(connection: Connection, table: Table, column: TableColumn, field: Field) {
+  let from = fieldOf(column).type.kind as ScalarKind;
+  const { type, declared, modified } = column;
+  if (type.name !== CREATED[from] || type.delimiter || type.modifier >= 0 || declared !== modified) return undefined;
+  // A column that is only foreseen has its type spelled with its schema, and holds nothing.
+  if (from === "null" && field.type.kind !== "null" && declared === "text") {
+    const probe = `SELECT FROM ${table.sql} WHERE ${identifier(column.name)} IS NOT NULL LIMIT 1`;
+    if ((await connection.query(probe)).length > 0) from = "string";
   }
-  if (changes.length > 0) {
-    await define(
-      connection,
-      `add or widen columns of ${table.label}`,
-      `${LOCK_TIMEOUT}; ALTER TABLE ${table.sql} ${changes}`,
-    );
+  return { from, to: joinTypes({ kind: from }, { kind: storedKind(field) }).kind as ScalarKind };
+}
+
+export interface Fit {
+  /** Clauses of an ALTER TABLE. */
+  readonly changes: readonly string[];
+  /** The table as it will be after them. It is the same object if it fits already. */
+  readonly table: Table;
+}
+
+/** Finds the columns to add and to widen for an input, as far as Onceflow may. Changes nothing. */
+export async function foresee(connection: Connection, table: Table, input: SinkInput<TableOptions>): Promise<Fit> {
+  const { newFields, maxColumns = MAX_COLUMNS } = input.options;
+  const fields = fieldsOf(input, table.owned);
+  const columns = [...table.columns];
+  const changes: string[] = [];
+  for (const [i, column] of matchColumns(fields, table.columns).entries()) {
+    const field = fields[i];
+    const name = identifier(column?.name ?? field.name);
+    if (!column) {
+      // Nothing widens a column of a user's table, so one is added only when its type is known.
+      const wanted = table.owned || (newFields === "add" && field.type.kind !== "null");
+      if (!wanted || nameFault(field.name) || columns.length >= maxColumns) continue;
+      changes.push(`ADD ${columnOf(field)}`);
+      columns.push(madeColumn(field.name, storedKind(field)));
+      continue;
+    }
+    const step = table.owned ? await widening(connection, table, column, field) : undefined;
+    if (!step || step.to === fieldOf(column).type.kind) continue;
+    columns[columns.indexOf(column)] = madeColumn(column.name, step.to, column);
+    if (CREATED[step.to] === CREATED[step.from]) continue;
+    changes.push(`ALTER ${name} TYPE ${typeOf(step.to)} USING ${widened(name, step.from, step.to)}`);
   }
+  const same = columns.every((column, i) => column === table.columns[i]);
+  return { changes, table: same ? table : { ...table, columns } };
+}
+
+/** Creates the input's table, or adds and widens its columns. */
+export async function fitTable(connection: Connection, input: SinkInput<TableOptions>): Promise<void> {
+  const table = await ensureTable(connection, input);
+  if (!table) return;
+  let fit = await foresee(connection, table, input);
+  if (fit.table === table) return;
+  const what = `add or widen columns of ${table.label}`;
+  if (fit.changes.length > 0 && table.columns.some(({ untyped }) => untyped)) {
+    // A column that has held only nulls is retyped with no conversion, so nobody may fill it meanwhile.
+    await define(connection, what, `${LOCK_TIMEOUT}; LOCK TABLE ${table.sql}`);
+    fit = await foresee(connection, table, input);
+  }
+  if (fit.changes.length > 0)
+    await define(connection, what, `${LOCK_TIMEOUT}; ALTER TABLE ${table.sql} ${fit.changes}`);
   await connection.query("UPDATE onceflow.created_tables SET untyped = $2 WHERE relation = $1::oid AND untyped <> $2", [
     table.oid,
-    [...untyped],
+    fit.table.columns.filter(({ untyped }) => untyped).map(({ name }) => name),
   ]);
 }

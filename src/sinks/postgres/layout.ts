@@ -1,17 +1,21 @@
 import { createHash } from "node:crypto";
 import { literal } from "../../clients/postgres/sql.ts";
+import { CHANGE, UPSERT } from "../../data/change.ts";
 import type { Field } from "../../data/types.ts";
 import type { SinkInput } from "../sink.ts";
 import type { Table, TableColumn } from "./catalog.ts";
 import { FLAGS_PER_MASK, type Recipe } from "./encoder/recipe.ts";
 import { matchColumns, nameFault } from "./fit.ts";
-import type { TableOptions } from "./postgres.ts";
+import { MAX_COLUMNS, type TableOptions } from "./options.ts";
 import { passageOf } from "./types.ts";
+import { changeRecipe, type Keying, keyingOf } from "./upsert/keying.ts";
 
 /** How a column of the target gets its value from a row of the shadow, which SQL calls `s`. */
 export interface Filling {
   readonly column: TableColumn;
   readonly field: string;
+  /** The shadow's column, such as `s.c0`. */
+  readonly source: string;
   readonly value: string;
   /** The server parses it, and so may refuse it. */
   readonly parsed: boolean;
@@ -23,6 +27,11 @@ export interface Filling {
 export interface Layout {
   /** Undefined while the input has no field to make a table from. Every row is then refused. */
   readonly table: Table | undefined;
+  readonly options: TableOptions;
+  /** Set in upsert mode. */
+  readonly keying: Keying | undefined;
+  /** An expression for a row's kind of change. */
+  readonly kind: string;
   readonly recipe: Recipe;
   readonly fillings: readonly Filling[];
   readonly shadow: { readonly name: string; readonly columns: string };
@@ -44,17 +53,24 @@ function refusalOf(field: Field, column: TableColumn | undefined, table: Table |
   if (column)
     return `${about} is for a GENERATED ALWAYS identity of ${table?.label}. Make that BY DEFAULT, or pass ${ignore}.`;
   if (fault) return `${about} cannot name a column: ${fault}. Rename it, or pass ${ignore}.`;
-  if (options.newFields === "add") return undefined;
+  const { newFields, maxColumns = MAX_COLUMNS } = options;
+  if (table && (table.owned || newFields === "add") && table.columns.length >= maxColumns)
+    return `${about} gets no column, as ${table.label} has ${maxColumns} or more. Raise --max-columns, or pass ${ignore}.`;
+  if (newFields === "add") return undefined;
   return `${about} has no column in ${table?.label}. Pass --new-fields add|ignore to add it or to leave it out.`;
 }
 
-function castOf(source: string, { type, base, modified }: TableColumn, options: TableOptions): string {
+export function castOf(source: string, { type, base, modified }: TableColumn, options: TableOptions): string {
   const value = `${source}::${base}`;
   // Only the server parses these two, so only it can tell whether their column would round them.
   if (options.round || type.modifier < 0 || (type.name !== "interval" && type.name !== "timetz")) return value;
   const reason = literal(`it is finer than ${modified} keeps. Pass --round to round it`);
   return `CASE WHEN ${source} IS NULL OR ${value}::${modified}::text = ${value}::text THEN ${value}
     WHEN onceflow.refuse(${reason}) THEN NULL END`;
+}
+
+export function isParsed({ type }: TableColumn): boolean {
+  return passageOf(type).wire === "text" && !PLAIN_TEXT.includes(type.name);
 }
 
 export function layoutOf(
@@ -67,20 +83,29 @@ export function layoutOf(
   const columns: Recipe["columns"][number][] = [];
   const unplaced: Recipe["unplaced"][number][] = [];
   const fillings: Filling[] = [];
+  const keying = table && options.mode === "upsert" ? keyingOf(table, options) : undefined;
+  const changing = schema.some(({ name }) => name === CHANGE.name);
   let flags = 0;
   matchColumns(schema, table?.columns ?? []).forEach((column, field) => {
-    if (!column || column.generated || column.identity === "a") {
+    if (schema[field].name === CHANGE.name) return;
+    const inKey = !!column && !!keying?.key.includes(column);
+    if (!column || column.generated || (column.identity === "a" && !inKey)) {
       const reason = refusalOf(schema[field], column, table, options);
       if (reason) unplaced.push({ field, reason });
       return;
     }
-    const flagged = schema[field].optional && (column.fallback !== null || column.identity !== "");
+    const needed = inKey || column === keying?.version;
+    const flagged = schema[field].optional && (keying ? !needed : column.fallback !== null || column.identity !== "");
+    const source = `s.c${columns.length}`;
+    const value = castOf(source, column, options);
     const test = `s.m${Math.floor(flags / FLAGS_PER_MASK)} & ${1 << (flags % FLAGS_PER_MASK)} <> 0`;
     fillings.push({
       column,
       field: schema[field].name,
-      value: castOf(`s.c${columns.length}`, column, options),
-      parsed: passageOf(column.type).wire === "text" && !PLAIN_TEXT.includes(column.type.name),
+      source,
+      // What else a delete holds is of no account, and so must not fail it.
+      value: changing && !needed && isParsed(column) ? `CASE WHEN s.kind = ${UPSERT} THEN ${value} END` : value,
+      parsed: isParsed(column),
       absence: flagged ? { flag: flags++, test } : undefined,
     });
     columns.push({ field, type: column.type, flagged });
@@ -88,14 +113,17 @@ export function layoutOf(
 
   const masks = Array.from({ length: Math.ceil(flags / FLAGS_PER_MASK) }, (_, i) => `m${i} integer`);
   const staged = columns.map(({ type }, i) => `c${i} pg_catalog.${passageOf(type).wire}${type.delimiter ? "[]" : ""}`);
-  const shape = ["ordinal integer", ...masks, ...staged].join(", ");
+  const shape = ["ordinal integer", ...(changing ? ["kind integer"] : []), ...masks, ...staged].join(", ");
   const name = `onceflow_${index}_${createHash("sha256").update(shape).digest("hex").slice(0, 16)}`;
-  const homeless = table
-    ? undefined
-    : `The record has no field to make a column of, and there is no table ${input.name} yet.`;
+  const lack = options.key ? `lacks its key (${options.key.join(", ")})` : "has no field to make a column of";
+  const homeless = table ? undefined : `The record ${lack}, and there is no table ${input.name} yet.`;
+  const changes = table && keying && changeRecipe(table, keying, schema, fillings);
   return {
     table,
-    recipe: { columns, unplaced, homeless, options, countsBytes: encoding === "SQL_ASCII" },
+    options,
+    keying,
+    kind: changing ? "s.kind" : `${UPSERT}`,
+    recipe: { columns, unplaced, homeless, changes, options, countsBytes: encoding === "SQL_ASCII" },
     fillings,
     shadow: { name, columns: shape },
     fragile: columns.length > ALWAYS_NARROW || (encoding !== "UTF8" && encoding !== "SQL_ASCII"),

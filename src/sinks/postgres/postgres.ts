@@ -1,18 +1,11 @@
-import { OnceflowError } from "../../data/errors.ts";
-import type { ValueOptions } from "../../data/types.ts";
 import type { Sink, Target } from "../sink.ts";
 import type { Chunk, Recipe } from "./encoder/recipe.ts";
+import { checkOptions, type TableOptions } from "./options.ts";
 
-export interface TableOptions extends ValueOptions {
-  /**
-   * What to do with a field that has no column in a table of your own. The default, `refuse`, makes a dead
-   * letter of each row that has it. A table that Onceflow created always gains the column.
-   */
-  readonly newFields?: "refuse" | "add" | "ignore";
-}
+export type { TableOptions };
 
 export interface Postgres {
-  /** A table to append to, such as `orders`, `sales.orders` or `"Order"`. It is created if it does not exist. */
+  /** A table to write to, such as `orders`, `sales.orders` or `"Order"`. It is created if it does not exist. */
   table(name: string, options?: TableOptions): Target<TableOptions>;
 }
 
@@ -26,14 +19,8 @@ export function postgres(url: string | undefined): Postgres {
   };
   return {
     table(name, options = {}) {
-      if (![undefined, "refuse", "add", "ignore"].includes(options.newFields)) {
-        throw new OnceflowError(
-          "usage",
-          "BAD_OPTION",
-          `newFields of table ${name} must be "refuse", "add" or "ignore".`,
-        );
-      }
-      return { sink, name, options };
+      checkOptions(name, options);
+      return { sink, name, options, ...(options.mode === "upsert" && { changes: { key: options.key } }) };
     },
   };
 }

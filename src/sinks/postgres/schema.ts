@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { serverError } from "../../clients/postgres/errors.ts";
-import { identifier, literal } from "../../clients/postgres/sql.ts";
+import { block, identifier, literal } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 
 /** The version of what the `onceflow` schema holds. Each ledger row carries it. */
@@ -82,4 +82,19 @@ export async function install(connection: Connection): Promise<void> {
   await ensureSchema(connection, "onceflow");
   if (!(await isInstalled(connection)))
     await define(connection, "create the tables of the schema onceflow", DEFINITION);
+}
+
+/** Begins the names of the tables that a pipeline keeps in the `onceflow` schema, in the shapes of its targets. */
+export function sidePrefix({ pipeline, shard }: { readonly pipeline: string; readonly shard: number }): string {
+  const halves = lockKey("pipeline", pipeline, shard).map((half) => half.toString(16).padStart(8, "0"));
+  return `p${halves.join("")}_`;
+}
+
+/** Drops the tables of the `onceflow` schema whose names begin with `prefix`. */
+export function dropSideTables(prefix: string): string {
+  return block(`DECLARE side regclass; BEGIN
+    FOR side IN SELECT oid FROM pg_class
+      WHERE relnamespace = 'onceflow'::regnamespace AND relkind = 'r' AND starts_with(relname, ${literal(prefix)})
+    LOOP EXECUTE 'DROP TABLE ' || side; END LOOP;
+  END`);
 }

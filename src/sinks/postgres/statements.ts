@@ -6,7 +6,12 @@ import type { Filling, Layout } from "./layout.ts";
 /** What one input's shadow holds. */
 export interface Staged {
   readonly layout: Layout;
+  /** The shadow's name, if it is not the layout's temporary one. */
+  readonly relation?: string;
+  /** Deletes and truncates are counted apart. */
   readonly rows: number;
+  readonly deletes: number;
+  readonly truncates: number;
   /** For each flagged column, the number of rows that lack its field. */
   readonly absent: readonly number[];
 }
@@ -19,35 +24,47 @@ export interface Load {
 
 /** How many rows the loop that looks for refusals tries at once. */
 export const CHUNK_ROWS = 32;
+export const CHUNK_BITS = Math.log2(CHUNK_ROWS);
 
 /** Where that loop leaves them. */
 export const REFUSALS = {
   name: "onceflow_refusals",
-  columns: "ordinal integer, code text, message text, detail text, field text, relation text, rule text",
+  columns: "ordinal bigint, code text, message text, detail text, field text, relation text, rule text",
 };
 
-const absentIn = ({ absent }: Staged, { absence }: Filling) => (absence ? absent[absence.flag] : 0);
-const shadowOf = ({ layout }: Staged) => `pg_temp.${layout.shadow.name}`;
+export const absentIn = ({ absent }: Staged, { absence }: Filling) => (absence ? absent[absence.flag] : 0);
+export const shadowOf = ({ layout, relation }: Staged) => relation ?? `pg_temp.${layout.shadow.name}`;
+
+/** The fillings whose field some row has. */
+export function givenIn(staged: Staged): Filling[] {
+  return staged.layout.fillings.filter((filling) => !filling.absence || absentIn(staged, filling) < staged.rows);
+}
 
 /** Whether a trigger or a default, such as a sequence, could see in which order the rows go in. */
-function showsOrder(table: Table, staged: Staged): boolean {
+export function showsOrder(table: Table, staged: Staged): boolean {
   const given = staged.layout.fillings.filter((filling) => absentIn(staged, filling) === 0);
   const filled = new Set(given.map(({ column }) => column.name));
   return table.triggered || table.columns.some((column) => column.volatile && !filled.has(column.name));
 }
 
+export interface Insertion {
+  /** All that stands between the table's name and the values. */
+  readonly columns: string;
+  /** The first whose test holds for a row gives its values. */
+  readonly branches: readonly { readonly test: string; readonly values: readonly string[] }[];
+}
+
 /**
- * Inserts the rows that `clauses` pick from a shadow. A column whose field is always absent is left out, and one
- * whose field is sometimes absent gets its default's own expression. An identity has none that a role with just
- * INSERT may run, so it takes the DEFAULT keyword, in a branch of a MERGE.
+ * A column whose field is always absent is left out, and one whose field is sometimes absent gets its default's own
+ * expression. An identity has none that a role with just INSERT may run, so it takes the DEFAULT keyword, in a branch.
  */
-function insert(table: Table, staged: Staged, clauses: string): string {
-  const fillings = staged.layout.fillings.filter((filling) => absentIn(staged, filling) < staged.rows);
-  const source = `(SELECT * FROM ${shadowOf(staged)} ${clauses}) s`;
-  const columns = fillings.length > 0 ? `(${fillings.map(({ column }) => identifier(column.name))})` : "";
+export function insertionOf(staged: Staged): Insertion {
+  const fillings = givenIn(staged);
+  const overriding = fillings.some(({ column }) => column.identity === "a") ? " OVERRIDING SYSTEM VALUE" : "";
+  const columns = fillings.length > 0 ? `(${fillings.map(({ column }) => identifier(column.name))})${overriding}` : "";
   const values = fillings.map((filling) => {
     const { column, absence, value } = filling;
-    if (absentIn(staged, filling) === 0 || column.identity) return value;
+    if (absentIn(staged, filling) === 0 || column.identity || column.fallback === null) return value;
     return `CASE WHEN ${absence?.test} THEN (${column.fallback})::${column.base} ELSE ${value} END`;
   });
   let branches = [{ test: "true", values }];
@@ -58,11 +75,25 @@ function insert(table: Table, staged: Staged, clauses: string): string {
       branch,
     ]);
   });
-  if (branches.length === 1) return `INSERT INTO ${table.sql} ${columns} SELECT ${values} FROM ${source}`;
-  const actions = branches.map(
-    ({ test, values }) => `WHEN NOT MATCHED AND ${test} THEN INSERT ${columns} VALUES (${values})`,
-  );
-  return `MERGE INTO ${table.sql} target USING ${source} ON false ${actions.join(" ")}`;
+  return { columns, branches };
+}
+
+/** The clauses of a MERGE that insert the rows for which `condition` holds. */
+export function whenNotMatched({ columns, branches }: Insertion, condition = "true"): string {
+  return branches
+    .map(
+      ({ test, values }) => `WHEN NOT MATCHED AND ${condition} AND ${test} THEN INSERT ${columns} VALUES (${values})`,
+    )
+    .join(" ");
+}
+
+/** Inserts the rows that `clauses` pick from a shadow. */
+export function insert(table: Table, staged: Staged, clauses: string): string {
+  const source = `(SELECT * FROM ${shadowOf(staged)} ${clauses}) s`;
+  const insertion = insertionOf(staged);
+  const { columns, branches } = insertion;
+  if (branches.length === 1) return `INSERT INTO ${table.sql} ${columns} SELECT ${branches[0].values} FROM ${source}`;
+  return `MERGE INTO ${table.sql} target USING ${source} ON false ${whenNotMatched(insertion)}`;
 }
 
 /** Every staged row's shadow, place and ordinal. */
@@ -73,7 +104,7 @@ function rowsOf({ shadows }: Load): string {
 }
 
 /** PL/pgSQL that runs the statements for the shadow which `_item` names. */
-function forShadow({ shadows }: Load, statements: (staged: Staged) => string): string {
+export function forShadow({ shadows }: Load, statements: (staged: Staged) => string): string {
   return `CASE _item.shadow ${shadows.map((staged, i) => `WHEN ${i} THEN ${statements(staged)};`).join(" ")} END CASE;`;
 }
 
@@ -91,19 +122,22 @@ export function applyAll(load: Load): string {
   END`);
 }
 
+/** The variables that `judge` needs. */
+export const JUDGING = "_tid tid; _field text; _detail text; _schema text; _table text; _rule text;";
+
+export const UNLESS_PASSING = `EXCEPTION WHEN OTHERS OR assert_failure THEN
+  IF SQLSTATE ~ '${PASSING_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;`;
+
+/** If `strict`, the attempt also checks deferred constraints. */
+export function attempt(body: string, strict: boolean): string {
+  return strict ? `SET CONSTRAINTS ALL DEFERRED; ${body} SET CONSTRAINTS ALL IMMEDIATE;` : body;
+}
+
 /**
- * Applies the rows in order, a chunk at a time, and a chunk that fails row by row. If `strict`, each attempt also
- * checks deferred constraints. Types report bad text under any SQLSTATE, so a row whose own casts fail is refused
- * whatever the error was.
+ * In a handler, raises the error again unless it is the fault of the row at `_tid`. Types report bad text under any
+ * SQLSTATE, so a row whose own casts fail is at fault whatever the error was.
  */
-export function applyEach(load: Load, strict: boolean): string {
-  const { table } = load;
-  const attempt = (body: string) =>
-    strict ? `SET CONSTRAINTS ALL DEFERRED; ${body} SET CONSTRAINTS ALL IMMEDIATE;` : body;
-  const one = forShadow(load, (staged) => insert(table, staged, "WHERE ctid = _tid"));
-  const many = table.oneByOne
-    ? `FOREACH _tid IN ARRAY _item.tids LOOP ${one} END LOOP;`
-    : forShadow(load, (staged) => insert(table, staged, "WHERE ctid = ANY (_item.tids) ORDER BY ordinal"));
+export function judge(load: Load): string {
   const casts = forShadow(load, (staged) =>
     staged.layout.fillings
       .filter(({ parsed }) => parsed)
@@ -114,24 +148,38 @@ export function applyEach(load: Load, strict: boolean): string {
       .join(" ")
       .concat("_field := NULL"),
   );
-  const unlessPassing = `EXCEPTION WHEN OTHERS OR assert_failure THEN
-    IF SQLSTATE ~ '${PASSING_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;`;
-  return block(`DECLARE _item record; _tid tid; _field text; _detail text; _schema text; _table text; _rule text; BEGIN
+  return `GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _schema = SCHEMA_NAME, _table = TABLE_NAME, _rule = CONSTRAINT_NAME;
+    _field := NULL;
+    IF _table = '' THEN BEGIN ${casts} ${UNLESS_PASSING} END; END IF;
+    IF _field IS NULL AND SQLSTATE !~ '${RECORD_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;`;
+}
+
+/** Notes the refusal that `judge` has let through. */
+export function noteRefusal(ordinal: string): string {
+  return `INSERT INTO pg_temp.${REFUSALS.name} VALUES (${ordinal}, SQLSTATE, left(SQLERRM, 500),
+    CASE WHEN _rule = '' THEN left(_detail, 200) END, _field, _schema || '.' || _table, _rule);`;
+}
+
+/** A statement on the rows that `clauses` pick from a shadow. */
+export type Action = (table: Table, staged: Staged, clauses: string) => string;
+
+/** Applies the rows in order, a chunk at a time, and a chunk that fails row by row. */
+export function applyEach(load: Load, strict: boolean, action: Action = insert): string {
+  const { table } = load;
+  const one = forShadow(load, (staged) => action(table, staged, "WHERE ctid = _tid"));
+  const many = table.oneByOne
+    ? `FOREACH _tid IN ARRAY _item.tids LOOP ${one} END LOOP;`
+    : forShadow(load, (staged) => action(table, staged, "WHERE ctid = ANY (_item.tids) ORDER BY ordinal"));
+  return block(`DECLARE _item record; ${JUDGING} BEGIN
     FOR _item IN SELECT shadow, array_agg(tid ORDER BY ordinal) AS tids, array_agg(ordinal ORDER BY ordinal) AS ordinals
-      FROM (${rowsOf(load)}) staged GROUP BY ordinal / ${CHUNK_ROWS}, shadow ORDER BY ordinal / ${CHUNK_ROWS}
+      FROM (${rowsOf(load)}) staged GROUP BY ordinal >> ${CHUNK_BITS}, shadow ORDER BY ordinal >> ${CHUNK_BITS}
     LOOP
-      BEGIN ${attempt(many)}
-      ${unlessPassing}
+      BEGIN ${attempt(many, strict)}
+      ${UNLESS_PASSING}
         FOR _i IN 1 .. cardinality(_item.tids) LOOP
           _tid := _item.tids[_i];
-          BEGIN ${attempt(one)}
-          ${unlessPassing}
-            GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL, _schema = SCHEMA_NAME, _table = TABLE_NAME, _rule = CONSTRAINT_NAME;
-            _field := NULL;
-            IF _table = '' THEN BEGIN ${casts} ${unlessPassing} END; END IF;
-            IF _field IS NULL AND SQLSTATE !~ '${RECORD_STATES}' AND SQLERRM !~ '${POLICY_MESSAGE}' THEN RAISE; END IF;
-            INSERT INTO pg_temp.${REFUSALS.name} VALUES (_item.ordinals[_i], SQLSTATE, left(SQLERRM, 500),
-              CASE WHEN _rule = '' THEN left(_detail, 200) END, _field, _schema || '.' || _table, _rule);
+          BEGIN ${attempt(one, strict)}
+          ${UNLESS_PASSING} ${judge(load)} ${noteRefusal("_item.ordinals[_i]")}
           END;
         END LOOP;
       END;

@@ -1,22 +1,18 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { isRefusal, serverError } from "../../clients/postgres/errors.ts";
 import { altered, definitionOf, type Table } from "./catalog.ts";
-import { awaitPartitions, type Fault } from "./partitions.ts";
-import { declareTemporary, type OrdinalRefusal } from "./staging.ts";
-import { applyAll, applyEach, type Load, REFUSALS, type Staged } from "./statements.ts";
-
-interface RowFault extends Fault {
-  readonly ordinal: number;
-  readonly message: string;
-  /** The field whose text the server could not read. */
-  readonly field: string | null;
-}
+import { awaitPartitions } from "./partitions.ts";
+import { refusalsOf } from "./refusals.ts";
+import type { OrdinalRefusal } from "./staging.ts";
+import { applyAll, applyEach, type Load, type Staged } from "./statements.ts";
+import type { Targets } from "./targets.ts";
+import { applyChanges } from "./upsert/apply.ts";
 
 const CHECK_DEFERRED = "SET CONSTRAINTS ALL IMMEDIATE";
 const GONE = ["42P01", "3F000", "42809"];
 
 /** One load for each table, after those of the tables that it refers to. In a cycle the inputs' order decides. */
-function loadsOf(staged: readonly Staged[]): Load[] {
+export function loadsOf(staged: readonly Staged[]): Load[] {
   const tables = new Map(staged.map(({ layout }) => [(layout.table as Table).oid, layout.table as Table]));
   const loads: Load[] = [];
   const visit = (oid: number) => {
@@ -38,38 +34,12 @@ async function runAndVerify(connection: Connection, sql: string, loads: readonly
   if (changed) throw altered(changed.table.label);
 }
 
-function reasonOf(table: Table, { code, message, detail, field }: RowFault): string {
-  // The detail of a constraint quotes the row, which would make every reason a different one.
-  const said = [message, code.startsWith("23") ? "" : detail].filter(Boolean).join(": ").replace(/\.$/, "");
-  return field === null
-    ? `${table.label} refused the row: ${said}.`
-    : `Field ${JSON.stringify(field)} does not fit its column: ${said}.`;
-}
-
-async function sift(connection: Connection, loads: readonly Load[], strict: boolean): Promise<OrdinalRefusal[]> {
-  const refused: OrdinalRefusal[][] = [];
-  for (const load of loads) {
-    const faults = await connection.query<RowFault>(
-      `${declareTemporary(REFUSALS.name, REFUSALS.columns)}; ${applyEach(load, strict)}; DELETE FROM pg_temp.${REFUSALS.name} RETURNING *`,
-    );
-    await awaitPartitions(connection, faults);
-    refused.push(faults.map((fault) => ({ ordinal: fault.ordinal, reason: reasonOf(load.table, fault) })));
-  }
-  return refused.flat();
-}
-
-/** Moves the staged rows into their tables, and gives those that the database refuses. With none it is one round trip. */
-export async function swap(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
-  const loads = loadsOf(staged);
-  const lock = `LOCK TABLE ${loads.map(({ table }) => `ONLY ${table.sql}`)} IN ROW EXCLUSIVE MODE`;
+/** Locks the tables, sets the savepoint `swap`, and then runs `sql`. Gives false if that was refused and undone. */
+export async function enter(connection: Connection, loads: readonly Load[], mode: string, sql = ""): Promise<boolean> {
+  const lock = `LOCK TABLE ${loads.map(({ table }) => `ONLY ${table.sql}`)} IN ${mode} MODE`;
   try {
-    const begin = `SET LOCAL work_mem = '64MB'; ${lock}; SAVEPOINT swap`;
-    await runAndVerify(
-      connection,
-      `${begin}; ${loads.map(applyAll).join(";")}; ${CHECK_DEFERRED}; RELEASE swap`,
-      loads,
-    );
-    return [];
+    await runAndVerify(connection, `SET LOCAL work_mem = '64MB'; ${lock}; SAVEPOINT swap; ${sql}`, loads);
+    return true;
   } catch (error) {
     const said = serverError(error);
     if (!said || !isRefusal(error)) throw error;
@@ -82,15 +52,44 @@ export async function swap(connection: Connection, staged: readonly Staged[]): P
     await awaitPartitions(connection, [
       { code: said.code as string, detail: said.detail ?? "", rule: said.constraint ?? "", relation },
     ]);
+    return false;
   }
-  // Rows that meet a deferred constraint only together must not be parted because some other row is bad.
-  const refused = await sift(connection, loads, false);
+}
+
+/**
+ * Runs `apply` after `enter`, and checks deferred constraints at its end, since rows that meet one only together
+ * must not be parted because some other row is bad. If that fails it runs again, and checks them as it goes.
+ */
+export async function settle<T>(connection: Connection, apply: (strict: boolean) => Promise<T>): Promise<T> {
+  const result = await apply(false);
   try {
     await connection.query(`${CHECK_DEFERRED}; RELEASE swap`);
-    return refused;
+    return result;
   } catch (error) {
     if (!isRefusal(error)) throw error;
     await connection.query("ROLLBACK TO swap; RELEASE swap");
-    return sift(connection, loads, true);
+    return apply(true);
   }
+}
+
+/** Moves the staged rows into their tables, and gives those that the database refuses. A clean append is one round trip. */
+export async function swap(
+  connection: Connection,
+  staged: readonly Staged[],
+  targets: Targets,
+): Promise<OrdinalRefusal[]> {
+  const loads = loadsOf(staged);
+  if (staged.some(({ layout }) => layout.keying)) {
+    await enter(connection, loads, "ROW EXCLUSIVE");
+    return settle(connection, (strict) =>
+      applyChanges(connection, loads, { strict, targets, patience: () => Infinity }),
+    );
+  }
+  const all = `${loads.map(applyAll).join(";")}; ${CHECK_DEFERRED}; RELEASE swap`;
+  if (await enter(connection, loads, "ROW EXCLUSIVE", all)) return [];
+  return settle(connection, async (strict) => {
+    const refused: OrdinalRefusal[][] = [];
+    for (const load of loads) refused.push(await refusalsOf(connection, load.table, applyEach(load, strict)));
+    return refused.flat();
+  });
 }

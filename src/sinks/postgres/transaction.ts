@@ -5,16 +5,16 @@ import { invariant } from "../../data/errors.ts";
 import type { Decision } from "../ledger.ts";
 import type { SinkTransaction, WriteRefusal } from "../sink.ts";
 import { type Chunk, numberRows } from "./encoder/recipe.ts";
-import type { Layout } from "./layout.ts";
 import type { PostgresLedger } from "./ledger.ts";
 import { type Numbered, Staging, stagingSetup } from "./staging.ts";
 import { CHUNK_ROWS, type Staged } from "./statements.ts";
 import { swap } from "./swap.ts";
+import type { Targets } from "./targets.ts";
 
 export interface TransactionOptions {
   readonly database: Database;
   readonly ledger: PostgresLedger;
-  readonly layouts: readonly Layout[];
+  readonly targets: Targets;
   readonly pooled: boolean;
   /** Takes no connection until this one has ended. */
   readonly after: Transaction | undefined;
@@ -22,6 +22,8 @@ export interface TransactionOptions {
 
 interface Input extends Staged {
   rows: number;
+  deletes: number;
+  truncates: number;
   readonly absent: number[];
   /** Not yet sent. */
   held: Numbered[];
@@ -50,7 +52,15 @@ export class Transaction implements SinkTransaction<Chunk> {
   constructor(id: string, { after, ...options }: TransactionOptions) {
     this.id = id;
     this.#options = options;
-    this.#inputs = options.layouts.map((layout) => ({ layout, rows: 0, absent: [], held: [], heldBytes: 0 }));
+    this.#inputs = options.targets.layouts.map((layout) => ({
+      layout,
+      rows: 0,
+      deletes: 0,
+      truncates: 0,
+      absent: [],
+      held: [],
+      heldBytes: 0,
+    }));
     this.#after = after;
     if (after) {
       after.#ending.promise.then(() => {
@@ -69,7 +79,9 @@ export class Transaction implements SinkTransaction<Chunk> {
     this.#next += Math.ceil(rows / CHUNK_ROWS) * CHUNK_ROWS;
     invariant(this.#next < 2 ** 31, "a checkpoint has more than two billion rows");
     numberRows(chunk, first);
-    input.rows += rows;
+    input.rows += rows - chunk.deletes - chunk.truncates;
+    input.deletes += chunk.deletes;
+    input.truncates += chunk.truncates;
     chunk.absent.forEach((count, flag) => {
       input.absent[flag] = (input.absent[flag] ?? 0) + count;
     });
@@ -80,12 +92,17 @@ export class Transaction implements SinkTransaction<Chunk> {
   }
 
   async prepare(): Promise<readonly WriteRefusal[]> {
-    const used = this.#inputs.filter((input) => input.rows > 0);
+    const used = this.#inputs.filter((input) => input.rows + input.deletes + input.truncates > 0);
     if (used.length === 0) return [];
     const { connection, staging } = await this.#start();
     for (const input of used) await this.#send(input);
     await staging.finish();
-    const refused = [...staging.refused, ...(await swap(connection, used))].sort((a, b) => a.ordinal - b.ordinal);
+    const { targets } = this.#options;
+    await targets.alter(connection);
+    const staged = used.map((input) => ({ ...input, layout: targets.layouts[this.#inputs.indexOf(input)] }));
+    const refused = [...staging.refused, ...(await swap(connection, staged, targets))].sort(
+      (a, b) => a.ordinal - b.ordinal,
+    );
     this.#swapped = this.#next;
     let write = 0;
     return refused.map(({ ordinal, reason }) => {

@@ -9,18 +9,38 @@ export interface Recipe {
   readonly unplaced: readonly { readonly field: number; readonly reason: string }[];
   /** The reason for refusing every row, if there is no table. */
   readonly homeless: string | undefined;
+  /** Set in upsert mode. */
+  readonly changes?: ChangeRecipe;
   readonly options: ValueOptions;
   /** The database takes each byte for a character. */
   readonly countsBytes: boolean;
 }
 
-/** Rows of a binary COPY: in each an ordinal, the masks of its absent fields, and then the recipe's columns. */
+/** A field that rows must have, which is -1 if the input lacks it, and the reason for refusing a row without it. */
+export interface Needed {
+  readonly field: number;
+  readonly reason: string;
+}
+
+export interface ChangeRecipe {
+  /** The field that says what each row does, or -1 if all are upserts. */
+  readonly kind: number;
+  readonly key: readonly Needed[];
+  readonly version: Needed | undefined;
+}
+
+/**
+ * Rows of a binary COPY: in each an ordinal, its kind of change if the input has that, the masks of its absent
+ * fields, and then the recipe's columns.
+ */
 export interface Chunk {
   readonly bytes: Uint8Array;
   /** Where each row starts, and where the last one ends. */
   readonly offsets: Uint32Array;
-  /** For each flagged column, the number of rows that lack its field. */
+  /** For each flagged column, the number of rows that lack its field. Deletes and truncates do not count. */
   readonly absent: readonly number[];
+  readonly deletes: number;
+  readonly truncates: number;
 }
 
 export const FLAGS_PER_MASK = 30;

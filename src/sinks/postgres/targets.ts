@@ -1,0 +1,97 @@
+import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Connection } from "../../clients/postgres/connection.ts";
+import { OnceflowError } from "../../data/errors.ts";
+import type { SinkContext, SinkInput } from "../sink.ts";
+import { altered, findTable, type Table } from "./catalog.ts";
+import { ensureTable, fitTable, foresee } from "./fit.ts";
+import { type Layout, layoutOf } from "./layout.ts";
+import type { TableOptions } from "./options.ts";
+import { lostTargets, registerTarget } from "./registry.ts";
+import { sidePrefix } from "./schema.ts";
+import { Hunch } from "./upsert/hunch.ts";
+import { readTraits } from "./upsert/traits.ts";
+
+function requireOneWay(layouts: readonly Layout[]): void {
+  const wayOf = ({ options, keying }: Layout) => [options.mode ?? "append", options.waitForParents || false, keying];
+  for (const layout of layouts) {
+    const first = layouts.find(({ table }) => table?.oid === layout.table?.oid) as Layout;
+    if (!layout.table || isDeepStrictEqual(wayOf(first), wayOf(layout))) continue;
+    const message = `Two steps write to ${layout.table.label} in different ways. Give them the same mode, key, version, softDelete and waitForParents.`;
+    throw new OnceflowError("usage", "POSTGRES_MIXED_MODES", message);
+  }
+}
+
+/** The tables of one session, and how its inputs reach them. */
+export class Targets {
+  /** One for each input, from `open` on. They count on columns that the first `alter` has yet to add or widen. */
+  layouts: readonly Layout[] = [];
+  /** Begins the names of the tables that this pipeline keeps beside its targets. */
+  readonly prefix: string;
+  readonly #context: SinkContext;
+  readonly #inputs: readonly SinkInput<TableOptions>[];
+  readonly #encoding: string;
+  readonly #hunches = new Map<number, Hunch>();
+  #unfit: readonly SinkInput<TableOptions>[] = [];
+
+  constructor(context: SinkContext, encoding: string) {
+    this.#context = context;
+    this.#inputs = context.inputs as readonly SinkInput<TableOptions>[];
+    this.#encoding = encoding;
+    this.prefix = sidePrefix(context);
+  }
+
+  /** Creates the missing tables, and foresees the changes that the others need. */
+  async open(connection: Connection): Promise<void> {
+    // A table dropped since `inspect` must not be made again as if nothing had happened.
+    for (const name of (await lostTargets(connection, this.#context)).keys()) throw altered(name);
+    const foreseen = new Map<number, Table>();
+    const oids: (number | undefined)[] = [];
+    for (const input of this.#inputs) {
+      const found = await ensureTable(connection, input);
+      oids.push(found?.oid);
+      if (!found) continue;
+      await registerTarget(connection, this.#context, input.name, found);
+      const before = foreseen.get(found.oid) ?? found;
+      const { table } = await foresee(connection, before, input);
+      foreseen.set(found.oid, table);
+      if (table !== before) this.#unfit = [...this.#unfit, input];
+    }
+    const layouts = this.#inputs.map((input, i) => layoutOf(i, input, foreseen.get(oids[i] ?? 0), this.#encoding));
+    requireOneWay(layouts);
+    for (const { table, keying } of layouts) if (table && keying) await readTraits(connection, table, keying);
+    this.layouts = layouts;
+  }
+
+  /** Adds and widens the foreseen columns, in the transaction of the first rows that were encoded for them. */
+  async alter(connection: Connection): Promise<void> {
+    if (this.#unfit.length === 0) return;
+    for (const input of this.#unfit) {
+      const { table } = this.layouts[this.#inputs.indexOf(input)];
+      if ((await findTable(connection, input.name))?.oid !== table?.oid) throw altered(input.name);
+      await fitTable(connection, input);
+    }
+    await connection.query("SET LOCAL lock_timeout = 0");
+    const layouts: Layout[] = [];
+    for (const [i, old] of this.layouts.entries()) {
+      const input = this.#inputs[i];
+      const table = old.table && (await findTable(connection, input.name));
+      const layout = layoutOf(i, input, table, this.#encoding);
+      if (table?.oid !== old.table?.oid || !isDeepStrictEqual(layout.recipe, old.recipe)) throw altered(input.name);
+      layouts.push(layout);
+    }
+    this.layouts = layouts;
+    this.#unfit = [];
+  }
+
+  hunchFor({ oid }: Table): Hunch {
+    const hunch = this.#hunches.get(oid) ?? new Hunch();
+    this.#hunches.set(oid, hunch);
+    return hunch;
+  }
+
+  /** The name, in the `onceflow` schema, of a table that this pipeline keeps for a purpose and for what `parts` describe. */
+  sideTable(purpose: string, ...parts: readonly unknown[]): string {
+    return `${this.prefix}${purpose}_${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 16)}`;
+  }
+}
