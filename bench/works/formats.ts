@@ -1,0 +1,93 @@
+import avsc from "avsc";
+import protobufjs from "protobufjs";
+import { framed, listenAsRegistry } from "../../test/formats/registry-server.ts";
+import { onceflowLoad, verifiedLoad } from "../load.ts";
+import { describe, type Measure, summarize } from "../measure.ts";
+import { type Order, produceOrders, totalsOf } from "../orders.ts";
+import type { Bench, Result } from "../work.ts";
+
+const AVRO = {
+  type: "record",
+  name: "Order",
+  fields: [
+    { name: "id", type: "long" },
+    { name: "customer", type: ["null", "int"] },
+    { name: "sku", type: ["null", "string"] },
+    { name: "qty", type: "int" },
+    { name: "price", type: { type: "bytes", logicalType: "decimal", precision: 10, scale: 2 } },
+    { name: "paid", type: "boolean" },
+    { name: "at", type: { type: "long", logicalType: "timestamp-millis" } },
+  ],
+};
+
+const PROTO = `syntax = "proto3";
+import "confluent/type/decimal.proto";
+import "google/protobuf/timestamp.proto";
+message Order {
+  int64 id = 1; int32 customer = 2; string sku = 3; int32 qty = 4;
+  confluent.type.Decimal price = 5; bool paid = 6; google.protobuf.Timestamp at = 7;
+}`;
+
+const IMPORTED = [
+  'syntax = "proto3"; package confluent.type; message Decimal { bytes value = 1; int32 scale = 3; }',
+  'syntax = "proto3"; package google.protobuf; message Timestamp { int64 seconds = 1; int32 nanos = 2; }',
+];
+
+const unscaled = (cents: number) => Buffer.from([cents >> 16, cents >> 8, cents]);
+
+function avroEncoder(id: number): (order: Order) => Uint8Array {
+  const type = avsc.Type.forSchema(AVRO as avsc.Schema);
+  return (order) => framed(id, type.toBuffer({ ...order, price: unscaled(order.cents) }));
+}
+
+function protobufEncoder(id: number): (order: Order) => Uint8Array {
+  const root = new protobufjs.Root();
+  for (const text of [...IMPORTED, PROTO]) protobufjs.parse(text, root);
+  const type = root.lookupType("Order");
+  return (order) => {
+    const price = { value: unscaled(order.cents), scale: 2 };
+    const at = { seconds: Math.floor(order.at / 1000), nanos: (order.at % 1000) * 1e6 };
+    return framed(id, [0], type.encode({ ...order, price, at }).finish());
+  };
+}
+
+/** The same orders from Kafka into the same table, as Avro and as Protobuf against JSON. */
+export default async function formats(bench: Bench): Promise<Result[]> {
+  const { records, runs, say, defer } = bench;
+  const registry = await listenAsRegistry();
+  defer(async () => registry.close());
+  const encoders = {
+    json: undefined,
+    avro: avroEncoder(registry.register(AVRO)),
+    protobuf: protobufEncoder(registry.register(PROTO, { type: "PROTOBUF" })),
+  };
+  const contenders = [];
+  for (const [name, encode] of Object.entries(encoders)) {
+    const flags = encode ? ["--format", name, "--registry", registry.url] : [];
+    contenders.push({ name, flags, topic: await produceOrders(bench, records, encode), measures: [] as Measure[] });
+  }
+
+  const totals = totalsOf(records);
+  const checksums = new Set<string>();
+  for (let run = 1; run <= runs; run++) {
+    for (const { name, flags, topic, measures } of contenders) {
+      const load = (table: string) => onceflowLoad(bench, topic, table, ...flags);
+      const { checksum, ...measured } = await verifiedLoad(bench, totals, load);
+      if (checksums.add(checksum).size > 1) throw new Error(`Wrong output: the rows of ${name} are not those of JSON.`);
+      measures.push(measured);
+      say(`run ${run}, ${name}: ${describe(measured)}`);
+    }
+  }
+
+  const [json, ...others] = contenders.map(({ name, measures }) => ({ name, ...summarize(measures), runs: measures }));
+  return others.map((ours) => ({
+    work: `append from ${ours.name}`,
+    against: "Onceflow from JSON",
+    ratio: json.seconds / ours.seconds,
+    unit: "records a second",
+    onceflow: records / ours.seconds,
+    other: records / json.seconds,
+    records,
+    contenders: [ours, json],
+  }));
+}
