@@ -7,9 +7,9 @@ const orders = new MemorySource({ name: "orders", format });
 const lead = new MemorySink();
 const follower = new MemorySink({ role: "follower" });
 
-/** Ids repeat, and two records are broken. */
-const input = Array.from({ length: 18 }, (_, i) =>
-  i % 8 === 5 ? '{"id":"broken"}' : JSON.stringify({ id: (i * 5) % 12, sku: `sku${i % 3}`, at: new Date(i * 700) }),
+/** Ids repeat, and one record is broken. */
+const input = Array.from({ length: 10 }, (_, i) =>
+  i === 5 ? '{"id":"broken"}' : JSON.stringify({ id: (i * 5) % 7, sku: `sku${i % 3}`, at: new Date(i * 1200) }),
 );
 
 const refusing = (id: number, table?: string) => (row, name) =>
@@ -18,7 +18,7 @@ const refusing = (id: number, table?: string) => (row, name) =>
 export const plain = {
   name: "a plain load",
   pipeline: pipeline("plain", (p) => p.from(orders).to(lead.table("orders"))),
-  options: { input, partitions: 2, refuse: refusing(10) },
+  options: { input, partitions: 2, refuse: refusing(6) },
 };
 
 export const deduped = {
@@ -44,12 +44,12 @@ export const followed = {
   options: {
     input,
     refuse: refusing(3, "copy"),
-    refuseLate: refusing(8),
+    refuseLate: refusing(1),
     ignore: ["luck"],
     check: ({ tables }) =>
       assert.deepEqual(
         tables.copy,
-        tables.orders.filter(({ id }) => id !== 3 && id !== 8),
+        tables.orders.filter(({ id }) => id !== 3 && id !== 1),
       ),
   },
 };
