@@ -73,6 +73,11 @@ const VALUES: [unknown, string, string, unknown][] = [
     "-12.34",
   ],
   [connect("long", "org.apache.kafka.connect.data.Timestamp"), "1714564800000", "timestamp", micros(NOON)],
+  [debezium("long", "time.MicroDuration"), "-1500000", "string", "PT-1.500000S"],
+  [debezium("double", "time.NanoDuration"), "5.0", "string", "PT0.000000005S"],
+  [debezium("string", "time.IsoDate"), "'2024-01-31Z'", "date", "2024-01-31"],
+  [debezium("string", "time.IsoTime"), "'01:00:00.000005Z'", "time", 3_600_000_005n],
+  [debezium("string", "time.IsoTimestamp"), "'2024-05-01T12:00:00Z'", "localTimestamp", micros(NOON)],
   [debezium("int", "time.Date"), "-1", "date", "1969-12-31"],
   [debezium("long", "time.MicroTime"), "86400000000", "time", 86_400_000_000n],
   [debezium("long", "time.MicroTimestamp"), "1714564800000001", "localTimestamp", micros(NOON, 1n)],
@@ -115,7 +120,7 @@ describe.skipIf(lacks("avro"))("Avro, as Apache Avro writes it", () => {
     const lines = write(
       record("Order", {
         ID: "int",
-        small: "long",
+        small: debezium("long", "time.MicroDuration"),
         price: "string",
         at: "long",
         wall: logical("long", "timestamp-millis"),

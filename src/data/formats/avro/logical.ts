@@ -1,10 +1,11 @@
 import { Input } from "../../read/input.ts";
 import { NOT_JSON, skipSpace, skipValue } from "../../read/syntax.ts";
-import { appendRun } from "../registry/append.ts";
+import type { ScalarKind } from "../../types.ts";
+import { appendQuoted, appendRun } from "../registry/append.ts";
 import { appendDecimal, decimalValue } from "../registry/decimal.ts";
-import { scanned, spelledValue } from "../registry/scalars.ts";
+import { DOUBLE, integerValue, scanned, spelledValue } from "../registry/scalars.ts";
 import { dateValue, timestampValue, timeValue } from "../registry/times.ts";
-import { asJson, type Value } from "../registry/value.ts";
+import { asJson, bind, type Value } from "../registry/value.ts";
 import { CUT_SHORT, type Read, type Scan, zigzag, zigzag32 } from "../registry/wire.ts";
 import { STRING, scanBytes } from "./values.ts";
 
@@ -64,6 +65,34 @@ const VARIABLE_DECIMAL = decimalValue(
   },
 );
 
+/** In Debezium's mode `isostring` a Z follows also dates and times that have no zone. */
+function isoString(kind: ScalarKind): Value {
+  const json: Read = (wire, at, writer, row) => {
+    const end = scanBytes(wire, at);
+    const last = end > wire.start && wire.bytes[end - 1] === 0x5a ? end - 1 : end;
+    return end < 0 || appendQuoted(wire, wire.start, last, writer, row) < 0 ? -1 : end;
+  };
+  return { kind, skip: scanBytes, json };
+}
+
+/** Debezium's duration is a bare count, which PostgreSQL would take for seconds. A column of numbers keeps the count. */
+function duration(type: "long" | "double", digits: number): Value {
+  const count = type === "long" ? integerValue("int64", zigzag) : DOUBLE;
+  const spelled = spelledValue(count.skip, (wire) => {
+    const sent = type === "long" ? wire.bigint : wire.view.getFloat64(wire.start, true);
+    if (typeof sent === "number" && !Number.isInteger(sent)) return wire.fail("is not a whole number");
+    const padded = String(BigInt(sent < 0 ? -sent : sent)).padStart(digits + 1, "0");
+    return `PT${sent < 0 ? "-" : ""}${padded.slice(0, -digits)}.${padded.slice(-digits)}S`;
+  });
+  return {
+    ...spelled,
+    direct: (writer, options) =>
+      /^(int|float|decimal)/.test(writer.field.type.kind)
+        ? bind(count, writer, options)
+        : spelled.direct?.(writer, options),
+  };
+}
+
 const DATE = dateValue(zigzag);
 const TIME_MILLIS = timeValue(zigzag, "millis");
 const TIME_MICROS = timeValue(zigzag, "micros");
@@ -95,6 +124,13 @@ const ANNOTATED = new Map<string, Value>([
   [`long ${DEBEZIUM}time.MicroTimestamp`, LOCAL_MICROS],
   [`long ${DEBEZIUM}time.NanoTimestamp`, LOCAL_NANOS],
   [`string ${DEBEZIUM}time.ZonedTimestamp`, { ...STRING, kind: "timestamp" }],
+  [`string ${DEBEZIUM}time.IsoDate`, isoString("date")],
+  [`string ${DEBEZIUM}time.IsoTime`, isoString("time")],
+  [`string ${DEBEZIUM}time.IsoTimestamp`, isoString("localTimestamp")],
+  [`long ${DEBEZIUM}time.MicroDuration`, duration("long", 6)],
+  [`long ${DEBEZIUM}time.NanoDuration`, duration("long", 9)],
+  [`double ${DEBEZIUM}time.MicroDuration`, duration("double", 6)],
+  [`double ${DEBEZIUM}time.NanoDuration`, duration("double", 9)],
   [`string ${DEBEZIUM}data.Json`, EMBEDDED_JSON],
 ]);
 
