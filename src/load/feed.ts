@@ -62,8 +62,7 @@ function formatOf(load: LoadOptions, feed: Feed): Format {
   let format = READERS[feed.format](feed.schema, options);
   const key = feed.keyFields;
   if (isDebezium(feed.format)) {
-    // With no table yet there is no key to apply changes by, so even a given one waits for a sign of the records.
-    const findsKey = feed.mode === "upsert" && (feed.key === undefined || feed.pending);
+    const findsKey = feed.mode === "upsert" && feed.key === undefined;
     format = debezium(format as Format<Row>, { key, decimalStrings, unavailable, findsKey });
   } else if (feed.mode === "upsert" && load.source.kind === "kafka") {
     format = withTombstones(format as Format<Row>, { key });
@@ -85,7 +84,7 @@ export function sourceOf(load: LoadOptions, feed: Feed, set: string | undefined)
 
 export function targetOf({ target, values }: LoadOptions, feed: Feed): Target {
   const newFields = strayColumn(feed) === undefined ? (feed.newFields as JsonOptions["newFields"]) : undefined;
-  const options = { ...values, newFields: newFields ?? (feed.owned ? "add" : "refuse") };
+  const options = { ...values, maxColumns: feed.maxColumns, newFields: newFields ?? (feed.owned ? "add" : "refuse") };
   if (feed.keyColumns.length === 0) {
     return postgres(target).table(feed.table, { ...options, mode: feed.mode === "replace" ? "replace" : "append" });
   }
@@ -95,6 +94,6 @@ export function targetOf({ target, values }: LoadOptions, feed: Feed): Target {
     key: [...feed.keyColumns],
     version: feed.versionColumn,
     softDelete: feed.softDelete,
-    waitForParents: isDebezium(feed.format),
+    waitForParents: feed.waitForParents ?? isDebezium(feed.format),
   });
 }

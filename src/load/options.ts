@@ -35,6 +35,10 @@ export interface TableSettings {
   readonly versionColumn?: string;
   /** A column that marks a deleted row, which then stays in the table. */
   readonly softDelete?: string;
+  /** How long, in milliseconds, a change that a foreign key refuses waits. Default: ten minutes for Debezium, else 0. */
+  readonly waitForParents?: number;
+  /** No column is added to a table that has this many. Default: 500. */
+  readonly maxColumns?: number;
   /** Default: by a file's extension, else `json`. */
   readonly format?: FormatName;
   /** Default: `add` for a table that Onceflow creates, else `refuse`. */

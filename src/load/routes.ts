@@ -49,7 +49,12 @@ function check(route: Route, { source }: LoadOptions): Route {
     throw refuse(`--format ${format} is for Kafka records, which name their schema in a registry.`);
   }
   if (mode === "replace" && isDebezium(format)) throw refuse("--mode replace takes whole rows, and not changes.");
-  const forUpserts = { "--key": key, "--version-column": route.versionColumn, "--soft-delete": route.softDelete };
+  const forUpserts = {
+    "--key": key,
+    "--version-column": route.versionColumn,
+    "--soft-delete": route.softDelete,
+    "--wait-for-parents": route.waitForParents,
+  };
   for (const [flag, value] of Object.entries(forUpserts)) {
     if (value !== undefined && mode !== "upsert")
       throw refuse(`${flag} is for --mode upsert, and the mode is ${mode}.`);
@@ -69,9 +74,10 @@ function routeTo(options: LoadOptions, table: string, topic: string | undefined)
   const format = own.format ?? options.format ?? formatOf(options);
   const mode = own.mode ?? options.mode ?? (isDebezium(format) ? "upsert" : "append");
   // A table that is set to another mode does not inherit what only upserts have.
-  const { key, versionColumn, softDelete } = own.mode && own.mode !== "upsert" ? ({} as TableSettings) : options;
-  const { newFields, rename, paths, exclude } = options;
-  const shared = { key, versionColumn, softDelete, newFields, rename, paths, exclude };
+  const { key, versionColumn, softDelete, waitForParents } =
+    own.mode && own.mode !== "upsert" ? ({} as TableSettings) : options;
+  const { newFields, maxColumns, rename, paths, exclude } = options;
+  const shared = { key, versionColumn, softDelete, waitForParents, newFields, maxColumns, rename, paths, exclude };
   return check({ ...shared, ...own, topic, table, mode, format }, options);
 }
 

@@ -115,9 +115,10 @@ export function feedOf(
   let schema = seen.map((field) => (strays.includes(field.name) ? fieldOf(field.name, anything) : field));
   if (raw) schema = [fieldOf("value", format === "text" ? "string" : "bytes")];
 
-  const pending = !table && !raw && found.length === 0;
+  // Debezium's first events may all be changes, which show no fields unless they have a key to go by.
+  const pending = !table && !raw && found.length === 0 && !(isDebezium(format) && route.key);
   const columnFor = (field: string) => renames.find(([name]) => name === among(renamed, field))?.[1] ?? field;
-  const told = isDebezium(format) ? messageKey(route, found)?.map(columnFor) : undefined;
+  const told = isDebezium(format) && !route.key ? messageKey(route, found)?.map(columnFor) : undefined;
   const key = mode === "upsert" ? (route.key ?? told ?? table?.key ?? []) : [];
   if (mode === "upsert" && key.length === 0 && !isDebezium(format)) {
     const what = table ? `The table ${route.table} has no primary key` : `There is no table ${route.table}`;

@@ -99,6 +99,7 @@ export function describeLoad(
   const { registry, decimalStrings, delimiter, quote, decimalMark, headerLine, columns } = flags;
   const params = {
     ...{ source, target: operands[1], table, tables, mode, key, versionColumn, softDelete, format, newFields },
+    ...{ waitForParents: flags.waitForParents, maxColumns: flags.maxColumns },
     metadata: metadataOf(source, flags.metadata ?? []),
     values: { epochUnit, timeZone, dateFormat, round },
     formatOptions: {

@@ -1,7 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { ValueOptions } from "../../data/types.ts";
 import { FORMATS, type FormatSettings, MODES, type TableSettings } from "../../load/options.ts";
-import { positive, text, timeZone } from "../flags.ts";
+import { duration, positive, text, timeZone } from "../flags.ts";
 
 export interface LoadFlags extends ValueOptions, Omit<FormatSettings, "nullText" | "unavailable">, TableSettings {
   readonly table?: string;
@@ -47,6 +47,8 @@ export function loadOptions(): Option[] {
       new Option("--new-fields <action>", "for a field with no column: add, ignore, refuse or jsonb:COLUMN").argParser(
         newFields,
       ),
+      new Option("--wait-for-parents <time>", "how long a row waits for the one that it refers to").argParser(duration),
+      new Option("--max-columns <n>", "add no column past this many (default: 500)").argParser(positive),
       new Option(
         "--metadata <what[=column]>",
         "also store key, partition, offset, timestamp or headers (Kafka), or file or line (files); repeatable",

@@ -9,12 +9,6 @@ export interface TableDescription {
   readonly key: readonly string[];
 }
 
-const KEY = `WITH keys AS (SELECT indisprimary, indkey, indnkeyatts FROM pg_index
-    WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL)
-  SELECT attname AS name FROM keys, unnest(indkey::int2[]) WITH ORDINALITY k (number, place), pg_attribute
-  WHERE (indisprimary OR (SELECT count(*) FROM keys) = 1) AND place <= indnkeyatts
-    AND attrelid = $1::oid AND attnum = number ORDER BY place`;
-
 /** `describeTable` for many tables, on one connection. */
 export async function describeTables(
   url: string | undefined,
@@ -31,10 +25,7 @@ export async function describeTables(
       const described: (TableDescription | undefined)[] = [];
       for (const name of names) {
         const table = await findTable(connection, name);
-        const key = table ? await connection.query<{ name: string }>(KEY, [table.oid]) : [];
-        described.push(
-          table && { schema: table.columns.map(fieldOf), owned: table.owned, key: key.map(({ name }) => name) },
-        );
+        described.push(table && { schema: table.columns.map(fieldOf), owned: table.owned, key: table.key });
       }
       return described;
     });

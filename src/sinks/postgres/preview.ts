@@ -5,7 +5,7 @@ import type { Refusal } from "../../data/errors.ts";
 import type { SinkInput } from "../sink.ts";
 import { findTable } from "./catalog.ts";
 import { encoderOf } from "./encoder/encoder.ts";
-import { fitTable } from "./fit.ts";
+import { fitTable, foresee } from "./fit.ts";
 import { layoutOf } from "./layout.ts";
 import type { TableOptions } from "./postgres.ts";
 
@@ -43,9 +43,10 @@ export async function previewTable(
       await connection.query("SET TRANSACTION READ ONLY");
       const statements: string[] = [];
       await fitTable(recording(connection, statements), input);
-      const table = await findTable(connection, input.name);
-      // The columns of a table of Onceflow's own would be made to fit.
-      if (!table || table.owned) return { statements, check: () => [] };
+      const found = await findTable(connection, input.name);
+      // A new table's columns are made to fit.
+      if (!found) return { statements, check: () => [] };
+      const { table } = await foresee(connection, found, input);
       const encode = encoderOf(input.schema, layoutOf(0, input, table, encoding).recipe);
       return { statements, check: (batch) => encode(batch).refused };
     });

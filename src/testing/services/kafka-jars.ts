@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 
@@ -15,27 +15,36 @@ const ARTIFACTS = [
   ["org.slf4j", "slf4j-simple", "2.0.17"],
 ];
 
-const POM = `<project>
+type Artifacts = readonly (readonly string[])[];
+
+const pomOf = (artifacts: Artifacts) => `<project>
 <modelVersion>4.0.0</modelVersion><groupId>onceflow</groupId><artifactId>kafka</artifactId><version>0</version>
-<dependencies>${ARTIFACTS.map(
-  ([group, artifact, version]) =>
-    `<dependency><groupId>${group}</groupId><artifactId>${artifact}</artifactId><version>${version}</version></dependency>`,
-).join("\n")}</dependencies>
+<dependencies>${artifacts
+  .map(
+    ([group, artifact, version]) =>
+      `<dependency><groupId>${group}</groupId><artifactId>${artifact}</artifactId><version>${version}</version></dependency>`,
+  )
+  .join("\n")}</dependencies>
 </project>`;
 
-/** The class path of Apache Kafka and its tools. Maven fetches them into the user's cache folder once. */
-export async function kafkaClassPath(): Promise<string> {
+/** The class path of Apache Kafka and its tools. */
+export function kafkaClassPath(): Promise<string> {
+  return classPath(`kafka-${KAFKA_VERSION}`, ARTIFACTS);
+}
+
+/** Maven fetches these artifacts and what they need once, into a folder of this name in the user's cache. */
+export async function classPath(name: string, artifacts: Artifacts): Promise<string> {
   const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "onceflow");
-  const jars = join(cache, `kafka-${KAFKA_VERSION}`);
-  if (!existsSync(jars)) await fetchJars(cache, jars);
+  const jars = join(cache, name);
+  if (!existsSync(jars)) await fetchJars(cache, jars, artifacts);
   return join(jars, "*");
 }
 
-async function fetchJars(cache: string, jars: string): Promise<void> {
+async function fetchJars(cache: string, jars: string, artifacts: Artifacts): Promise<void> {
   await mkdir(cache, { recursive: true });
   const work = await mkdtemp(join(cache, "fetching-"));
   try {
-    await writeFile(join(work, "pom.xml"), POM);
+    await writeFile(join(work, "pom.xml"), pomOf(artifacts));
     const goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
     await promisify(execFile)("mvn", ["-B", "-q", goal, "-DoutputDirectory=jars"], { cwd: work });
     // Renamed when whole, so that an interrupted download is never taken for the cache.
@@ -43,7 +52,7 @@ async function fetchJars(cache: string, jars: string): Promise<void> {
   } catch (cause) {
     if (existsSync(jars)) return;
     const said = (cause as { stdout?: string }).stdout || messageOf(cause);
-    const message = `Could not fetch Apache Kafka ${KAFKA_VERSION}, which needs Maven and Java 17 or later: ${said}`;
+    const message = `Could not fetch ${basename(jars)}, which needs Maven and Java 17 or later: ${said}`;
     throw new OnceflowError("fatal", "SERVICE_FAILED", message, { cause });
   } finally {
     await rm(work, { recursive: true, force: true });
