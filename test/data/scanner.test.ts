@@ -27,9 +27,26 @@ test("a record is one whole JSON object", () => {
     "The record is not valid JSON.",
     "The record is not valid JSON: more follows its first value.",
     "The record is not valid JSON: more follows its first value.",
-    "The record is not valid JSON.",
+    "The record is not valid JSON: it has a trailing comma.",
     { id: 1 },
   ]);
+});
+
+test.each([
+  ['{"id":NaN}', /NaN or Infinity/],
+  ['{"id":[-Infinity]}', /NaN or Infinity/],
+  ['{"id":[1, ]}', /trailing comma/],
+  ['{"id":1},', /trailing comma/],
+  ['{"id":1} // one', /comment/],
+  ['{/* one */"id":1}', /comment/],
+  ["# orders", /comment/],
+  ["{'id':1}", /single quotes/],
+  ["{id:1}", /key has no quotes/],
+  ['{"id":None}', /True, False or None/],
+  ['{"s":"NaN, // ,}","id":01}', /not valid JSON\.$/],
+  ['{"s":"see // it', /not valid JSON\.$/],
+])("the reason for %s names its cause", (line, reason) => {
+  expect(decode(schema, [line]).results[0]).toMatch(reason);
 });
 
 test("names match exactly, else by case and space, and never twice", () => {

@@ -272,3 +272,21 @@ describe.each(["app.log", "app.log*"])("rotation, reading %s", (pattern) => {
     expect(reader.texts).toEqual(records(1, 5));
   });
 });
+
+test("a log that had no record yet is followed through its rotations, also between runs", async () => {
+  const path = scratchFile("", "app.log");
+  writeFileSync(`${path}.9`, lines(90, 91));
+  utimesSync(`${path}.9`, 1, 1);
+  const reader = new Reader(path);
+  await reader.run();
+  appendFileSync(path, lines(1, 2));
+  renameSync(path, `${path}.1`);
+  writeFileSync(path, lines(3, 4));
+  await reader.run();
+  appendFileSync(path, lines(5, 5));
+  renameSync(`${path}.1`, `${path}.2`);
+  renameSync(path, `${path}.1`);
+  writeFileSync(path, lines(6, 6));
+  await reader.run();
+  expect(reader.texts).toEqual(records(1, 6));
+});

@@ -75,8 +75,14 @@ export async function takeCensus(
   // By inode, so that a link to a file is not a second file.
   const taken = new Set<string>();
   const logs = new Set<string>();
+  const since = new Map<string, bigint>();
   for (const [partition, position] of [...positions].sort(([, a], [, b]) => (a.gone ? 1 : 0) - (b.gone ? 1 : 0))) {
     const name = currentName(partition, position);
+    if (position.since !== undefined) {
+      logs.add(name);
+      since.set(name, BigInt(position.since));
+      continue;
+    }
     const found = listed.get(name) ?? (position.name && !position.gone ? find(place.root, [name])[0] : undefined);
     const same = found && (found.stamp === position.stamp || (!position.gone && found.stamp === checked.get(name)));
     if (found && !taken.has(found.inode) && (same || (await look(found, (file) => witness.holds(file, position))))) {
@@ -109,7 +115,6 @@ export async function takeCensus(
   }
 
   // A rotated file that is newer than one that was read holds what came between. Older ones were never asked for.
-  const since = new Map<string, bigint>();
   for (const { name, modified } of known.values()) {
     const log = unrotated(name);
     if (!listed.has(name) && modified <= (since.get(log) ?? modified)) since.set(log, modified);

@@ -32,6 +32,8 @@ export type FilePosition = {
   readonly name?: string;
   /** When the file was found deleted, in seconds since 1970. */
   readonly gone?: number;
+  /** Only in a log's marker: when the log, with no record yet, was last written to, in nanoseconds since 1970. */
+  readonly since?: string;
 };
 
 export interface FileDetail {
@@ -56,6 +58,11 @@ export function newPartition(name: string, taken: ReadonlyMap<string, unknown>):
   let partition = name;
   for (let n = 2; taken.has(partition); n++) partition = `${name}//${n}`;
   return partition;
+}
+
+/** A log with no record has no content to be known by. Until it has, this partition says since when to read its rotated files. */
+export function markerOf(log: string): string {
+  return `${log}//since`;
 }
 
 export function firstName(partition: string): string {

@@ -13,7 +13,7 @@ import type { Census } from "./census.ts";
 import { type Found, unreadable } from "./listing.ts";
 import { OpenFile } from "./open-file.ts";
 import type { Pass } from "./pass.ts";
-import { currentName, type FileDetail, type FilePosition, firstName, newPartition } from "./position.ts";
+import { currentName, type FileDetail, type FilePosition, firstName, markerOf, newPartition } from "./position.ts";
 import { PATIENCE, Watch } from "./watch.ts";
 
 type Events<Result = void> = AsyncGenerator<SourceEvent<FilePosition, FileDetail>, Result>;
@@ -163,7 +163,23 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
       if (!ended) unfinished.push(found.name);
       if (ended || !this.finite) yield* this.#announce([partition], atEnd);
     }
+    if (this.#watch.place.single) yield* this.#mark(files);
     return unfinished;
+  }
+
+  /** Keeps a marker from when the log is first seen with no record until it and all that it was rotated to are read. */
+  *#mark(files: ReadonlyMap<string, Found>): Generator<SourceEvent<FilePosition, FileDetail>> {
+    const { pattern: log } = this.#watch.place;
+    const marker = markerOf(log);
+    const [partition, found] = [...files].find(([, { name }]) => name === log) ?? [];
+    if (partition === undefined || !found) return;
+    if (this.#positions.size === 0) {
+      yield this.#move(marker, { bytes: 0, hash: "", line: 1, since: String(found.modified) });
+    } else if (this.#positions.has(marker) && this.#positions.has(partition)) {
+      const read = ([key, { name, stamp }]: [string, Found]) =>
+        name === log || this.#positions.get(key)?.stamp === stamp || this.#checked.get(name) === stamp;
+      if ([...files].every(read)) yield this.#move(marker, undefined);
+    }
   }
 
   /** Records renames and deletions. */

@@ -8,6 +8,7 @@ import { type Member, membersOf, NOT_JSON, skipSpace, skipValue } from "../../re
 import { type Field, MAX_RECORD_BYTES, type Schema } from "../../types.ts";
 import { ColumnWriter, finishColumns } from "../../writer.ts";
 import type { Decoded, Records } from "../format.ts";
+import { causeOf } from "./causes.ts";
 import { type JsonOptions, mayWiden, ORDINARY, unknownFault } from "./options.ts";
 import { Strays } from "./strays.ts";
 import { Survey } from "./survey.ts";
@@ -150,13 +151,17 @@ export class JsonDecoder {
     const after = skipValue(input, at, 0);
     if (after < 0) {
       const broken = input.reason();
+      const cause = broken.endsWith(`${NOT_JSON}.`) ? causeOf(input.bytes.subarray(at, end)) : undefined;
+      if (cause) return `The record ${NOT_JSON}: ${cause}.`;
       // Bad text inside a value is best told with its field.
       const fault = broken.slice("The record".length);
       return input.bytes[at] === 0x7b && !fault.includes(NOT_JSON) && !this.#surveys && reason.endsWith(fault)
         ? reason
         : broken;
     }
-    if (skipSpace(input.bytes, after) !== end) return `The record ${NOT_JSON}: more follows its first value.`;
+    if (skipSpace(input.bytes, after) !== end) {
+      return `The record ${NOT_JSON}: ${causeOf(input.bytes.subarray(at, end)) ?? "more follows its first value"}.`;
+    }
     if (input.bytes[at] !== 0x7b) return "The record is not a JSON object.";
     if (!this.#surveys) return reason;
     const members = membersOf(input, at) as Member[];
