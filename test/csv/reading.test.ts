@@ -158,6 +158,19 @@ describe("inference", () => {
     expect(rows.at(-1)).toEqual({ a: "1.5", b: "x", c: "03" });
   });
 
+  test("dates in other spellings are text, with a notice, until their order is named", async () => {
+    const content = "day,at,version\n01/02/2024,1.2.2024 10:30,1.2.10\n";
+    expect(await infer(content)).toMatchObject({ rows: [{ day: "01/02/2024" }], notices: ["CSV_DATES"] });
+    expect((await infer(content, { dateFormat: "dmy" })).rows).toEqual([
+      { day: "2024-02-01", at: 1706783400000000n, version: "1.2.10" },
+    ]);
+  });
+
+  test("a row of totals does not turn numbers into text", async () => {
+    const { rows, letters } = await infer("id,n\n1,5\nTotal,5\n");
+    expect([rows, letters]).toMatchObject([[{ id: 1n, n: 5n }], [{ payload: "Total,5" }]]);
+  });
+
   test("a column with no name counts once it has a value", async () => {
     expect((await infer(",a,\n0,x,\n")).rows).toEqual([{ column_1: 0n, a: "x" }]);
   });

@@ -6,6 +6,7 @@ import { type Mark, markShown } from "./numerals.ts";
 import { type CsvOptions, delimiterOf, quoteOf } from "./options.ts";
 import type { Dialect } from "./rows.ts";
 import { columnOf, commonest, isFigure, MAX_COLUMNS, type Sample, type SampleRow, sampleOf } from "./sample.ts";
+import { LOCAL_DATE } from "./tokens.ts";
 
 /** How to read the rows of one file. */
 export interface Header extends Dialect {
@@ -33,6 +34,8 @@ export interface Opening {
   readonly body: SampleRow["next"];
   /** Whether text above the header was taken for a title. */
   readonly titled: boolean;
+  /** Whether a column that will be added holds dates, and will be text for want of their order. */
+  readonly undated: boolean;
 }
 
 const DELIMITERS = [0x2c, 0x3b, 0x09, 0x7c];
@@ -92,6 +95,7 @@ export class HeaderSearch {
       conclusions: { line: row?.line ?? 0, delimiter, width, ...(mark && { mark }) },
       body,
       titled,
+      undated: names.some((name, column) => this.#isUndated(name, columnOf(rows, column))),
     };
   }
 
@@ -112,6 +116,12 @@ export class HeaderSearch {
     if (settled) return settled[0];
     const choices = even.map(({ dialect }) => shown(dialect.delimiter)).join(" or ");
     throw this.#doubt(`could have ${choices} between its fields. Pass --delimiter to say which`);
+  }
+
+  #isUndated(name: string, cells: readonly string[]): boolean {
+    const { newFields, dateFormat } = this.#options;
+    const added = newFields === "add" && this.#fields.find(name) === UNKNOWN;
+    return added && !dateFormat && cells.length > 0 && cells.every((cell) => LOCAL_DATE.test(cell));
   }
 
   #known({ cells }: SampleRow): number {

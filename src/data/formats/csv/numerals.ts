@@ -20,8 +20,8 @@ interface Reading {
   readonly groupsOnly: boolean;
 }
 
-export function readingOf(text: string, mark: Mark): Reading | undefined {
-  const parts = NUMERALS[mark].exec(text);
+function readingOf(text: string, mark: Mark): Reading | undefined {
+  const parts = NUMERALS[mark].exec(text.replace(/^\u2212/, "-"));
   if (!parts) return undefined;
   const [, sign, whole, group, fraction, power = ""] = parts;
   const digits = group ? whole.replaceAll(group, "") : whole;

@@ -21,6 +21,7 @@ interface Target extends Slot {
   readonly quick: InPlace;
 }
 
+const TOTAL = /^(?:(?:grand |sub)?totals?|sum):?$/i;
 const USUAL_NULLS = /^(?:null|none|nil|nan|#?n\/?a|\\n|-)$/i;
 
 /** Reads the fields of rows that share a header into the schema's columns. */
@@ -112,7 +113,9 @@ export class RowReader {
     this.#scratch.within(failed.writer.field.name);
     const text = this.#text(input, failed.cell);
     const hint = USUAL_NULLS.test(text) ? ` Pass --null '${text}' if that stands for null.` : "";
-    return this.#scratch.reason() + hint;
+    const reason = this.#scratch.reason();
+    const serial = /^\d{5}(?:[.,]\d+)?$/.test(text) && reason.includes("--epoch-unit");
+    return reason + (serial ? " If it is a spreadsheet's count of days, save the column as dates instead." : hint);
   }
 
   /**
@@ -121,6 +124,10 @@ export class RowReader {
    */
   survey(input: Input, survey: Survey, emptyIsText: (name: string) => boolean): string | undefined {
     const { starts, ends, quoted } = this.#cells;
+    const [first] = this.#byCell;
+    if ((first ? first.inferred && first.quick !== asText : !this.#ignores) && TOTAL.test(this.#text(input, 0))) {
+      return "The row looks like a row of totals, and would turn its first column into text.";
+    }
     const members: Surveyed[] = [];
     let tokens = "";
     let at = 0;
@@ -191,7 +198,7 @@ export class RowReader {
   #token(input: Input, cell: number, target: Target | undefined): Token {
     const text = this.#text(input, cell);
     if (target?.quick === asText) return JSON.stringify(text);
-    if (!target || target.inferred) return inferredToken(text, this.#notation);
+    if (!target || target.inferred) return inferredToken(text, this.#notation, this.#scratch.options.dateFormat);
     return declaredToken(text, target.writer.field.type, this.#notation);
   }
 
