@@ -1,6 +1,8 @@
+import type { Batch } from "../data/batch.ts";
+import type { Encoder } from "../state/encode.ts";
 import { fieldsEncoder } from "../state/keys.ts";
 import { CLOSE, EXPIRE, type Table } from "../state/table.ts";
-import { Cell } from "./aggregates/aggregate.ts";
+import { type Add, Cell } from "./aggregates/aggregate.ts";
 import { type KeyedLogic, keyedOperator, LateRows, timeAt, timeColumn, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { WINDOW_CLOSED, type WindowPlan, WindowResults } from "./window-results.ts";
@@ -55,16 +57,42 @@ export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows:
   const fallible = plan.aggregation.parts.some((part) => part.fallible);
   const rowsAtOnce = Math.ceil((16_384 * slide) / size);
 
+  /** The usual case. Most rows are in the window of the row before, whose bounds and words are kept at hand. */
+  const tumble = (batch: Batch, from: number, to: number, encode: Encoder, times: Int32Array, add: Add) => {
+    for (let row = from; row < to; ) {
+      const start = lastStart(windows, timeAt(times, row));
+      const end = start + size;
+      const { 0: low, 1: high } = key.cut().pushFloat(start).items;
+      for (; row < to; row++) {
+        const time = timeAt(times, row);
+        if (time < start || time >= end) break;
+        if (end <= watermarkAt(context, batch, row)) {
+          late.add(batch, row);
+          continue;
+        }
+        encode(key.cut(), row);
+        cell.table = state.tableOf(key);
+        cell.time = time;
+        key.push(low).push(high);
+        if (openWindow(cell, bytes, end)) add(cell, row);
+        else late.add(batch, row);
+      }
+    }
+    late.flush(batch);
+    return to;
+  };
+
   return keyedOperator(context, {
     ...closingWindows(results, windows),
     rows(batch, from, to) {
       const encode = encoderOf(batch);
       const times = timesOf(batch);
       const add = accumulators.adder(batch);
+      if (size === slide && !fallible) return tumble(batch, from, to, encode, times, add);
       const addToAll = (row: number) => {
         const time = timeAt(times, row);
         const last = lastStart(windows, time);
-        const first = size === slide ? last : lastStart(windows, time - size) + slide;
+        const first = lastStart(windows, time - size) + slide;
         const watermark = watermarkAt(context, batch, row);
         const length = key.length;
         let missed = false;
@@ -80,7 +108,7 @@ export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows:
       for (let row = from; row < end; row++) {
         encode(key.cut(), row);
         cell.table = state.tableOf(key);
-        const reason = fallible ? accumulators.attempt(cell.table, row, addToAll) : addToAll(row);
+        const reason = accumulators.attempt(cell.table, row, addToAll);
         if (reason) context.refuse(batch, row, reason);
       }
       late.flush(batch);

@@ -17,6 +17,10 @@ export const NONE = 0;
 /** Unlike the hash of key groups it differs from run to run, so no fixed set of keys is slow. */
 export const SEED = randomInt(2 ** 30);
 
+export function hashOf(view: DataView, entry: number): number {
+  return view.getInt32(entry + HASH, true);
+}
+
 const NO_BYTES = new DataView(new ArrayBuffer(0));
 const NO_SLOTS = new Int32Array(2);
 
@@ -68,7 +72,7 @@ export class Arena {
     view.setInt32(entry + VALUE_BYTES, 0, true);
     view.setFloat64(entry + DUE, Infinity, true);
     key.store(view, entry + KEY);
-    if (3 * ++this.count > this.#slots.length) this.#growIndex();
+    if (4 * ++this.count > this.#slots.length) this.#growIndex();
     this.#index(hash, entry);
     return entry;
   }
@@ -83,7 +87,7 @@ export class Arena {
     view.setInt32(old + FLAGS, MOVED, true);
     const slots = this.#slots;
     const mask = slots.length - 2;
-    let slot = (view.getInt32(old + HASH, true) << 1) & mask;
+    let slot = (hashOf(view, old) << 1) & mask;
     while (slots[slot + 1] !== old) slot = (slot + 2) & mask;
     slots[slot + 1] = entry;
     return entry;
@@ -111,7 +115,7 @@ export class Arena {
     }
     this.#reallocate(this.used + (this.used >> 2));
     this.#slots = this.count === 0 ? NO_SLOTS : new Int32Array(2 ** Math.ceil(Math.log2(4 * this.count)));
-    this.each((entry) => this.#index(this.view.getInt32(entry + HASH, true), entry));
+    this.each((entry) => this.#index(hashOf(this.view, entry), entry));
   }
 
   #allocate(size: number): number {
@@ -130,7 +134,7 @@ export class Arena {
 
   #growIndex(): void {
     const old = this.#slots;
-    this.#slots = new Int32Array(Math.max(16, 2 * old.length));
+    this.#slots = new Int32Array(Math.max(64, 2 * old.length));
     for (let slot = 0; slot < old.length; slot += 2) if (old[slot + 1] !== NONE) this.#index(old[slot], old[slot + 1]);
   }
 

@@ -1,6 +1,8 @@
 import { mkdir, rm } from "node:fs/promises";
 import type { ChainedBatch, ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import { hashOf, SEED } from "./arena.ts";
+import { KeyFilter } from "./key-filter.ts";
 import { DUE, EXPIRING, KEY, keyBytesOf, Records, TIMED } from "./records.ts";
 import { viewOf, Words } from "./words.ts";
 
@@ -34,7 +36,7 @@ export class Spill {
     const level = new ClassicLevel<Buffer, Buffer>(folder, {
       keyEncoding: "buffer",
       valueEncoding: "buffer",
-      writeBufferSize: 16 << 20,
+      writeBufferSize: 32 << 20,
       // LevelDB maps each open file of 2 MiB, and mapped pages count as the process's memory.
       maxOpenFiles: 128,
     });
@@ -83,6 +85,7 @@ export class SpilledGroup {
   readonly earliest = [Infinity, Infinity];
   readonly #spill: Spill;
   readonly #prefix: number;
+  #filter = new KeyFilter();
   /** For each lane, a name before which there is none. LevelDB is slow to step over those that were deleted. */
   readonly #firstName: (Buffer | undefined)[] = [undefined, undefined];
 
@@ -92,7 +95,8 @@ export class SpilledGroup {
   }
 
   /** Reads a record. Its timer leaves the index, as it is in memory from now on. */
-  take(key: Words): Uint8Array | undefined {
+  take(key: Words, hash: number): Uint8Array | undefined {
+    if (!this.#filter.mayHave(hash)) return undefined;
     const name = this.#name(0, 4 * key.length);
     for (let i = 0; i < key.length; i++) name.writeInt32LE(key.items[i], PREFIX + 4 * i);
     let record: Buffer | undefined;
@@ -107,6 +111,7 @@ export class SpilledGroup {
 
   put(view: DataView, entry: number, changed: boolean): void {
     if (changed) {
+      this.#filter.add(hashOf(view, entry));
       packed.length = 0;
       packed.add(view, entry);
       this.#spill.batch.put(this.#recordName(view, entry), Buffer.from(packed.view.buffer, 0, packed.length));
@@ -125,13 +130,20 @@ export class SpilledGroup {
     this.#spill.batch.del(this.#recordName(view, entry));
   }
 
-  async each(visit: (key: Words, record: Uint8Array) => void): Promise<void> {
+  /** Visits every record. The filter is made anew on the way, so that it forgets keys that are gone. */
+  async each(visit: (key: Words, hash: number, record: Uint8Array) => void): Promise<void> {
     await this.#spill.flush();
     const range = { gte: this.#name(0, 0), lt: this.#name(1, 0), highWaterMarkBytes: 1 << 20 };
     const iterator = this.#spill.level.iterator(range);
+    this.#filter = new KeyFilter();
     try {
       for (let some = await iterator.nextv(4096); some.length > 0; some = await iterator.nextv(4096)) {
-        for (const [name, record] of some) visit(keyIn(name, PREFIX), record);
+        for (const [name, record] of some) {
+          const key = keyIn(name, PREFIX);
+          const hash = key.quickHash(SEED);
+          this.#filter.add(hash);
+          visit(key, hash, record);
+        }
       }
     } finally {
       await iterator.close();

@@ -34,6 +34,7 @@ const SPILLED = 8;
 const NEWER = 16;
 /** Found again since the last eviction. */
 const USED = 32;
+const HOT = DIRTY | NEWER | USED;
 
 const scratchKey = new Words();
 
@@ -72,13 +73,20 @@ export class Table {
 
   /** The key's entry, or `NONE`. */
   find(key: Words): number {
-    const entry = this.#locate(key, key.hash(SEED));
+    const entry = this.#locate(key, key.quickHash(SEED));
     return entry === NONE || this.view.getInt32(entry, true) & REMOVED ? NONE : entry;
   }
 
   /** The key's entry, ready to be changed. A new one has a value of `bytes` zeros, and no timer. */
   open(key: Words, bytes: number): number {
-    const hash = key.hash(SEED);
+    const hash = key.quickHash(SEED);
+    const entry = this.#arena.find(key, hash);
+    // Most often the key has been changed a moment ago, and nothing is left to note.
+    const ready = entry !== NONE && (this.#flags(entry) & HOT) === HOT && !(this.view.getInt32(entry, true) & REMOVED);
+    return ready && !this.#undo ? entry : this.#open(key, hash, bytes);
+  }
+
+  #open(key: Words, hash: number, bytes: number): number {
     let entry = this.#locate(key, hash);
     if (entry === NONE) {
       entry = this.#arena.add(key, hash, bytes);
@@ -228,8 +236,8 @@ export class Table {
     this.#arena.each((entry) => {
       if (!(this.view.getInt32(entry, true) & REMOVED)) records.add(this.view, entry);
     });
-    await this.spilled?.each((key, record) => {
-      if (this.#arena.find(key, key.hash(SEED)) === NONE) records.addPacked(record);
+    await this.spilled?.each((key, hash, record) => {
+      if (this.#arena.find(key, hash) === NONE) records.addPacked(record);
     });
     return records.take();
   }
@@ -284,7 +292,7 @@ export class Table {
   /** Finds an entry, also a removed one, and brings it in from the spill index if it is there. */
   #locate(key: Words, hash: number): number {
     const entry = this.#arena.find(key, hash);
-    if (entry === NONE) return this.spilled ? this.#load(key, hash, this.spilled.take(key)) : NONE;
+    if (entry === NONE) return this.spilled ? this.#load(key, hash, this.spilled.take(key, hash)) : NONE;
     this.#setFlags(entry, this.#flags(entry) | USED);
     return entry;
   }

@@ -71,6 +71,18 @@ export class Words {
     for (let i = 0; i < this.length; i++) view.setInt32(at + 4 * i, this.items[i], true);
   }
 
+  /** For tables in memory. */
+  quickHash(seed: number): number {
+    const { items, length } = this;
+    let hash = seed;
+    for (let i = 0; i < length; i++) {
+      hash = Math.imul(hash ^ items[i], 0x9e3779b1 | 0);
+      hash ^= hash >>> 15;
+    }
+    hash = Math.imul(hash, 0x85ebca6b | 0);
+    return hash ^ (hash >>> 16);
+  }
+
   /** MurmurHash3, 32 bits. Key groups, and so stored state, depend on it. */
   hash(seed: number): number {
     const { items, length } = this;
