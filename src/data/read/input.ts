@@ -8,6 +8,11 @@ export type Reader = (input: Input, at: number, writer: ColumnWriter, row: numbe
 /** Lets readers look a few words past the end. */
 const PADDING = 32;
 const KEPT_BYTES = 8 * 1024 * 1024;
+/** An input keeps a buffer up to this size for itself. */
+const OWN_BYTES = 64 * 1024;
+
+/** Decoders take turns, so those of a hundred topics can pass one large buffer around. */
+let spare: Uint8Array<ArrayBuffer> | undefined;
 
 /**
  * JSON text being read. It is a private copy, so that a zero byte can be put after the value at hand.
@@ -33,7 +38,11 @@ export class Input {
 
   /** Makes room for text of this size. What was there may be lost. */
   reserve(size: number): void {
-    if (size + PADDING > this.bytes.length) this.#allocate(size + (size >> 2) + PADDING);
+    if (size + PADDING <= this.bytes.length) return;
+    if (size > OWN_BYTES && spare && size + PADDING <= spare.length) {
+      this.#use(spare.fill(0, 0, PADDING));
+      spare = undefined;
+    } else this.#use(new Uint8Array(size + (size >> 2) + PADDING));
   }
 
   /** Makes well-formed text the whole input, and gives its length in bytes. */
@@ -44,9 +53,12 @@ export class Input {
     return end;
   }
 
-  /** Lets go of an unusually large buffer. */
+  /** Lets go of a large buffer. */
   reset(): void {
-    if (this.bytes.length > KEPT_BYTES) this.#allocate(PADDING);
+    const { length } = this.bytes;
+    if (length <= 2 * OWN_BYTES) return;
+    if (length <= KEPT_BYTES && length > (spare?.length ?? 0)) spare = this.bytes;
+    this.#use(new Uint8Array(PADDING));
   }
 
   /** The text of a token that is known to be valid. A string is given without its quotes and escapes. */
@@ -87,8 +99,8 @@ export class Input {
     return `${this.#path ? `Field ${JSON.stringify(this.#path.slice(1))}` : "The record"} ${this.#fault}.`;
   }
 
-  #allocate(size: number): void {
-    this.bytes = new Uint8Array(size);
+  #use(bytes: Uint8Array<ArrayBuffer>): void {
+    this.bytes = bytes;
     this.view = new DataView(this.bytes.buffer);
     this.#buffer = Buffer.from(this.bytes.buffer);
   }

@@ -100,6 +100,7 @@ class RowSplitter {
     const header = detail.header as Header;
     const { newline } = header;
     const quoted = this.#quoted;
+    const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     const room = Math.min(MOST_RECORDS, Math.max(Math.ceil((bytes.length - this.#at) / 2), 0));
     const starts = new Uint32Array(room);
     const ends = new Uint32Array(room);
@@ -109,12 +110,13 @@ class RowSplitter {
     let at = this.#at;
     let line = this.#line;
     while (at < bytes.length && count < room) {
-      const stop = rowEnd(bytes, at, header, true);
+      const first = text.indexOf(newline, at);
+      const stop = quoted || first < 0 ? rowEnd(bytes, at, header, true) : first;
       starts[count] = at;
       ends[count] = withoutReturn(bytes, at, stop);
       positions[count] = line++;
       if (!isBlankRow(bytes, at, stop, header)) count++;
-      if (quoted) for (; at < stop; at++) if (bytes[at] === newline) line++;
+      if (first >= 0) for (at = first; at < stop; at++) if (bytes[at] === newline) line++;
       at = stop + 1;
     }
     this.#at = at;
