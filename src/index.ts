@@ -63,4 +63,5 @@ export type { Sink, Target } from "./sinks/sink.ts";
 export { file } from "./sources/file/file.ts";
 export type { KafkaConnection, KafkaMetadata, KafkaOptions, KafkaPosition, KafkaSasl } from "./sources/kafka/kafka.ts";
 export { kafka } from "./sources/kafka/kafka.ts";
+export type { StartAt } from "./sources/kafka/start-at.ts";
 export type { Source } from "./sources/source.ts";

@@ -1,7 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../data/errors.ts";
 import { zoneOf } from "../data/read/zone.ts";
-import { parseDuration } from "../data/time.ts";
+import { fromIso, parseDuration } from "../data/time.ts";
 import type { LoadFlags } from "./load/flags.ts";
 
 export interface RunFlags {
@@ -39,6 +39,15 @@ export function duration(value: string): number {
   const milliseconds = asArgument(() => parseDuration(value));
   if (milliseconds >= 1) return milliseconds;
   throw new InvalidArgumentError("The least is 1ms.");
+}
+
+export function instant(value: string): string {
+  try {
+    fromIso(value);
+    return value;
+  } catch {
+    throw new InvalidArgumentError("Give a time with its offset, such as 2024-05-01T00:00:00Z.");
+  }
 }
 
 export function positive(value: string): number {

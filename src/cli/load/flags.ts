@@ -1,7 +1,9 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { ValueOptions } from "../../data/types.ts";
 import { FORMATS, type FormatSettings, MODES, type TableSettings } from "../../load/options.ts";
+import type { StartAt } from "../../sources/kafka/start-at.ts";
 import { duration, positive, text, timeZone } from "../flags.ts";
+import { startAt } from "./start-at.ts";
 
 export interface LoadFlags extends ValueOptions, Omit<FormatSettings, "nullText" | "unavailable">, TableSettings {
   readonly table?: string;
@@ -11,7 +13,7 @@ export interface LoadFlags extends ValueOptions, Omit<FormatSettings, "nullText"
   readonly null?: string;
   readonly encoding?: string;
   readonly unavailableValue?: string;
-  readonly startAt?: "earliest" | "latest";
+  readonly startAt?: StartAt;
   readonly group?: string;
   readonly metadata?: readonly string[];
 }
@@ -53,7 +55,10 @@ export function loadOptions(): Option[] {
         "--metadata <what[=column]>",
         "also store key, partition, offset, timestamp or headers (Kafka), or file or line (files); repeatable",
       ).argParser((value, earlier: readonly string[] = []) => [...earlier, value]),
-      new Option("--start-at <where>", "where a first run starts in the topic").choices(["earliest", "latest"]),
+      new Option(
+        "--start-at <where>",
+        "where a first run starts: earliest, latest, a time, 0=120,1=98 or group:NAME",
+      ).argParser(startAt),
       new Option("--group <id>", "the consumer group that lag tools see").argParser(text),
       new Option("--dry-run", "print the DDL and a sample's refusals, and write nothing"),
     ]),

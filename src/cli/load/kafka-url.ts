@@ -1,8 +1,8 @@
 import type { KafkaConnection } from "../../clients/kafka/options.ts";
 import { usageError } from "../exit.ts";
+import { PARAMETERS, saslOf, sslOf } from "./kafka-security.ts";
 
 const FORM = "Write it as kafka://host:port/topic, with commas between several brokers.";
-const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
 // Not `URL`, which takes one host only.
 const PARTS = /^kafka:\/\/(?:([^:/]*)(?::(.*))?@)?([^/?]*)\/?([^?]*?)\/?(?:\?(.*))?$/is;
 
@@ -31,20 +31,11 @@ export function parseKafkaUrl(url: string, many = false): KafkaConnection & { re
     throw usageError("The Kafka URL must name one topic: up to 249 letters, digits, dots, dashes and underscores.");
   }
 
-  const { ssl = "false", sasl, ...others } = Object.fromEntries(new URLSearchParams(query));
-  const [unknown] = Object.keys(others);
-  if (unknown !== undefined) throw usageError(`The Kafka URL takes the parameters ssl and sasl, but not ${unknown}.`);
-  if (ssl !== "true" && ssl !== "false") throw usageError("In the Kafka URL, ssl is either true or false.");
-  const address = { brokers, topic: topic || undefined, ssl: ssl === "true" };
-  if (user === undefined && sasl === undefined) return address;
-
-  const mechanism = MECHANISMS.find((name) => name === sasl?.toLowerCase());
-  const password = secret === undefined ? process.env.KAFKA_PASSWORD : unescaped(secret);
-  if (!user || !mechanism || !password) {
-    throw usageError(
-      `Signing in to Kafka takes a user, a mechanism (${MECHANISMS.join(", ")}) and a password, as in ` +
-        "kafka://user@host:9093/topic?ssl=true&sasl=plain with the password in KAFKA_PASSWORD or in the URL.",
-    );
-  }
-  return { ...address, sasl: { mechanism, username: unescaped(user), password } };
+  const parameters = Object.fromEntries(new URLSearchParams(query));
+  const unknown = Object.keys(parameters).find((name) => !PARAMETERS.includes(name));
+  if (unknown !== undefined)
+    throw usageError(`The Kafka URL takes the parameters ${PARAMETERS.join(", ")}, but not ${unknown}.`);
+  const address = { brokers, topic: topic || undefined, ssl: sslOf(parameters) };
+  if (user === undefined && parameters.sasl === undefined) return address;
+  return { ...address, sasl: saslOf(parameters, user && unescaped(user), secret && unescaped(secret)) };
 }

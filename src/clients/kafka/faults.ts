@@ -41,7 +41,11 @@ export function linkFault(error: unknown, broker: string): OnceflowError {
     return new OnceflowError("fatal", "KAFKA_TLS", `Kafka at ${broker} requires TLS. Set \`ssl\`.`);
   }
   if (TLS_CODE.test(String(cause?.code))) {
-    return new OnceflowError("fatal", "KAFKA_TLS", `TLS to Kafka at ${broker} failed: ${why}. Check \`ssl\`.`);
+    return new OnceflowError(
+      "fatal",
+      "KAFKA_TLS",
+      `TLS to Kafka at ${broker} failed: ${why}. Check \`ssl\`, or the URL's ca, cert and key.`,
+    );
   }
   return new OnceflowError("passing", "KAFKA_UNREACHABLE", `Cannot reach Kafka at ${broker}: ${why}.`);
 }

@@ -1,7 +1,7 @@
 import { OnceflowError } from "../../data/errors.ts";
-import type { Cluster } from "./cluster.ts";
+import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
-import { findCoordinatorApi, offsetCommitApi } from "./library.ts";
+import { apiVersionsApi, findCoordinatorApi, groupApis, offsetCommitApi } from "./library.ts";
 import type { Address } from "./options.ts";
 
 export interface GroupOffset {
@@ -43,6 +43,38 @@ export class Group {
       for (const { errorCode } of topics[0].partitions) this.#check(errorCode);
       this.#coordinator = coordinator;
     });
+  }
+
+  /** Such as `Stable`, or `Empty` with no members. Undefined if there is no such group. */
+  async state(): Promise<string | undefined> {
+    const link = this.#cluster.link(await this.#find());
+    const [classic] = (await link.send((await groupApis.classic()).api, [this.#name], false)).groups;
+    this.#check(classic.errorCode);
+    if (classic.groupState !== "Dead") return classic.groupState;
+    // That is also the answer for a live group of the consumer protocol that came with Kafka 4.
+    const { api } = await groupApis.consumer();
+    const { apiKeys } = await link.send(apiVersionsApi, "", "");
+    if (!apiKeys.some(({ apiKey }) => apiKey === api.key)) return undefined;
+    const [group] = (await link.send(api, [this.#name], false)).groups;
+    if (["GROUP_ID_NOT_FOUND", "UNSUPPORTED_VERSION"].includes(errorName(group.errorCode))) return undefined;
+    this.#check(group.errorCode);
+    return group.groupState;
+  }
+
+  /** By partition index. Offsets that an open transaction may still move are a passing error. */
+  async committed({ name, partitions }: TopicInfo): Promise<Map<number, GroupOffset>> {
+    const { api } = await groupApis.offsets();
+    const topics = [{ name, partitionIndexes: partitions.map(({ index }) => index) }];
+    const link = this.#cluster.link(await this.#find());
+    const [group] = (await link.send(api, [{ groupId: this.#name, memberEpoch: NO_GENERATION, topics }], true)).groups;
+    this.#check(group.errorCode);
+    const offsets = new Map<number, GroupOffset>();
+    for (const found of group.topics.flatMap((topic) => topic.partitions)) {
+      const { partitionIndex: index, committedOffset, committedLeaderEpoch: epoch } = found;
+      this.#check(found.errorCode);
+      if (committedOffset >= 0n) offsets.set(index, { index, offset: Number(committedOffset), epoch });
+    }
+    return offsets;
   }
 
   async #find(): Promise<Address> {

@@ -49,3 +49,10 @@ export const mechanisms = {
   scram: () => load<All["saslScramSha"]>("protocol/sasl/scram-sha"),
   oauth: () => load<All["saslOAuthBearer"]>("protocol/sasl/oauth-bearer"),
 };
+
+/** Needed only to take over from a consumer group. */
+export const groupApis = {
+  offsets: () => load<All["offsetFetchV8"]>("apis/consumer/offset-fetch-v8"),
+  classic: () => load<All["describeGroupsV5"]>("apis/admin/describe-groups-v5"),
+  consumer: () => load<All["consumerGroupDescribeV0"]>("apis/admin/consumer-group-describe-v0"),
+};

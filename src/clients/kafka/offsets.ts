@@ -46,14 +46,26 @@ async function askLeaders<Answer extends { readonly errorCode: number }>(
   return answers;
 }
 
-/** One bound of each partition's log, by index. */
-export async function listOffsets(cluster: Cluster, topic: TopicInfo, bound: keyof typeof BOUNDS): Promise<number[]> {
-  const [timestamp, isolation] = BOUNDS[bound];
-  const answers = await askLeaders(cluster, topic, topic.partitions, async (link, led) => {
+function askOffsets(cluster: Cluster, topic: TopicInfo, timestamp: bigint, isolation: number) {
+  return askLeaders(cluster, topic, topic.partitions, async (link, led) => {
     const partitions = led.map((p) => ({ partitionIndex: p.index, currentLeaderEpoch: p.leaderEpoch, timestamp }));
     const { topics } = await link.send(listOffsetsApi, CONSUMER, isolation, [{ name: topic.name, partitions }]);
     return topics[0].partitions.map((answer) => [answer.partitionIndex, answer] as const);
   });
+}
+
+/** Each partition's first stable offset whose timestamp is this or later, by index, if it has one. */
+export async function offsetsAt(cluster: Cluster, topic: TopicInfo, time: number): Promise<(number | undefined)[]> {
+  const answers = await askOffsets(cluster, topic, BigInt(time), READ_COMMITTED);
+  return topic.partitions
+    .map(({ index }) => Number(answers.get(index)?.offset))
+    .map((at) => (at >= 0 ? at : undefined));
+}
+
+/** One bound of each partition's log, by index. */
+export async function listOffsets(cluster: Cluster, topic: TopicInfo, bound: keyof typeof BOUNDS): Promise<number[]> {
+  const [timestamp, isolation] = BOUNDS[bound];
+  const answers = await askOffsets(cluster, topic, timestamp, isolation);
   return topic.partitions.map(({ index }) => {
     const offset = Number(answers.get(index)?.offset ?? -1);
     if (offset < 0) throw new Unsettled(`The leader of ${partitionText(topic.name, index)} knows no offsets yet.`);

@@ -1,13 +1,25 @@
 import type { ConnectionOptions as TlsOptions } from "node:tls";
 import { OnceflowError } from "../../data/errors.ts";
 
-export type KafkaSasl =
-  | {
-      readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
-      readonly username: string | undefined;
-      readonly password: string | undefined;
-    }
-  | { readonly mechanism: "oauthbearer"; readonly oauthBearerProvider: () => Promise<{ readonly value: string }> };
+export interface KafkaPassword {
+  readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
+  readonly username: string | undefined;
+  readonly password?: string;
+  /** In place of `password`: a file that is read at each login. */
+  readonly passwordFile?: string;
+}
+
+/** Takes one source of tokens. It is asked at each login, and so before each session of the broker ends. */
+export interface KafkaBearer {
+  readonly mechanism: "oauthbearer";
+  readonly oauthBearerProvider?: () => Promise<{ readonly value: string }>;
+  readonly token?: string;
+  readonly tokenFile?: string;
+  /** A shell command that prints a token. */
+  readonly tokenCommand?: string;
+}
+
+export type KafkaSasl = KafkaPassword | KafkaBearer;
 
 /** How to reach a cluster, in the shape that kafkajs takes. */
 export interface KafkaConnection {

@@ -1,8 +1,8 @@
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { errorName } from "./faults.ts";
 import { type Connection, mechanisms, saslAuthenticateApi, saslHandshakeApi } from "./library.ts";
-import type { KafkaSasl } from "./options.ts";
 import { type Done, request } from "./request.ts";
+import { type Login, passwordOf } from "./security.ts";
 
 interface Verdict {
   readonly authBytes: Buffer;
@@ -18,13 +18,13 @@ export function saslNeeded(broker: string, offered: readonly string[]): Onceflow
 }
 
 /** The library's exchange for this mechanism, ready to start. */
-async function exchangeOf(connection: Connection, sasl: KafkaSasl): Promise<(done: Done<Verdict>) => void> {
+async function exchangeOf(connection: Connection, sasl: Login): Promise<(done: Done<Verdict>) => void> {
   const api = saslAuthenticateApi;
   if (sasl.mechanism === "oauthbearer") {
-    const [{ authenticate }, { value }] = await Promise.all([mechanisms.oauth(), sasl.oauthBearerProvider()]);
+    const [{ authenticate }, { value }] = await Promise.all([mechanisms.oauth(), sasl.token()]);
     return (done) => authenticate(api, connection, value, {}, done);
   }
-  const { username = "", password = "" } = sasl;
+  const [username, password] = [sasl.username as string, passwordOf(sasl)];
   if (sasl.mechanism === "plain") {
     const { authenticate } = await mechanisms.plain();
     return (done) => authenticate(api, connection, username, password, done);
@@ -35,7 +35,7 @@ async function exchangeOf(connection: Connection, sasl: KafkaSasl): Promise<(don
 }
 
 /** Logs a new connection in, and gives its session's lifetime in milliseconds, or 0 if it has no end. */
-export async function authenticate(connection: Connection, sasl: KafkaSasl, broker: string): Promise<number> {
+export async function authenticate(connection: Connection, sasl: Login, broker: string): Promise<number> {
   const exchange = await exchangeOf(connection, sasl).catch((error) => {
     throw new OnceflowError("passing", "KAFKA_NO_TOKEN", `Got no credentials for Kafka: ${messageOf(error)}`);
   });

@@ -1,25 +1,31 @@
 import { createSecureContext, type ConnectionOptions as TlsOptions } from "node:tls";
 import { OnceflowError } from "../../data/errors.ts";
-import { badOption, type KafkaConnection, type KafkaSasl } from "./options.ts";
+import { secretFile } from "../secret.ts";
+import { badOption, type KafkaConnection, type KafkaPassword, type KafkaSasl } from "./options.ts";
+import { tokenProvider } from "./token.ts";
+
+/** SASL settings that have been checked. */
+export type Login = KafkaPassword | { readonly mechanism: "oauthbearer"; token(): Promise<{ readonly value: string }> };
 
 export interface Security {
   readonly tls: TlsOptions | undefined;
-  readonly sasl: KafkaSasl | undefined;
+  readonly sasl: Login | undefined;
 }
 
 const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"];
 
-function saslOf(given: KafkaSasl): KafkaSasl {
+function saslOf(given: KafkaSasl): Login {
   const sasl = { ...given, mechanism: String(given.mechanism).toLowerCase() } as KafkaSasl;
   if (!MECHANISMS.includes(sasl.mechanism)) {
     throw badOption(`The SASL mechanism "${given.mechanism}" is not supported. Use ${MECHANISMS.join(", ")}.`);
   }
-  if (sasl.mechanism === "oauthbearer") {
-    if (!sasl.oauthBearerProvider) throw badOption("SASL oauthbearer needs an `oauthBearerProvider`.");
-  } else if (!sasl.username || !sasl.password) {
-    throw badOption(`SASL ${sasl.mechanism} needs a \`username\` and a \`password\`.`);
-  }
-  return sasl;
+  if (sasl.mechanism === "oauthbearer") return { mechanism: sasl.mechanism, token: tokenProvider(sasl) };
+  if (sasl.username && passwordOf(sasl)) return sasl;
+  throw badOption(`SASL ${sasl.mechanism} needs a \`username\` and a \`password\` or \`passwordFile\`.`);
+}
+
+export function passwordOf({ password, passwordFile }: KafkaPassword): string {
+  return password || (passwordFile ? secretFile(passwordFile, "`passwordFile` or KAFKA_PASSWORD_FILE") : "");
 }
 
 export function securityOf({ ssl, sasl }: KafkaConnection): Security {

@@ -1,8 +1,10 @@
 import { OnceflowError } from "../../data/errors.ts";
+import { TLS_PARAMETERS } from "./tls.ts";
 
 export interface Address {
-  /** Holds the password. */
+  /** Holds the password, and none of the parameters for TLS. */
   readonly url: string;
+  readonly parameters: URLSearchParams;
   /** Fit for messages. */
   readonly label: string;
   /** How long the server may be silent with no reason given, in milliseconds. */
@@ -11,6 +13,7 @@ export interface Address {
 
 const DEFAULT_SECONDS = 10;
 const EXAMPLE = "postgres://user:password@host:5432/database";
+const TLS_PAIRS = new RegExp(`(?<=\\?(?:[^#]*&)?)(?:${TLS_PARAMETERS.join("|")})=[^&#]*`, "g");
 
 function refuse(what: string): never {
   throw new OnceflowError("usage", "POSTGRES_BAD_URL", what);
@@ -34,12 +37,20 @@ export function parseAddress(url: string | undefined): Address {
     refuse(`The PostgreSQL URL does not have the form ${EXAMPLE}. In a password, write / ? # as %2F %3F %23.`);
   }
   const { host, pathname, searchParams } = new URL(hosted);
-  const seconds = Number(searchParams.get("connect_timeout") ?? DEFAULT_SECONDS);
+  const seconds = Number(
+    searchParams.get("connect_timeout") ?? (Number(process.env.PGCONNECT_TIMEOUT) || DEFAULT_SECONDS),
+  );
   if (!(seconds > 0 && seconds <= 3600))
-    refuse("connect_timeout in the PostgreSQL URL must be above 0 and up to 3600.");
-  const place = searchParams.get("host") ?? (host || "its default address");
+    refuse("connect_timeout in the PostgreSQL URL, or PGCONNECT_TIMEOUT, must be above 0 and up to 3600.");
+  // Passing over these would connect to another server than the one that is meant.
+  const { PGHOST, PGSERVICE, PGHOSTADDR } = process.env;
+  const named = searchParams.get("host") ?? host;
+  if (searchParams.has("service") || searchParams.has("hostaddr") || (!named && (PGSERVICE || PGHOSTADDR)))
+    refuse("Onceflow reads neither service files nor hostaddr. Name the server in the URL.");
+  const place = named || PGHOST || "its default address";
   return {
-    url: trimmed,
+    url: trimmed.replace(TLS_PAIRS, ""),
+    parameters: searchParams,
     label: `PostgreSQL at ${place}${pathname.length > 1 ? pathname : ""}`,
     deadline: seconds * 1000,
   };

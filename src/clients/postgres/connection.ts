@@ -2,8 +2,10 @@ import type { Socket } from "node:net";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
 import { OnceflowError } from "../../data/errors.ts";
+import { secretVariable } from "../secret.ts";
 import type { Address } from "./address.ts";
 import { connectError, statementError } from "./errors.ts";
+import { tlsOf } from "./tls.ts";
 
 /**
  * Why a connection is silent, as seen from another.
@@ -44,11 +46,15 @@ export class Connection {
     try {
       this.#client = new pg.Client({
         connectionString: address.url,
+        ssl: tlsOf(address.parameters),
         fallback_application_name: "onceflow",
         keepAlive: true,
         keepAliveInitialDelayMillis: 60_000,
       });
+      // A password given beside a URL is overwritten by the URL's empty one.
+      this.#client.password ||= secretVariable("PGPASSWORD");
     } catch (cause) {
+      if (cause instanceof OnceflowError) throw cause;
       const { message } = connectError(address, cause);
       throw new OnceflowError("usage", "POSTGRES_BAD_URL", message);
     }

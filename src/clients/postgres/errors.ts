@@ -57,14 +57,16 @@ export function statementError({ label }: Address, cause: unknown): OnceflowErro
 
 /** PgBouncer gives all its refusals one SQLSTATE, and the client's own have none, so words decide as well. */
 const MISTAKES: readonly (readonly [RegExp, code: string, advice: string])[] = [
+  [
+    /^28000 .*(no encryption|SSL off)|SSL required/,
+    "POSTGRES_TLS",
+    "If the server wants TLS, add sslmode=verify-full to the URL.",
+  ],
+  [/^28000 .*certificate|^ERR_(OSSL|SSL)_/, "POSTGRES_TLS", "Check sslcert, sslkey and the key's password."],
   [/^28|authentication failed|no such user|password must be/, "POSTGRES_LOGIN_REFUSED", "Check the user and password."],
   [/^3D000|no such database/, "POSTGRES_NO_DATABASE", "Create the database, or correct its name in the URL."],
   [/^42501/, "POSTGRES_LOGIN_REFUSED", "Grant CONNECT on the database."],
-  [
-    /certificate|does not support SSL|^ENOENT \w+: no such file/i,
-    "POSTGRES_TLS",
-    "Check sslmode and sslrootcert in the URL.",
-  ],
+  [/certificate|does not support SSL/i, "POSTGRES_TLS", "Check sslmode and sslrootcert in the URL."],
   [/^(22|42)|unsupported startup parameter/, "POSTGRES_BAD_URL", "Check the parameters of the URL."],
 ];
 

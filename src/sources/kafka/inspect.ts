@@ -84,7 +84,7 @@ export async function inspect(
   cluster: Cluster,
   logs: Survey,
   stored: Positions<KafkaPosition> | undefined,
-  startAt: "earliest" | "latest",
+  startPoint: () => Promise<readonly number[]>,
 ): Promise<Inspection<KafkaPosition>> {
   const { topic, starts, lastStable, highWatermarks } = logs;
   const conflicts: Conflict[] = [];
@@ -92,7 +92,7 @@ export async function inspect(
   /** The partitions that go on from somewhere other than a stored position. */
   let moved = new Map<number, number>();
 
-  if (entries.length === 0) moved = new Map((startAt === "latest" ? lastStable : starts).entries());
+  if (entries.length === 0) moved = new Map((await startPoint()).entries());
   else if (entries.some(([, { topicId }]) => topicId !== topic.id)) {
     conflicts.push(recreated(topic.name));
     moved = new Map(starts.entries());

@@ -4,17 +4,19 @@ import type { Source } from "../source.ts";
 import { originOf } from "./batch.ts";
 import { type KafkaMetadata, type MetadataRow, metadataFields } from "./metadata.ts";
 import type { KafkaDetail, KafkaPosition } from "./position.ts";
+import { checkStartAt, type StartAt } from "./start-at.ts";
 
 export type { KafkaConnection, KafkaSasl } from "../../clients/kafka/options.ts";
 export type { KafkaMetadata } from "./metadata.ts";
 export type { KafkaPosition } from "./position.ts";
+export type { StartAt };
 
 export interface KafkaOptions<Row, Names extends KafkaMetadata = KafkaMetadata> extends KafkaConnection {
   readonly topic: string;
   /** How to decode each record's value. */
   readonly format: Format<Row>;
   /** Where a new pipeline starts. Default: `earliest`. Partitions that are added later are always read whole. */
-  readonly startAt?: "earliest" | "latest";
+  readonly startAt?: StartAt;
   /** The consumer group that shows the pipeline's lag. It is never read. Default: `onceflow-<pipeline>`. */
   readonly group?: string;
   /** Fields to add to each record, such as `{ key: "order_key", offset: "kafka_offset" }`. */
@@ -39,7 +41,7 @@ export function kafka<Row, const Names extends KafkaMetadata = Record<never, nev
     );
   }
   if (!format?.schema) throw badOption(`The Kafka topic "${topic}" needs a \`format\`, such as json(Order).`);
-  if (startAt !== "earliest" && startAt !== "latest") throw badOption('`startAt` must be "earliest" or "latest".');
+  checkStartAt(startAt, options.set !== undefined);
   if (group === "") throw badOption("The name of a Kafka `group` cannot be empty.");
   const fields = metadataFields(options.metadata ?? {});
   const origin = (partition: string, offset: number) => originOf(topic, partition, offset);

@@ -6,11 +6,13 @@ import { inspect, type Survey, survey } from "./inspect.ts";
 import { joinPool, type Pool } from "./pool.ts";
 import type { KafkaDetail, KafkaPosition } from "./position.ts";
 import { Reader } from "./reader.ts";
+import { startOffsets } from "./start.ts";
+import type { StartAt } from "./start-at.ts";
 import { knownTopic, requireTopic } from "./topic.ts";
 
 export interface SessionOptions extends KafkaConnection {
   readonly topic: string;
-  readonly startAt?: "earliest" | "latest";
+  readonly startAt?: StartAt;
   readonly group?: string;
   readonly set?: string;
   readonly format?: { readonly keyed?: boolean };
@@ -32,6 +34,7 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   readonly #group: Group;
   readonly #memory: Memory;
   readonly #release: () => void;
+  readonly #notice: SourceContext["notice"];
   #reader: Reader | undefined;
   #lag = 0;
 
@@ -44,13 +47,16 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
     this.#group = new Group(cluster, options.group ?? `onceflow-${context.pipeline}`);
     this.#memory = memory;
     this.#release = release;
+    this.#notice = context.notice;
   }
 
   inspect(stored: Positions<KafkaPosition> | undefined): Promise<Inspection<KafkaPosition>> {
     return this.#cluster.settled(SETTLE_MS, async () => {
       const joining = stored && this.#options.set !== undefined;
       const startAt = joining ? "earliest" : (this.#options.startAt ?? "earliest");
-      const found = await inspect(this.#cluster, await this.#survey(), stored, startAt);
+      const logs = await this.#survey();
+      const startPoint = () => startOffsets(this.#cluster, logs, startAt, this.#notice);
+      const found = await inspect(this.#cluster, logs, stored, startPoint);
       this.#lag = Object.values(found.lag.partitions).reduce((sum, lag) => sum + lag, 0);
       return found;
     });
