@@ -2,7 +2,7 @@ import type { Batch } from "../data/batch.ts";
 import { invariant } from "../data/errors.ts";
 import { takeRows } from "../data/select.ts";
 import type { DeadLetter, Decision, LedgerEntry } from "../sinks/ledger.ts";
-import type { WriteRefusal } from "../sinks/sink.ts";
+import type { Closing, WriteRefusal } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
 import { type KeptPiece, lettersOf, rowLetter, type Unpack } from "./dead-letters.ts";
 import { keptRows, type OpenDestination } from "./destination.ts";
@@ -24,6 +24,10 @@ export interface CommitterOptions {
   readonly destinations: readonly OpenDestination[];
   readonly store: SnapshotStore;
   readonly maxRejected: number;
+  /** The end of the sources is for good: no later run goes on from it. */
+  readonly drains: boolean;
+  /** Set if the targets reload. Told the id of the checkpoint that ends the reload, before that is decided. */
+  readonly reloading: ((id: string) => void) | undefined;
   now(): number;
   /** Runs a step of the protocol, unless the run has been given up. */
   phase<T>(name: "prepare" | "snapshot" | "decide" | "follow", epoch: number, step: () => Promise<T>): Promise<T>;
@@ -62,13 +66,21 @@ export class Committer {
     return this.#debt.outbox || this.#debt.letters.length > 0;
   }
 
+  /** A checkpoint is needed at this barrier, even if it is empty. */
+  wants({ final }: Barrier): boolean {
+    const { destinations, drains, reloading } = this.#options;
+    return (final && !!reloading) || destinations.some(({ session }) => session.due?.(final && drains));
+  }
+
   async commit(draft: Draft, barrier: Barrier): Promise<void> {
-    const { destinations, store, phase } = this.#options;
+    const { destinations, store, phase, reloading } = this.#options;
     const { checkpoint, segments } = draft;
     const { epoch } = checkpoint;
     invariant(checkpoint.parent === this.#entry.checkpoint?.id, "a checkpoint came before its parent was decided");
 
-    const prepared = await phase("prepare", epoch, () => Promise.all(destinations.map((d) => prepare(draft, d))));
+    const prepared = await phase("prepare", epoch, () =>
+      Promise.all(destinations.map((d) => prepare(draft, d, this.#closing(draft, d, barrier)))),
+    );
     const refusing = await this.#review(draft, barrier.final);
     const followers = prepared.filter(({ destination }) => !destination.leads);
     const outbox = await Promise.all(followers.flatMap(({ parcels }) => parcels.map(packParcel)));
@@ -82,16 +94,41 @@ export class Committer {
       deadLetters: refusing.reduce((sum, kept) => sum + kept.refusals.length, before.deadLetters + letters.length),
     };
     const { positions } = barrier;
-    const entry = { ...this.#entry, checkpoint, snapshot, positions, totals, decidedAt: this.#options.now() };
+    const reloaded = barrier.final && !!reloading;
+    const reached = reloaded ? { snapshot: checkpoint.id, positions: {}, fingerprint: {} } : { snapshot, positions };
+    const entry = { ...this.#entry, ...reached, checkpoint, totals, decidedAt: this.#options.now() };
+    if (reloaded) reloading(checkpoint.id);
     const lead = draft.staging(destinations.find((destination) => destination.leads) as OpenDestination);
     const deadLetters = this.#letters(letters, refusing);
-    await phase("decide", epoch, () => lead.transaction.commit({ entry, segments, outbox, deadLetters }));
+    await phase("decide", epoch, () =>
+      lead.transaction.commit({ entry, segments: reloaded ? [] : segments, outbox, deadLetters, reloaded }),
+    );
     this.#entry = entry;
     this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
 
     const late = await phase("follow", epoch, () => Promise.all(followers.map((follower) => follow(draft, follower))));
     this.#debt = { letters: late.flat(), outbox: outbox.length > 0 };
     await store.promote();
+  }
+
+  #closing(draft: Draft, destination: OpenDestination, { final }: Barrier): Closing {
+    const { drains, maxRejected } = this.#options;
+    const letters = async (write: number, rows: readonly number[]) => {
+      const { turn, input, origins, batch } = draft.staging(destination).writes[write];
+      const step = destination.steps[input].id;
+      if (!origins)
+        return rows.map((row) => rowLetter(step, destination.inputs[input].schema, batch as Batch, row, ""));
+      const kept = draft.pieces.get(turn) as KeptPiece;
+      const refusals = rows.map((row) => ({ step, record: origins[row], reason: "" }));
+      return [...lettersOf({ ...kept, refusals }, await this.#unpacker(kept.source))];
+    };
+    return { final: final && drains, maxRejected, letters };
+  }
+
+  async #unpacker(source: Source): Promise<Unpack> {
+    const unpack = this.#unpackers.get(source) ?? (await source.unpacker());
+    this.#unpackers.set(source, unpack);
+    return unpack;
   }
 
   /** Applies the flood rule, and gives the pieces that have refusals. */
@@ -103,7 +140,7 @@ export class Committer {
       const reasons = new Map(refusals.map(({ record, reason }) => [record, reason]));
       this.#flood.observe(source.floodScope === "source" ? source.id : kept.partition, kept.records, reasons);
       if (refusals.length === 0) continue;
-      if (!this.#unpackers.has(source)) this.#unpackers.set(source, await source.unpacker());
+      await this.#unpacker(source);
       refusing.push(kept);
     }
     // A load that has had good records before is not made a failure by a few more bad ones.
@@ -118,9 +155,11 @@ export class Committer {
   }
 }
 
-async function prepare(draft: Draft, destination: OpenDestination): Promise<Prepared> {
+async function prepare(draft: Draft, destination: OpenDestination, closing: Closing): Promise<Prepared> {
   const { transaction, writes } = draft.staging(destination);
-  const refused = await transaction.prepare();
+  const refused = await transaction.prepare(closing);
+  const overdue = transaction.overdue?.() ?? [];
+  for (const letter of overdue) draft.letters.push(letter);
   const byWrite = writes.map((): WriteRefusal[] => []);
   for (const refusal of refused) {
     const { write, row, reason } = refusal;
@@ -136,7 +175,7 @@ async function prepare(draft: Draft, destination: OpenDestination): Promise<Prep
     schema: destination.inputs[input].schema,
     batch: byWrite[write].length > 0 ? takeRows(batch as Batch, keptRows(rows, byWrite[write])) : (batch as Batch),
   }));
-  const rows = writes.reduce((sum, write) => sum + write.rows, -refused.length);
+  const rows = writes.reduce((sum, write) => sum + write.rows, -refused.length - overdue.length);
   return { destination, rows, parcels, clean: refused.length === 0 };
 }
 

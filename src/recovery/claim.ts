@@ -1,6 +1,7 @@
 import type { Conflict } from "../data/errors.ts";
 import type { Checkpoint, Claim, Fingerprint, LedgerEntry } from "../sinks/ledger.ts";
 import { differences } from "./fingerprint.ts";
+import { endedReload, requireSameMode } from "./reload.ts";
 
 export interface Claimant {
   readonly run: string;
@@ -33,9 +34,11 @@ export function isReplaced(entry: LedgerEntry | undefined, held: Claim | undefin
   return !!entry && !!held && entry.claim.run !== held.run && entry.claim.generation >= held.generation;
 }
 
-/** Before the first decision nothing is stored that a changed pipeline could misread. */
+/** Before the first decision, and after a reload, nothing is stored that a changed pipeline could misread. */
 export function misfits(entry: LedgerEntry | undefined, fingerprint: Fingerprint): Conflict[] {
-  return entry?.checkpoint ? differences(entry.fingerprint, fingerprint) : [];
+  if (!entry?.checkpoint || endedReload(entry)) return [];
+  requireSameMode(entry.fingerprint, fingerprint);
+  return differences(entry.fingerprint, fingerprint);
 }
 
 /** What a start or a recovery does about the ledger that it finds. */
@@ -50,7 +53,8 @@ export function decideClaim(
   const positions = Object.fromEntries(
     Object.entries(startPoints).map(([id, start]) => [id, entry?.positions[id] ?? start]),
   );
-  return { kind: "claim", entry: { ...(entry ?? blankEntry(claim)), claim, fingerprint, positions } };
+  const checkpoint = endedReload(entry) ? undefined : entry?.checkpoint;
+  return { kind: "claim", entry: { ...(entry ?? blankEntry(claim)), checkpoint, claim, fingerprint, positions } };
 }
 
 /** What a follower that holds `id` does about the last decided checkpoint. */

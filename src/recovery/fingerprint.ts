@@ -3,6 +3,8 @@ import type { Plan, PlanNode, SinkNode } from "../plan/plan.ts";
 import type { Fingerprint } from "../sinks/ledger.ts";
 
 const STEP = "step ";
+/** A part of the fingerprint of a pipeline whose targets reload. */
+export const RELOAD = "reload";
 const JOINED = "read into ";
 
 const targetOf = ({ target }: SinkNode) => `${target.sink.kind}:${target.name}`;
@@ -24,7 +26,8 @@ function joinedTargets({ nodes }: Plan): Map<PlanNode, SinkNode[]> {
 export function fingerprintOf(plan: Plan): Fingerprint {
   const joined = joinedTargets(plan);
   const covered = new Set([...joined.values()].flat());
-  return Object.fromEntries(
+  const reloads = plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
+  const parts: Fingerprint = Object.fromEntries(
     plan.nodes.flatMap((node) => {
       if (node.kind === "source") {
         const targets = joined.get(node)?.map(targetOf);
@@ -34,6 +37,7 @@ export function fingerprintOf(plan: Plan): Fingerprint {
       return node.signature === undefined ? [] : [[STEP + node.id, node.signature]];
     }),
   );
+  return reloads ? { ...parts, [RELOAD]: "under way" } : parts;
 }
 
 const IF_ADDED: Record<string, string> = {

@@ -63,9 +63,7 @@ export async function survey({ sources, destinations }: Connections, entry: Ledg
   const stored = ({ id, joins }: Source) => entry?.positions[id] ?? (joins && begun ? {} : undefined);
   const [inspected, targets] = await Promise.all([
     Promise.all(
-      sources.map(
-        async ({ source, session }) => [source.id, await session.inspect(stored(source))] as const,
-      ),
+      sources.map(async ({ source, session }) => [source.id, await session.inspect(stored(source))] as const),
     ),
     Promise.all(destinations.map(({ session }) => session.inspect?.() ?? [])),
   ]);

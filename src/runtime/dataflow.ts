@@ -149,7 +149,7 @@ export class Dataflow {
         if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
       }
       if (!this.#facts().reading) return;
-      this.#dealer.end(source, !!(source.drains || this.#state.settings.drain));
+      this.#dealer.end(source, !!(source.drains || this.#state.settings.drain || this.#started.reloads));
       this.#sourcesLeft--;
     } catch (error) {
       if (this.#facts().reading) this.#sourceFailure = { error };
@@ -163,7 +163,8 @@ export class Dataflow {
 
   #sealed(draft: Draft, barrier: Barrier): Draft {
     const { emit, fail } = this.#attempt;
-    const needless = draft.empty && !barrier.moved && !this.#started.committer.owes;
+    const { committer } = this.#started;
+    const needless = draft.empty && !barrier.moved && !committer.owes && !committer.wants(barrier);
     emit({ kind: "phase", phase: "barrier", edge: "after", epoch: draft.checkpoint.epoch });
     this.#barrier = "committing";
     (needless ? this.#verify() : this.#commit(draft, barrier)).then(() => {
@@ -177,7 +178,7 @@ export class Dataflow {
   async #commit(draft: Draft, barrier: Barrier): Promise<void> {
     const { committer } = this.#started;
     await committer.commit(draft, barrier);
-    this.#acknowledger.offer(committer.entry);
+    this.#acknowledger.offer({ ...committer.entry, positions: barrier.positions });
     recycle([...draft.pieces.values()].flatMap(({ piece }) => (piece?.bytes.buffer as ArrayBuffer) ?? []));
   }
 

@@ -30,6 +30,8 @@ export class RunState {
   claim: Claim | undefined;
   /** Where the sources began, in case the lead goes back to before the first claim. */
   startPoints: LedgerEntry["positions"] = {};
+  /** The checkpoint with which this run has tried to end a reload. */
+  reloaded: string | undefined;
   /** Every server has answered at least once. */
   reached = false;
   failures = 0;

@@ -4,6 +4,7 @@ import { SnapshotStore } from "../checkpoint/store.ts";
 import type { Plan } from "../plan/plan.ts";
 import { decideClaim, type Stop } from "../recovery/claim.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
+import { endedReload, reloadsOf } from "../recovery/reload.ts";
 import { replay } from "../recovery/replay.ts";
 import { ledgerMoved, requireUnmoved, restore } from "../recovery/restore.ts";
 import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
@@ -22,6 +23,7 @@ export interface Started {
   readonly destinations: readonly OpenDestination[];
   readonly ledger: Ledger;
   readonly committer: Committer;
+  readonly reloads: boolean;
   readonly outdated: Approach["outdated"];
 }
 
@@ -50,6 +52,8 @@ async function claim(
     lead.ledger.amend((entry) => {
       // A reset in between leaves this run with no start points.
       if (!entry?.checkpoint && lead.entry?.checkpoint) throw ledgerMoved();
+      // So does the end of a reload: the positions that were surveyed lie in its middle.
+      if (endedReload(entry) && entry?.snapshot !== lead.entry?.snapshot) throw ledgerMoved();
       decision = decideClaim(entry, { ...claimant, startPoints: { ...positions, ...state.startPoints } });
       return decision.kind === "claim" ? decision : undefined;
     }),
@@ -58,7 +62,7 @@ async function claim(
 }
 
 /** Starting and recovering are this one path. */
-export async function start(attempt: Attempt, state: RunState): Promise<Started | Stop> {
+export async function start(attempt: Attempt, state: RunState): Promise<Started | Stop | { readonly kind: "done" }> {
   const { settings, environment } = state;
   const { own, phase, emit } = attempt;
   // The workers load their code while the connections are made.
@@ -66,6 +70,12 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
   const found = await approach(attempt, state);
   const { plan, params, sources, lead } = found;
   const { ledger } = lead;
+  const reloads = reloadsOf(found);
+  if (lead.entry?.checkpoint && lead.entry.checkpoint.id === state.reloaded) {
+    // Only the answer to the last COMMIT was lost.
+    state.saw(lead.entry);
+    return { kind: "done" };
+  }
   const disk = own(await environment.openDisk(settings.state, plan.name));
 
   const claimed = await claim(attempt, state, found);
@@ -113,6 +123,12 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
     store,
     phase,
     maxRejected: settings.maxRejected,
+    drains: reloads || !!settings.drain || sources.every(({ source }) => source.drains),
+    reloading: reloads
+      ? (id) => {
+          state.reloaded = id;
+        }
+      : undefined,
     now: environment.clock.now,
     decided(decided, refused) {
       const before = state.committed;
@@ -127,5 +143,5 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
   });
   const from = entry.checkpoint;
   emit({ kind: "started", pipeline: plan.name, from, workers: settings.workers, state: from ? restored : "none" });
-  return { kind: "started", plan, pool, sources, destinations, ledger, committer, outdated: found.outdated };
+  return { kind: "started", plan, pool, sources, destinations, ledger, committer, reloads, outdated: found.outdated };
 }

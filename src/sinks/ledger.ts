@@ -60,6 +60,8 @@ export interface Decision {
   readonly segments: readonly Segment[];
   /** The followers' rows, in parts. Replaces the stored outbox. */
   readonly outbox: readonly Uint8Array[];
+  /** It ends a reload: all stored segments are deleted, and so are the dead letters of earlier reloads. */
+  readonly reloaded?: boolean;
   /** Can be iterated once. */
   readonly deadLetters: Iterable<DeadLetter>;
 }

@@ -1,7 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import type { Conflict, Refusal } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
-import type { Checkpoint, Decision, Ledger } from "./ledger.ts";
+import type { Checkpoint, DeadLetter, Decision, Ledger } from "./ledger.ts";
 
 /** What `to` takes: one table, topic or folder of a sink. */
 export interface Target<Options = unknown> {
@@ -11,6 +11,11 @@ export interface Target<Options = unknown> {
   readonly options: Options;
   /** Present if it applies a stream of changes. `key` holds the fields that it finds rows by, if they are known. */
   readonly changes?: { readonly key?: readonly string[] };
+  /**
+   * Each run replaces its contents with the whole input, which must end. The last checkpoint forgets positions and
+   * state. A pipeline's targets either all reload, in its lead, or none does.
+   */
+  readonly reloads?: boolean;
 }
 
 /** One `to` step. Two may name the same target. */
@@ -46,15 +51,30 @@ export interface WriteRefusal extends Refusal {
   readonly write: number;
 }
 
+/** What a lead that holds rows over from one checkpoint to another needs to know at `prepare`. */
+export interface Closing {
+  /** The input is over for good, so nothing may be held over. */
+  readonly final: boolean;
+  /** The share of refused rows above which a run stops. */
+  readonly maxRejected: number;
+  /** What the dead letters of a write's rows would be, but for their reasons. `rows` rise. */
+  letters(write: number, rows: readonly number[]): Promise<DeadLetter[]>;
+}
+
 /**
  * One checkpoint's rows. The engine awaits each call before the next. Two may be open, but `prepare` is called
  * only after the parent has committed. After any error the whole session is given up.
  */
 export interface SinkTransaction<Chunk = unknown> {
-  /** Stages rows, which come in source order. Staging need not be durable, and must not be visible. */
+  /**
+   * Stages rows, which come in source order. Staging need not be durable, and must not be visible. It takes ownership
+   * of a chunk that the sink's encoder made: it may change, keep or free it, and the caller never reads it again.
+   */
   write(input: number, chunk: Chunk): Promise<void>;
-  /** Does all that could refuse a row, and makes nothing visible. The other rows are kept. */
-  prepare(): Promise<readonly WriteRefusal[]>;
+  /** Does all that could refuse a row, and makes nothing visible. The other rows are kept. A replay has no `closing`. */
+  prepare(closing?: Closing): Promise<readonly WriteRefusal[]>;
+  /** After `prepare`: the rows held over from earlier checkpoints that the lead has now refused. */
+  overdue?(): readonly DeadLetter[];
   /**
    * Makes the rows and the checkpoint's id visible and durable, atomically. Any doubt is a passing error.
    *
@@ -94,6 +114,8 @@ export interface SinkSession<Chunk = unknown, Recipe = unknown> {
   occupied?(): Promise<readonly string[]>;
   /** Called once, after the claim: makes the targets ready. */
   open(): Promise<Opened<Recipe>>;
+  /** The lead has rows held over that call for a checkpoint, even one with no input. `final` is as in `Closing`. */
+  due?(final: boolean): boolean;
   /** Cheap, and holds nothing until it is used: a checkpoint may stay empty for days. */
   begin(checkpoint: Checkpoint): SinkTransaction<Chunk>;
   /** Frees connections. Nothing correct depends on it. */

@@ -71,7 +71,7 @@ export class Loader {
         const newFields = owned ? "add" : (options.newFields ?? "refuse");
         const format = json(schema, { ...options, newFields, widen: owned });
         const source = new Proxy(records, {
-          get: (target, key) => (key === "format" ? format : (target[key].bind?.(target) ?? target[key])),
+          get: (target, key) => (key === "format" ? format : (target[key]?.bind?.(target) ?? target[key])),
         });
         p.from(source).to(postgres(url).table(table, options));
       },

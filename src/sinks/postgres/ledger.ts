@@ -5,7 +5,7 @@ import { asciiOnly, block } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Amendment, Decision, Ledger, LedgerEntry, Segment } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
-import { BRIEF, FORMAT, install, isInstalled, lockKey } from "./schema.ts";
+import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
 
 interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "fingerprint" | "totals"> {
   readonly format: number;
@@ -54,11 +54,13 @@ export class PostgresLedger implements Ledger {
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
   readonly #evict: string;
+  readonly #dropSideTables: string;
 
   constructor(database: Database, { pipeline, shard }: SinkContext) {
     const [high, low] = lockKey("pipeline", pipeline, shard);
     this.#database = database;
     this.#key = [pipeline, shard];
+    this.#dropSideTables = dropSideTables(sidePrefix({ pipeline, shard }));
     this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
     // A copy under another role cannot be ended. It is still fenced, and is waited for.
     this.#evict = block(`DECLARE other integer; BEGIN
@@ -133,7 +135,7 @@ export class PostgresLedger implements Ledger {
   }
 
   /** Writes a decision in the transaction of its rows, which from here to its end holds the ledger row's lock. */
-  async decide(connection: Connection, { entry, segments, outbox, deadLetters }: Decision): Promise<void> {
+  async decide(connection: Connection, { entry, segments, outbox, deadLetters, reloaded }: Decision): Promise<void> {
     const key = this.#key;
     const whole = segments.filter((segment) => segment.full);
     const moved = await connection.query(
@@ -153,6 +155,7 @@ export class PostgresLedger implements Ledger {
         "The ledger no longer shows this run's claim and its last checkpoint.",
       );
     }
+    if (reloaded) await this.#endReload(connection);
     const storable = await this.#storable();
     await copyRows(connection, "onceflow.segments", segments, ({ step, group, epoch, full, bytes }) => [
       ...key,
@@ -174,6 +177,25 @@ export class PostgresLedger implements Ledger {
         ),
         letter.payload,
       ],
+    );
+  }
+
+  async #forget(connection: Connection): Promise<void> {
+    for (const table of ["segments", "outbox", "targets"])
+      await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, this.#key);
+    await connection.query(this.#dropSideTables);
+  }
+
+  /** The dead letters of the reload before are about rows that have now been replaced. */
+  async #endReload(connection: Connection): Promise<void> {
+    await this.#forget(connection);
+    await connection.query(
+      `WITH outdated AS (DELETE FROM onceflow.dead_letters WHERE pipeline = $1
+        AND at <= (SELECT max(at) FROM onceflow.history WHERE ${OURS} AND command = 'replace')
+        AND at > coalesce((SELECT max(at) FROM onceflow.history WHERE ${OURS} AND command = 'reset'), '-infinity') RETURNING 1)
+      INSERT INTO onceflow.history (pipeline, shard, command, detail, at)
+      SELECT $1, $2, 'replace', format('Deleted %s dead letters of earlier reloads.', count(*)), clock_timestamp() FROM outdated`,
+      this.#key,
     );
   }
 
@@ -207,10 +229,8 @@ export class PostgresLedger implements Ledger {
       [...key, ...valuesOf(entry)],
     );
     if (stored.length === 0) return false;
-    if (drop === "everything") {
-      for (const table of ["segments", "outbox", "targets"])
-        await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, key);
-    } else if (drop)
+    if (drop === "everything") await this.#forget(connection);
+    else if (drop)
       await connection.query(`DELETE FROM onceflow.segments WHERE ${OURS} AND step = ANY ($3)`, [...key, drop]);
     if (record) {
       const texts = [record.command, record.detail].map(await this.#storable());

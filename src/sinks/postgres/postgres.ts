@@ -20,7 +20,8 @@ export function postgres(url: string | undefined): Postgres {
   return {
     table(name, options = {}) {
       checkOptions(name, options);
-      return { sink, name, options, ...(options.mode === "upsert" && { changes: { key: options.key } }) };
+      if (options.mode === "upsert") return { sink, name, options, changes: { key: options.key } };
+      return options.mode === "replace" ? { sink, name, options, reloads: true } : { sink, name, options };
     },
   };
 }

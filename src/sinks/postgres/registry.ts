@@ -3,6 +3,7 @@ import type { Conflict } from "../../data/errors.ts";
 import type { SinkContext } from "../sink.ts";
 import { findTable, qualified, type Table } from "./catalog.ts";
 import { findPlace } from "./names.ts";
+import type { TableOptions } from "./options.ts";
 import { isInstalled } from "./schema.ts";
 
 const namesOf = ({ inputs }: SinkContext) => [...new Set(inputs.map((input) => input.name))];
@@ -62,7 +63,9 @@ export async function registerTarget(
 /** Where the role cannot see all rows, a table that takes up space counts as holding some. */
 export async function occupiedTargets(connection: Connection, context: SinkContext): Promise<string[]> {
   const occupied: string[] = [];
-  for (const name of namesOf(context)) {
+  // A table that is replaced cannot get a row twice.
+  const inputs = context.inputs.filter(({ options }) => (options as TableOptions).mode !== "replace");
+  for (const name of namesOf({ ...context, inputs })) {
     const place = await findPlace(connection, name);
     if (!place) continue;
     const [{ visible, sized }] = await connection.query<{ visible: boolean; sized: boolean }>(

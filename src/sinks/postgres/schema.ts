@@ -90,6 +90,11 @@ export function sidePrefix({ pipeline, shard }: { readonly pipeline: string; rea
   return `p${halves.join("")}_`;
 }
 
+/** The qualified name of such a table, for a purpose and for what `parts` describe. */
+export function sideTable(prefix: string, purpose: string, parts: unknown): string {
+  return `onceflow.${prefix}${purpose}_${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 16)}`;
+}
+
 /** Drops the tables of the `onceflow` schema whose names begin with `prefix`. */
 export function dropSideTables(prefix: string): string {
   return block(`DECLARE side regclass; BEGIN

@@ -5,8 +5,6 @@ import { awaitPartitions } from "./partitions.ts";
 import { refusalsOf } from "./refusals.ts";
 import type { OrdinalRefusal } from "./staging.ts";
 import { applyAll, applyEach, type Load, type Staged } from "./statements.ts";
-import type { Targets } from "./targets.ts";
-import { applyChanges } from "./upsert/apply.ts";
 
 const CHECK_DEFERRED = "SET CONSTRAINTS ALL IMMEDIATE";
 const GONE = ["42P01", "3F000", "42809"];
@@ -72,19 +70,9 @@ export async function settle<T>(connection: Connection, apply: (strict: boolean)
   }
 }
 
-/** Moves the staged rows into their tables, and gives those that the database refuses. A clean append is one round trip. */
-export async function swap(
-  connection: Connection,
-  staged: readonly Staged[],
-  targets: Targets,
-): Promise<OrdinalRefusal[]> {
+/** Inserts the staged rows, and gives those that the database refuses. With none it is one round trip. */
+export async function swap(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
   const loads = loadsOf(staged);
-  if (staged.some(({ layout }) => layout.keying)) {
-    await enter(connection, loads, "ROW EXCLUSIVE");
-    return settle(connection, (strict) =>
-      applyChanges(connection, loads, { strict, targets, patience: () => Infinity }),
-    );
-  }
   const all = `${loads.map(applyAll).join(";")}; ${CHECK_DEFERRED}; RELEASE swap`;
   if (await enter(connection, loads, "ROW EXCLUSIVE", all)) return [];
   return settle(connection, async (strict) => {

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { OnceflowError } from "../../data/errors.ts";
@@ -8,7 +7,9 @@ import { ensureTable, fitTable, foresee } from "./fit.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import type { TableOptions } from "./options.ts";
 import { lostTargets, registerTarget } from "./registry.ts";
-import { sidePrefix } from "./schema.ts";
+import { requireNoCascade } from "./replace.ts";
+import { sidePrefix, sideTable } from "./schema.ts";
+import { Shelves } from "./shelves.ts";
 import { Hunch } from "./upsert/hunch.ts";
 import { readTraits } from "./upsert/traits.ts";
 
@@ -26,8 +27,8 @@ function requireOneWay(layouts: readonly Layout[]): void {
 export class Targets {
   /** One for each input, from `open` on. They count on columns that the first `alter` has yet to add or widen. */
   layouts: readonly Layout[] = [];
-  /** Begins the names of the tables that this pipeline keeps beside its targets. */
-  readonly prefix: string;
+  readonly shelves: Shelves;
+  readonly #prefix: string;
   readonly #context: SinkContext;
   readonly #inputs: readonly SinkInput<TableOptions>[];
   readonly #encoding: string;
@@ -38,7 +39,8 @@ export class Targets {
     this.#context = context;
     this.#inputs = context.inputs as readonly SinkInput<TableOptions>[];
     this.#encoding = encoding;
-    this.prefix = sidePrefix(context);
+    this.#prefix = sidePrefix(context);
+    this.shelves = new Shelves(this.#prefix, context.notice);
   }
 
   /** Creates the missing tables, and foresees the changes that the others need. */
@@ -60,6 +62,8 @@ export class Targets {
     const layouts = this.#inputs.map((input, i) => layoutOf(i, input, foreseen.get(oids[i] ?? 0), this.#encoding));
     requireOneWay(layouts);
     for (const { table, keying } of layouts) if (table && keying) await readTraits(connection, table, keying);
+    if (layouts.some(({ options }) => options.mode === "replace")) await requireNoCascade(connection, layouts);
+    await this.shelves.open(connection, layouts);
     this.layouts = layouts;
   }
 
@@ -84,14 +88,17 @@ export class Targets {
     this.#unfit = [];
   }
 
+  nameOf(layout: Layout): string {
+    return layout.table?.label ?? this.#inputs[this.layouts.indexOf(layout)].name;
+  }
+
   hunchFor({ oid }: Table): Hunch {
     const hunch = this.#hunches.get(oid) ?? new Hunch();
     this.#hunches.set(oid, hunch);
     return hunch;
   }
 
-  /** The name, in the `onceflow` schema, of a table that this pipeline keeps for a purpose and for what `parts` describe. */
   sideTable(purpose: string, ...parts: readonly unknown[]): string {
-    return `${this.prefix}${purpose}_${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 16)}`;
+    return sideTable(this.#prefix, purpose, parts);
   }
 }

@@ -2,14 +2,17 @@ import { type Connection, deferred } from "../../clients/postgres/connection.ts"
 import type { Database } from "../../clients/postgres/database.ts";
 import { release } from "../../data/buffers.ts";
 import { invariant } from "../../data/errors.ts";
-import type { Decision } from "../ledger.ts";
-import type { SinkTransaction, WriteRefusal } from "../sink.ts";
+import type { DeadLetter, Decision } from "../ledger.ts";
+import type { Closing, SinkTransaction, WriteRefusal } from "../sink.ts";
 import { type Chunk, numberRows } from "./encoder/recipe.ts";
 import type { PostgresLedger } from "./ledger.ts";
+import { reload } from "./replace.ts";
+import { placesOf, type Write } from "./round.ts";
 import { type Numbered, Staging, stagingSetup } from "./staging.ts";
 import { CHUNK_ROWS, type Staged } from "./statements.ts";
 import { swap } from "./swap.ts";
 import type { Targets } from "./targets.ts";
+import { upsert } from "./upsert/upsert.ts";
 
 export interface TransactionOptions {
   readonly database: Database;
@@ -41,8 +44,8 @@ export class Transaction implements SinkTransaction<Chunk> {
   readonly #options: Omit<TransactionOptions, "after">;
   readonly #ending = deferred<void>();
   readonly #inputs: readonly Input[];
-  /** The ordinal of each write's first row. */
-  readonly #firsts: number[] = [];
+  readonly #writes: Write[] = [];
+  #overdue: readonly DeadLetter[] = [];
   #next = 0;
   /** What `#next` was at the swap. */
   #swapped = 0;
@@ -73,7 +76,7 @@ export class Transaction implements SinkTransaction<Chunk> {
     const input = this.#inputs[index];
     const rows = chunk.offsets.length - 1;
     const first = this.#next;
-    this.#firsts.push(first);
+    this.#writes.push({ first, rows });
     if (rows === 0) return;
     // Each write starts a chunk of the swap's loop, so that no chunk holds the rows of two inputs.
     this.#next += Math.ceil(rows / CHUNK_ROWS) * CHUNK_ROWS;
@@ -91,24 +94,32 @@ export class Transaction implements SinkTransaction<Chunk> {
     if (due || this.#started?.staging.isOpenFor(input.layout)) await this.#send(input);
   }
 
-  async prepare(): Promise<readonly WriteRefusal[]> {
+  async prepare(closing?: Closing): Promise<readonly WriteRefusal[]> {
+    const { targets } = this.#options;
     const used = this.#inputs.filter((input) => input.rows + input.deletes + input.truncates > 0);
-    if (used.length === 0) return [];
+    const reloads = targets.layouts.some(({ options }) => options.mode === "replace");
+    const final = !!closing?.final;
+    if (used.length === 0 && !(reloads ? final : targets.shelves.due(final))) return [];
     const { connection, staging } = await this.#start();
     for (const input of used) await this.#send(input);
     await staging.finish();
-    const { targets } = this.#options;
     await targets.alter(connection);
     const staged = used.map((input) => ({ ...input, layout: targets.layouts[this.#inputs.indexOf(input)] }));
-    const refused = [...staging.refused, ...(await swap(connection, staged, targets))].sort(
-      (a, b) => a.ordinal - b.ordinal,
-    );
+    const round = { connection, targets, staged, closing, writes: this.#writes };
+    const changes = targets.shelves.waiting || staged.some(({ layout }) => layout.keying);
+    const outcome = reloads
+      ? await reload(round)
+      : changes
+        ? await upsert(round)
+        : { refused: await swap(connection, staged), overdue: [] };
     this.#swapped = this.#next;
-    let write = 0;
-    return refused.map(({ ordinal, reason }) => {
-      while (this.#firsts[write + 1] <= ordinal) write++;
-      return { write, row: ordinal - this.#firsts[write], reason };
-    });
+    this.#overdue = outcome.overdue;
+    const refused = [...staging.refused, ...outcome.refused].sort((a, b) => a.ordinal - b.ordinal);
+    return placesOf(this.#writes, refused);
+  }
+
+  overdue(): readonly DeadLetter[] {
+    return this.#overdue;
   }
 
   async commit(decision?: Decision): Promise<readonly WriteRefusal[]> {

@@ -8,7 +8,7 @@ function need({ field, reason }: Needed, last: number, batch: Batch, kinds: Int3
   const gaps = batch.columns[field]?.gaps;
   if (field >= 0 && !gaps) return;
   for (let row = 0; row < batch.length; row++) {
-    if ((!gaps || gaps[row] !== 0) && (!kinds || kinds[row] <= last)) refuse(row, reason);
+    if (gaps?.[row] !== 0 && (!kinds || kinds[row] <= last)) refuse(row, reason);
   }
 }
 

@@ -63,7 +63,7 @@ export async function applyChanges(
   connection: Connection,
   loads: readonly Load[],
   { strict, targets, patience }: ApplyOptions,
-): Promise<OrdinalRefusal[]> {
+): Promise<{ readonly refused: OrdinalRefusal[]; readonly waiting: Table[] }> {
   await connection.query([STEPS, WINNERS].map(({ name, columns }) => declareTemporary(name, columns)).join(";"));
   const progresses: (Progress | undefined)[] = [];
   for (const index of loads.keys()) progresses.push(await progressOf(connection, loads, index, targets));
@@ -73,8 +73,9 @@ export async function applyChanges(
   const pass = async (progress: Progress, only: string, last: boolean) => {
     const { changes, linked, left } = progress;
     const limit = patience(changes.table);
-    const hopeless = limit === Infinity ? changes.traits.selfKeys : [];
-    const alone = linked.length === 0 && limit === Infinity;
+    const waits = !!changes.shadows[0].layout.options.waitForParents;
+    const hopeless = waits ? [] : changes.traits.selfKeys;
+    const alone = linked.length === 0 && !waits;
     const sql = takeSteps(changes, { only, hopeless, strict, patience: last || alone ? limit : -Infinity });
     refused.push(await refusalsOf(connection, changes.table, sql));
     const [now] = await connection.query<Pick<Progress, "left" | "first">>(
@@ -117,5 +118,5 @@ export async function applyChanges(
   for (const progress of keyed)
     if (progress.referenced && overdue(progress)) await pass(progress, early(progress), true);
   for (const progress of keyed.toReversed()) if (overdue(progress)) await pass(progress, "true", true);
-  return refused.flat();
+  return { refused: refused.flat(), waiting: keyed.filter(({ left }) => left > 0).map(({ changes }) => changes.table) };
 }

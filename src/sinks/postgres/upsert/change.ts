@@ -16,13 +16,13 @@ export interface Changes extends Load {
   readonly deleted: string | undefined;
 }
 
-export function valueOf({ layout }: Staged, column: TableColumn): string {
+export function stagedValue({ layout }: Staged, column: TableColumn): string {
   return layout.fillings.find((filling) => filling.column.name === column.name)?.value ?? `NULL::${column.base}`;
 }
 
 /** The parts of a change's key, which group and sort as the key's index does. */
 export function keyOf({ keying, traits }: Changes, staged: Staged): string[] {
-  return keying.key.map((column, i) => `(${valueOf(staged, column)}) ${traits.equalities[i].collation}`);
+  return keying.key.map((column, i) => `(${stagedValue(staged, column)}) ${traits.equalities[i].collation}`);
 }
 
 /** Whether a change is for the row whose key is in `columns`. */
@@ -36,7 +36,7 @@ export function matches(changes: Changes, staged: Staged, columns?: readonly str
 
 /** Whether the row is no newer than the change. */
 export function isCurrent({ keying: { version } }: Changes, staged: Staged): string {
-  return version ? `(t.${identifier(version.name)} > (${valueOf(staged, version)})) IS NOT TRUE` : "true";
+  return version ? `(t.${identifier(version.name)} > (${stagedValue(staged, version)})) IS NOT TRUE` : "true";
 }
 
 /** Whether the row has yet to be marked as deleted, with the assignment that marks it. */

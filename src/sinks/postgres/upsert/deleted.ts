@@ -4,7 +4,7 @@ import type { Table, TableColumn } from "../catalog.ts";
 import { define } from "../schema.ts";
 import type { Staged } from "../statements.ts";
 import type { Targets } from "../targets.ts";
-import { type Changes, keyOf, matches, valueOf } from "./change.ts";
+import { type Changes, keyOf, matches, stagedValue } from "./change.ts";
 import type { Keying } from "./keying.ts";
 import type { Traits } from "./traits.ts";
 
@@ -23,7 +23,7 @@ export async function ensureDeleted(
 ): Promise<string | undefined> {
   const { key, version } = keying;
   if (!version) return undefined;
-  const name = `onceflow.${targets.sideTable("deleted", table.place, ...[...key, version].map((column) => column.name))}`;
+  const name = targets.sideTable("deleted", table.place, ...[...key, version].map((column) => column.name));
   const names = [...keyColumns(keying), "version"];
   const types = [...key, version].map(({ base }, i) => `${base} ${equalities[i]?.collation ?? ""}`);
   const found = await connection.query<{ base: string }>(
@@ -53,7 +53,7 @@ export function outlivesDeletes(changes: Changes, staged: Staged): string {
     staged,
     keyColumns(keying).map((column) => `d.${column}`),
   );
-  return `NOT EXISTS (SELECT FROM ${deleted} d WHERE ${same} AND d.version > (${valueOf(staged, keying.version)}))`;
+  return `NOT EXISTS (SELECT FROM ${deleted} d WHERE ${same} AND d.version > (${stagedValue(staged, keying.version)}))`;
 }
 
 /** Remembers a delete before it is applied. One with no version of its own is at least as new as its row. */
@@ -62,6 +62,6 @@ export function rememberDelete(changes: Changes, staged: Staged): string {
   const version = keying.version as TableColumn;
   const stored = `SELECT t.${identifier(version.name)} FROM ${table.sql} t WHERE ${matches(changes, staged)} ORDER BY 1 DESC NULLS LAST LIMIT 1`;
   return `INSERT INTO ${deleted} AS d SELECT ${keyOf(changes, staged)}, known.version
-    FROM (SELECT coalesce(${valueOf(staged, version)}, (${stored})) AS version) known WHERE known.version IS NOT NULL
+    FROM (SELECT coalesce(${stagedValue(staged, version)}, (${stored})) AS version) known WHERE known.version IS NOT NULL
     ON CONFLICT (${keyColumns(keying)}) DO UPDATE SET version = excluded.version, at = now() WHERE d.version < excluded.version`;
 }

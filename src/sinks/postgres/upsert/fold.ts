@@ -22,7 +22,7 @@ import {
   matches,
   setList,
   setsAny,
-  valueOf,
+  stagedValue,
 } from "./change.ts";
 import { outlivesDeletes } from "./deleted.ts";
 import { keyNames } from "./steps.ts";
@@ -105,7 +105,7 @@ export function findWinners(changes: Changes, { staged, spared, sparesDeletes }:
   const alike = likenesses(changes, staged);
   const long = staged.layout.fragile ? "true" : isLong(changes, staged);
   const apart = sparesDeletes && staged.deletes > 0 ? `${staged.layout.kind} <> ${UPSERT}` : "false";
-  const own = [apart, long, version ? valueOf(staged, version) : "0", ...alike];
+  const own = [apart, long, version ? stagedValue(staged, version) : "0", ...alike];
   const spoiler = (from: Staged, where: string) =>
     `SELECT ${keyOf(changes, from)}, s.ordinal, true, ${own.slice(1).map(() => "NULL")} FROM ${shadowOf(from)} s ${where}`;
   const spoilers = changes.shadows.filter((other) => other !== staged).map((other) => spoiler(other, ""));

@@ -29,8 +29,9 @@ export function tapped(sink: Sink, id: string): Sink {
         added[inputs[input].name] += rows;
         return inner.write(input, chunk);
       },
-      async prepare() {
-        const refused = await inner.prepare();
+      overdue: inner.overdue?.bind(inner),
+      async prepare(closing) {
+        const refused = await inner.prepare(closing);
         for (const { write } of refused) added[targets[write]]--;
         return refused;
       },
@@ -52,6 +53,7 @@ export function tapped(sink: Sink, id: string): Sink {
         ledger: session.ledger,
         holds: session.holds?.bind(session),
         inspect: session.inspect?.bind(session),
+        due: session.due?.bind(session),
         open: () => session.open(),
         begin: (checkpoint) => tap(session.begin(checkpoint), checkpoint, context.inputs),
         close: () => session.close(),
