@@ -10,7 +10,11 @@ export interface Target<Options = unknown> {
   readonly name: string;
   readonly options: Options;
   /** Present if it applies a stream of changes. `key` holds the fields that it finds rows by, if they are known. */
-  readonly changes?: { readonly key?: readonly string[] };
+  readonly changes?: {
+    readonly key?: readonly string[];
+    /** It skips a row whose version is lower than the one it holds. */
+    readonly versioned?: boolean;
+  };
   /**
    * Each run replaces its contents with the whole input, which must end. The last checkpoint forgets positions and
    * state. A pipeline's targets either all reload, in its lead, or none does.
