@@ -124,6 +124,11 @@ async function byHand(
   }
 }
 
+/** One statement deletes its rows in the order in which they happen to lie on disk. */
+function withDeletesSorted(log: readonly string[]): string {
+  return log.join(" ").replace(/oneDELETE\S*( oneDELETE\S*)+/g, (run) => run.split(" ").sort().join(" "));
+}
+
 describe("any changes, in checkpoints of any size, equal the same changes one by one", () => {
   test.for(Object.keys(TABLES))("on a table with %s", { timeout: 600_000 }, async (name) => {
     const [sql, own = {}] = TABLES[name];
@@ -137,9 +142,12 @@ describe("any changes, in checkpoints of any size, equal the same changes one by
     await client.query("SET search_path = hand, public; SET synchronous_commit = off");
     const sink = await connect(db.url, { schema: SCHEMA, table: "sink.t", options });
     const encode = await sink.claim();
-    const contents = async (schema: string) => {
-      const rows = `ARRAY (SELECT t::text FROM ${schema}.t ORDER BY 1) AS rows`;
-      return (await client.query(`SELECT ${rows}, ARRAY (SELECT what FROM ${schema}.log ORDER BY n) AS log`)).rows[0];
+    const contents = async (schema: string, truncated: boolean) => {
+      const [{ rows, log }] = (
+        await client.query(`WITH taken AS (DELETE FROM ${schema}.log RETURNING *)
+          SELECT ARRAY (SELECT t::text FROM ${schema}.t ORDER BY 1) AS rows, ARRAY (SELECT what FROM taken ORDER BY n) AS log`)
+      ).rows;
+      return { rows, log: truncated ? withDeletesSorted(log) : log };
     };
     const deleted = new Map<string, number>();
 
@@ -161,7 +169,8 @@ describe("any changes, in checkpoints of any size, equal the same changes one by
         refused.push(...encoded.refused.map(({ row }) => first + row), ...late.map(({ row }) => first + kept[row]));
       }
       expect(refused.sort((a, b) => a - b)).toEqual(expected);
-      expect(await contents("sink")).toEqual(await contents("hand"));
+      const truncated = changes.some(({ $change }) => $change === TRUNCATE);
+      expect(await contents("sink", truncated)).toEqual(await contents("hand", truncated));
     });
     await fc.assert(property, { seed: SEED, numRuns: RUNS, endOnFailure: true });
   });

@@ -85,7 +85,7 @@ test("state starts over with each reload", async () => {
   });
   const program = pipeline(
     "once",
-    (p) => void p.from(source).dedupe("seen", { key: "id" }).to(postgres(db.url).table("t", REPLACE)),
+    (p) => void p.from(source).dedupe("seen", ["id"]).to(postgres(db.url).table("t", REPLACE)),
   );
   const state = scratchFolder();
   for (let run = 0; run < 2; run++)
@@ -101,7 +101,9 @@ test("a table that others refer to is replaced as long as their keys come back",
   expect(await reload(db, { own: [{ id: 3 }], t: [{ id: 3 }] })).toMatchObject({
     error: { code: "REPLACE_REFERRED_TO" },
   });
-  expect(await reload(db, { t: [{ id: 1 }] })).toMatchObject({ error: { kind: "usage", code: "REPLACE_CASCADES" } });
+  const alone = await feedFor(db, { t: REPLACE });
+  await reset(alone.program);
+  expect(await alone.run({ t: [{ id: 1 }] })).toMatchObject({ error: { kind: "usage", code: "REPLACE_CASCADES" } });
   expect(await texts(db, "id, v")).toEqual([
     ["1", "new"],
     ["3", null],
@@ -167,13 +169,15 @@ test("kills while it fills, inside the swap and at its commit neither skip nor d
   await killAtGate(1);
   expect(await summary()).toEqual([["1", "1", "-1"]]);
 
-  // This gate is inside COMMIT, which goes through after its client has died.
+  // This gate is inside COMMIT, which goes through after its client has died. The swap has made all checks immediate.
   await db.query(`CREATE CONSTRAINT TRIGGER committing AFTER INSERT ON onceflow.history
-    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION gate(2)`);
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION gate(2);
+    CREATE FUNCTION defer() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN SET CONSTRAINTS ALL DEFERRED; RETURN NULL; END';
+    CREATE TRIGGER defer BEFORE INSERT ON onceflow.history EXECUTE FUNCTION defer()`);
   await gates.query("SELECT pg_advisory_unlock(1)");
   await killAtGate(2);
   await gates.query("SELECT pg_advisory_unlock(2)");
-  await until("the swap", async () => (await db.count("t")) > 1, 60_000);
+  await until("the swap", async () => (await db.count("t")) > 1, 20_000);
   expect([await summary(), await db.count("onceflow.dead_letters")]).toEqual([whole, 12]);
 
   expect((await load().ended).code).toBe(3);
