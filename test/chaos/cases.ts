@@ -1,7 +1,9 @@
 import { randomInt } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import type { PipelineOptions, RecordMaker } from "onceflow/testing";
+import { PRICES } from "./pipelines/reloads.ts";
 import { TABLES } from "./pipelines/small-sink.ts";
+import { ACCOUNTS } from "./pipelines/upserts.ts";
 
 /** Set SEED to repeat a run. */
 export const SEED = Number(process.env.SEED ?? randomInt(2 ** 31));
@@ -45,3 +47,33 @@ export const LOTTERY = {
 } satisfies PipelineOptions;
 
 export const FOLLOWED = { pipeline: pipelineFile("followed"), setup: TABLES } satisfies PipelineOptions;
+
+/** Half of the changes go to 20 hot keys. Some lack a field, some are refused, and one in ten is a delete. */
+const accountChanges: RecordMaker = (index, random) => {
+  const below = (bound: number) => Math.floor(random() * bound);
+  const id = below(below(2) === 0 ? 20 : 20 + index);
+  return { id, n: index - below(50), cents: below(5) === 0 ? undefined : below(100), closed: below(10) === 0 };
+};
+
+export const UPSERTS = {
+  pipeline: pipelineFile("upserts"),
+  input: accountChanges,
+  setup: ACCOUNTS,
+  invariants: {
+    "bulk and single changes agree": `SELECT (SELECT array_agg((id, n, cents) ORDER BY id) FROM accounts)
+      IS NOT DISTINCT FROM (SELECT array_agg((id, n, cents) ORDER BY id) FROM counted)`,
+  },
+} satisfies PipelineOptions;
+
+/** Each reload reads all the input so far, so it flows slowly. */
+export const RELOADS = {
+  pipeline: pipelineFile("reloads"),
+  setup: PRICES,
+  rate: 200,
+  invariants: {
+    "each reload holds each offset once, or has refused it": `SELECT bool_and(rows = places AND rows + refused = top + 1)
+      FROM (SELECT part, count(*) AS rows, count(DISTINCT place) AS places, max(place) AS top FROM prices GROUP BY part) held,
+        LATERAL (SELECT count(DISTINCT origin) AS refused FROM onceflow.dead_letters
+          WHERE origin LIKE '%[' || part || ']@%' AND split_part(origin, '@', 2)::bigint <= top) letters`,
+  },
+} satisfies PipelineOptions;

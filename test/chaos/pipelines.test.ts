@@ -2,7 +2,7 @@ import { ChaosServers, chaos, reportText } from "onceflow/testing";
 import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { scratchDatabase } from "../support/database.ts";
 import { brokers, lacksKafka, scratchTopic } from "../support/kafka.ts";
-import { FOLLOWED, LOTTERY, pipelineFile, SEED } from "./cases.ts";
+import { FOLLOWED, LOTTERY, pipelineFile, RELOADS, SEED, UPSERTS } from "./cases.ts";
 
 const servers = new ChaosServers({ brokers });
 afterAll(() => servers.close());
@@ -23,6 +23,15 @@ describe(`with SEED=${SEED}`, { timeout: 600_000 }, () => {
     expect(report.checks).toContainEqual(
       expect.objectContaining({ name: "invariants", detail: expect.stringMatching(/^1 at each of [\d,]{2,} reads/) }),
     );
+  });
+
+  test.skipIf(lacksKafka()).for([
+    ["upserts", UPSERTS, ["kill-after-prepare", "kill-worker", "lose-commit-reply"]],
+    ["reloads", RELOADS, ["kill-after-decide", "kill-worker", "lose-commit-reply"]],
+  ] as const)("%s are applied once, and show whole", async ([, options, faults]) => {
+    const report = await chaos({ ...options, faults, servers, seed: SEED });
+    expect(report.problems, reportText(report)).toEqual([]);
+    expect(report.checks).toContainEqual(expect.objectContaining({ name: "reader", status: "passed" }));
   });
 
   test("a file reaches a lead and a follower once", async () => {

@@ -20,6 +20,9 @@ import { Trial } from "./trial.ts";
 
 const LEAST = { seed: 0, duration: 1, count: 1, rate: 1, records: 0, partitions: 1, patience: 1, malformedEvery: 0 };
 
+/** A reload refuses empty input, so it starts with this many records. */
+const FIRST_RELOAD = 1000;
+
 function refuse(message: string): never {
   throw new OnceflowError("usage", "BAD_OPTION", message);
 }
@@ -79,6 +82,7 @@ async function perform(
   let audited: Audit = { tables: [], differences: [] };
 
   try {
+    if (subject.reloads) await scene.produce(FIRST_RELOAD);
     scene.flow();
     scene.start();
     watch.start();

@@ -1,4 +1,5 @@
 import { dateText, timestampText, timeText } from "../../data/calendar.ts";
+import { CHANGE } from "../../data/change.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Field, Schema } from "../../data/types.ts";
 import type { Source } from "../../sources/source.ts";
@@ -67,7 +68,8 @@ export async function refusalOf({ format }: Source, text: string): Promise<strin
 }
 
 export async function generated(source: Source): Promise<RecordMaker> {
-  const make = (index: number, random: () => number) => recordOf(source.format.schema, index, random);
+  const schema = source.format.schema.filter(({ name }) => name !== CHANGE.name);
+  const make = (index: number, random: () => number) => recordOf(schema, index, random);
   const reason = await refusalOf(source, JSON.stringify(make(0, () => 0.5)));
   if (reason === undefined) return make;
   const message = `The source ${source.id} refuses JSON made from its schema, so use --sample or give the input. ${reason}`;

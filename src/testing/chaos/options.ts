@@ -27,7 +27,7 @@ interface CommonOptions {
   readonly rate?: number;
   /** The least number of records for each source. What is missing after the last fault is produced at once. */
   readonly records?: number;
-  /** Of each topic. Default: 4, but 1 for a pipeline with state, whose output may depend on the order of records. */
+  /** Of each topic. Default: 4, but 1 for a pipeline with state or upserts, whose output may depend on the order of records. */
   readonly partitions?: number;
   /** What must hold at every read of the output, by name. */
   readonly invariants?: Readonly<Record<string, Invariant>>;

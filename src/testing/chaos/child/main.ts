@@ -8,6 +8,12 @@ import { tell } from "./tap.ts";
 const brief: Brief = JSON.parse(process.env[BRIEF] as string);
 let { trap } = brief;
 let workers: readonly WorkerHandle[] = [];
+/** A reload may end before it notices that a worker has died, and then one of the next reload must. */
+let doomed: number | undefined;
+
+function killWorker(): void {
+  if (doomed !== undefined) void workers[doomed % workers.length].kill();
+}
 
 const environment: Environment = {
   ...system,
@@ -19,6 +25,8 @@ const environment: Environment = {
 };
 
 function onEvent(event: RunEvent): void {
+  if (event.kind === "recovering") doomed = undefined;
+  if (event.kind === "started") killWorker();
   if (event.kind === "started") tell({ kind: "started", state: event.state });
   else if (event.kind === "checkpoint") tell({ kind: "checkpoint", id: event.checkpoint.id });
   else if (event.kind === "recovering")
@@ -39,12 +47,17 @@ function detailOf(outcome: Outcome): string {
 createInterface(process.stdin).on("line", (line) => {
   const command: Command = JSON.parse(line);
   if (command.kind === "trap") trap = command;
-  else void workers[command.worker % workers.length].kill();
+  else {
+    doomed = command.worker;
+    killWorker();
+  }
 });
 
 const stop = new AbortController();
 process.on("SIGTERM", () => stop.abort());
 const program = new URL("pipeline.js", import.meta.url);
-const outcome = await runIn(environment, program, { ...brief.options, signal: stop.signal, onEvent });
+let outcome: Outcome;
+do outcome = await runIn(environment, program, { ...brief.options, signal: stop.signal, onEvent });
+while (brief.repeats && outcome.kind === "done");
 tell({ kind: "ended", ending: outcome.kind, detail: detailOf(outcome) });
 process.exit(0);

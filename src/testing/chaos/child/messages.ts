@@ -24,6 +24,8 @@ export interface Brief {
   /** The scratch places: of sources by id, and of sinks by `sinkId`. */
   readonly places: Readonly<Record<string, unknown>>;
   readonly trap?: Trap;
+  /** The pipeline reloads, and is to begin the next reload whenever one is done. */
+  readonly repeats: boolean;
 }
 
 /** Among the counts of rows by table, the key of the dead letters. */
@@ -38,7 +40,9 @@ export interface Proposal {
   /** Rows by target. */
   readonly added: Readonly<Record<string, number>>;
   /** Present if the sink leads. */
-  readonly decision?: Pick<LedgerEntry, "totals" | "positions">;
+  readonly decision?: Pick<LedgerEntry, "totals" | "positions"> & { readonly reloaded: boolean };
+  /** What the ledger had counted when the sink was opened. Reloads count on from those before them. */
+  readonly opening?: LedgerEntry["totals"];
 }
 
 /** What the child tells the harness. */

@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import type { Batch } from "../../../data/batch.ts";
-import type { Checkpoint } from "../../../sinks/ledger.ts";
+import type { Checkpoint, LedgerEntry } from "../../../sinks/ledger.ts";
 import type { Sink, SinkInput, SinkTransaction } from "../../../sinks/sink.ts";
 import { MESSAGES, type Message } from "./messages.ts";
 
@@ -19,6 +19,8 @@ export function tapped(sink: Sink, id: string): Sink {
   const { encoder } = sink;
   const opened = (chunk: unknown): Counted => (encoder ? (chunk as Counted) : { chunk, rows: (chunk as Batch).length });
 
+  let opening: LedgerEntry["totals"] | undefined;
+
   function tap(inner: SinkTransaction, checkpoint: Checkpoint, inputs: readonly SinkInput[]): SinkTransaction {
     const added = Object.fromEntries(inputs.map(({ name }) => [name, 0]));
     const targets: string[] = [];
@@ -36,8 +38,12 @@ export function tapped(sink: Sink, id: string): Sink {
         return refused;
       },
       commit(decided) {
-        const decision = decided && { totals: decided.entry.totals, positions: decided.entry.positions };
-        tell({ kind: "proposal", sink: id, id: checkpoint.id, parent: checkpoint.parent, added, decision });
+        const decision = decided && {
+          totals: decided.entry.totals,
+          positions: decided.entry.positions,
+          reloaded: !!decided.reloaded,
+        };
+        tell({ kind: "proposal", sink: id, id: checkpoint.id, parent: checkpoint.parent, added, decision, opening });
         return inner.commit(decided);
       },
       abort: () => inner.abort(),
@@ -54,7 +60,10 @@ export function tapped(sink: Sink, id: string): Sink {
         holds: session.holds?.bind(session),
         inspect: session.inspect?.bind(session),
         due: session.due?.bind(session),
-        open: () => session.open(),
+        async open() {
+          opening = (await session.ledger?.read())?.totals;
+          return session.open();
+        },
         begin: (checkpoint) => tap(session.begin(checkpoint), checkpoint, context.inputs),
         close: () => session.close(),
       };

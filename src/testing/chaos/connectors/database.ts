@@ -4,12 +4,15 @@ import { identifier } from "../../../clients/postgres/sql.ts";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
 import { DEAD_LETTERS } from "../child/messages.ts";
 import { connectTo } from "../servers/postgres.ts";
-import type { Ground, Outlet, OutletOptions, ScratchDatabase, Snapshot } from "./kinds.ts";
+import type { Ground, Outlet, OutletOptions, ScratchDatabase, Snapshot, Standing } from "./kinds.ts";
 import { definitionsOf, tableOf } from "./table-copy.ts";
 
 /** A column that the pipeline does not write, and that the server fills, may hold a serial number or the time. */
 const FILLED = `SELECT attname::text AS name FROM pg_attribute
   WHERE attrelid = $1::regclass AND attnum > 0 AND (atthasdef OR attidentity <> '')`;
+
+const STANDING = `SELECT checkpoint, (totals->>'rows')::float8 AS rows,
+  (SELECT max(at)::text FROM onceflow.history WHERE command = 'replace') AS reload FROM onceflow.ledger`;
 
 function snapshotOf(client: pg.Client, { inputs }: OutletOptions): Snapshot {
   const query = async <Row>(sql: string, values?: readonly unknown[]) =>
@@ -35,6 +38,12 @@ function snapshotOf(client: pg.Client, { inputs }: OutletOptions): Snapshot {
       const table = await find(target);
       return table ? Number((await query<{ n: string }>(`SELECT count(*) AS n FROM ${table}`))[0].n) : 0;
     },
+    async digest(target) {
+      const table = await find(target);
+      const sql = `SELECT coalesce(sum(hashtextextended(ROW(t.*)::text, 0)), 0) AS sum FROM ${table} t`;
+      return table ? (await query<{ sum: string }>(sql))[0].sum : "0";
+    },
+    standing: async () => ((await find(DEAD_LETTERS)) ? (await query<Standing>(STANDING))[0] : undefined),
     async rows(target) {
       const table = await find(target);
       const counts = new Map<string, number>();

@@ -33,9 +33,22 @@ export interface Inlet<Place = unknown> {
 /** How often each row occurs, by its text as a JSON object. */
 export type Multiset = Map<string, number>;
 
+/** How far the ledger has come. */
+export interface Standing {
+  readonly checkpoint: string | null;
+  /** When the last reload ended. */
+  readonly reload: string | null;
+  /** The rows written so far, which counts those that were since overwritten. */
+  readonly rows: number;
+}
+
 /** A scratch output in one snapshot. A target that does not exist is empty. */
 export interface Snapshot extends OutputView {
   count(target: string): Promise<number>;
+  /** Changes whenever the target's contents do. */
+  digest(target: string): Promise<string>;
+  /** Undefined if it holds no ledger. */
+  standing(): Promise<Standing | undefined>;
   /** Leaves out what differs from run to run by design, such as a serial number. */
   rows(target: string): Promise<Multiset>;
 }

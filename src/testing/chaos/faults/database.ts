@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { counted } from "../../../cli/text.ts";
+import type { Snapshot } from "../connectors/kinds.ts";
 import type { Scene } from "../scene.ts";
 import { eventually } from "../wait.ts";
 import { type Fault, setback } from "./fault.ts";
@@ -21,11 +22,15 @@ export const crashPostgres: Fault = {
   },
 };
 
+/** Where rows are overwritten, only the ledger tells how many were written. */
 async function rowsIn({ subject }: Scene): Promise<number> {
   let rows = 0;
-  for (const { outlet, targets } of subject.stores) {
-    for (const target of targets)
-      rows += (await eventually(() => outlet.read(async ({ count }) => [await count(target)])))[0];
+  for (const { outlet, targets, rewritten } of subject.stores) {
+    const add = async (read: (snapshot: Snapshot) => Promise<number>) => {
+      rows += (await eventually(() => outlet.read(async (snapshot) => [await read(snapshot)])))[0];
+    };
+    if (rewritten.length > 0) await add(async ({ standing }) => (await standing())?.rows ?? 0);
+    else for (const target of targets) await add(({ count }) => count(target));
   }
   return rows;
 }

@@ -12,6 +12,8 @@ function filesOf(folder: string): string[] {
 
 /** Kills the loader, changes its state folder, and starts it again. A pipeline must then say that it rebuilt its state. */
 async function tamper(scene: Scene, change: () => string): Promise<string | undefined> {
+  // Between two reloads there is no state to lose.
+  if (scene.subject.reloads) await scene.freeze("after-decide");
   await Promise.all([scene.loader.end(), scene.hit()]);
   const done = change();
   const heard = scene.start().since();

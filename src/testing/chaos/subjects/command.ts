@@ -36,8 +36,9 @@ export async function commandSubject({ command, partitions = 4 }: CommandOptions
 
   return {
     kind: "command",
+    reloads: false,
     feeds: [feed],
-    stores: [{ id: TABLE, outlet, targets: [TABLE] }],
+    stores: [{ id: TABLE, outlet, targets: [TABLE], rewritten: [] }],
     get loaded() {
       return loaded;
     },

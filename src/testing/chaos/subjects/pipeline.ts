@@ -20,6 +20,9 @@ const CHILD = fileURLToPath(new URL("../child/main.js", import.meta.url));
 /** Windows that are still open at the end are closed, so that what they hold is compared too. */
 const TO_THE_END = { until: "end", drain: true } as const;
 
+/** A checkpoint for each piece, so that even a short reload is struck in its middle. One may begin in an outage. */
+const RELOADING = { until: "end", checkpointBytes: 1, connectTimeout: 3_600_000 } as const;
+
 /** Plans the pipeline, and refuses it if any connector has no stand-in. Connects to nothing. */
 async function survey({ pipeline: program, params, workers = 1, checkpointEvery = 50 }: PipelineOptions) {
   const module = moduleOf(program);
@@ -44,15 +47,20 @@ async function survey({ pipeline: program, params, workers = 1, checkpointEvery 
       options: step.target.options,
       schema: inputSchema(plan, step),
     }));
-    return { id, kind, inputs, key: own[0].target.sink.key };
+    const rewritten = own.flatMap(({ target }) => (target.changes || target.reloads ? target.name : []));
+    return { id, kind, inputs, key: own[0].target.sink.key, rewritten: [...new Set(rewritten)] };
   });
+  const reloads = steps.some(({ target }) => target.reloads);
   return {
     module,
     // Made-up or repeated input may well be refused in floods.
-    options: { params, workers, checkpointEvery, maxRejected: 1, until: "follow" } as const,
+    options: { params, workers, checkpointEvery, maxRejected: 1, until: "follow", ...(reloads && RELOADING) } as const,
+    reloads,
     sources: sources.map((source) => ({ source, kind: sourceKindOf(pipeline, source) })),
     sinks,
-    stateful: plan.nodes.some((node) => node.kind === "operator" && node.signature !== undefined),
+    ordered:
+      plan.nodes.some((node) => node.kind === "operator" && node.signature !== undefined) ||
+      steps.some(({ target }) => target.changes),
   };
 }
 
@@ -73,8 +81,8 @@ async function runToEnd(loader: Loader, what: string, patience: number): Promise
 export async function pipelineSubject(options: PipelineOptions, setting: Setting, patience: number): Promise<Subject> {
   const { input = "generate", malformedEvery = 500, copyTables, setup, deterministic = true } = options;
   const { servers, folder, dice, findings, own } = setting;
-  const { sources, sinks, stateful, ...brief } = await survey(options);
-  const ground = { servers, folder, partitions: options.partitions ?? (stateful ? 1 : 4) };
+  const { sources, sinks, ordered, reloads, ...brief } = await survey(options);
+  const ground = { servers, folder, partitions: options.partitions ?? (ordered ? 1 : 4) };
 
   const feeds: Feed[] = [];
   for (const { source, kind } of sources) {
@@ -87,9 +95,9 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
 
   async function openStores(): Promise<Store[]> {
     const stores: Store[] = [];
-    for (const { id, kind, inputs, key } of sinks) {
+    for (const { id, kind, inputs, key, rewritten } of sinks) {
       const outlet = own(await kind.open(ground, { inputs, setup, copyFrom: copyTables ? key : undefined }));
-      stores.push({ id, outlet, targets: [...new Set(inputs.map(({ name }) => name)), DEAD_LETTERS] });
+      stores.push({ id, outlet, targets: [...new Set(inputs.map(({ name }) => name)), DEAD_LETTERS], rewritten });
     }
     return stores;
   }
@@ -100,26 +108,28 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
       ...feeds.map(({ source, inlet }) => [source, inlet.place(disturbed)]),
       ...on.map(({ id, outlet }) => [id, outlet.place(disturbed)]),
     ]);
-    const whole: Brief = { module: brief.module, options: { ...brief.options, ...more }, places, trap };
+    const repeats = reloads && !more.drain;
+    const whole: Brief = { module: brief.module, options: { ...brief.options, ...more }, places, trap, repeats };
     return { program: process.execPath, args: [CHILD], env: { [BRIEF]: JSON.stringify(whole) }, onMessage };
   }
 
   const stores = await openStores();
-  const history = new History();
+  const history = new History(reloads);
   let [loaded, proposed] = [0, 0];
 
   function hear(message: Message): void {
     if (message.kind === "proposal") {
-      history.propose(message);
-      proposed = message.decision?.totals.records ?? proposed;
+      history.propose(message, stores.find(({ id }) => id === message.sink)?.rewritten ?? []);
+      proposed = history.loadedBy(message.id) ?? proposed;
     } else if (message.kind === "checkpoint") {
-      loaded = history.decisions.get(message.id)?.totals.records ?? loaded;
+      loaded = history.loadedBy(message.id) ?? loaded;
       setting.progressed(loaded);
     }
   }
 
   return {
     kind: "pipeline",
+    reloads,
     feeds,
     stores,
     get loaded() {
@@ -127,10 +137,13 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
     },
     mostLoaded: async () => proposed,
     launch: (state, trap) => launch(stores, { state }, hear, trap),
-    async observe({ id, targets }, snapshot, offsets) {
+    async observe({ id, targets, rewritten }, snapshot, offsets) {
       const counts: Record<string, number> = {};
       for (const target of targets) counts[target] = await snapshot.count(target);
-      history.see({ sink: id, counts, offsets });
+      const digests: Record<string, string> = {};
+      for (const target of rewritten) digests[target] = await snapshot.digest(target);
+      const standing = rewritten.length > 0 ? await snapshot.standing() : undefined;
+      history.see({ sink: id, counts, digests, standing, offsets });
     },
     async finish(scene) {
       await scene.stop();

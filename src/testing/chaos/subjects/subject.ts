@@ -14,6 +14,8 @@ export interface Store {
   readonly id: string;
   readonly outlet: Outlet;
   readonly targets: readonly string[];
+  /** Those of the targets that are upserted or replaced, so that their counts do not tell a checkpoint. */
+  readonly rewritten: readonly string[];
 }
 
 /** What a subject is set up with. */
@@ -30,6 +32,8 @@ export interface Setting extends Omit<Ground, "partitions"> {
 export interface Subject {
   /** The harness can see into a pipeline. A command is a closed box, and is restarted if it ends. */
   readonly kind: "pipeline" | "command";
+  /** It replaces its tables, and is run again and again on all the input so far. */
+  readonly reloads: boolean;
   readonly feeds: readonly Feed[];
   readonly stores: readonly Store[];
   /** How far the output is known to have come, in records of all feeds. */
