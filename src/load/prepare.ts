@@ -1,5 +1,6 @@
 import type { Schema } from "../data/types.ts";
 import { describeTables } from "../sinks/postgres/describe.ts";
+import { BAD_START } from "../sources/kafka/start-at.ts";
 import { matchingTopics } from "../sources/kafka/topics.ts";
 import { sourceOf } from "./feed.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
@@ -41,7 +42,11 @@ export async function prepare(load: LoadParams, found: Found, signal: AbortSigna
   const pending = feeds.length > 1 ? [...feeds.keys()].filter((index) => feeds[index].pending) : [];
   const sampleNext = async () => {
     for (let index = pending.pop(); index !== undefined; index = pending.pop()) {
-      const [first] = await sample(sourceOf(load, feeds[index], undefined), 1, signal);
+      const [first] = await sample(sourceOf(load, feeds[index], undefined), 1, signal).catch((error) => {
+        // A topic that joins later has no use for the start point. Where it is needed, the start reports it.
+        if (error.code === BAD_START) return [];
+        throw error;
+      });
       if (first?.decoded.found) feeds[index] = shaped(index, [first.decoded.found]);
     }
   };

@@ -1,5 +1,5 @@
 import type { Admin } from "kafkajs";
-import { type Topic, withAdmin } from "../support/kafka.ts";
+import { kafkaProducer, type Topic, withAdmin } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
 
 function untilLed(admin: Admin, topic: Topic, partitions: number) {
@@ -32,4 +32,15 @@ export function growTo(topic: Topic, count: number): Promise<void> {
     await admin.createPartitions({ topicPartitions: [{ topic: topic.name, count }] });
     await untilLed(admin, topic, count);
   }, topic.brokers);
+}
+
+/** Leaves a group as a consumer that has stopped does. `offsets` goes by partition, and may have holes. */
+export async function commitAs(groupId: string, topic: Topic, offsets: readonly (number | undefined)[]): Promise<void> {
+  const partitions = offsets.flatMap((offset, partition) =>
+    offset === undefined ? [] : { partition, offset: String(offset) },
+  );
+  const producer = await kafkaProducer({ transactionalId: groupId }, topic.brokers);
+  const transaction = await producer.transaction();
+  await transaction.sendOffsets({ consumerGroupId: groupId, topics: [{ topic: topic.name, partitions }] });
+  await transaction.commit();
 }

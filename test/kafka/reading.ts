@@ -45,7 +45,9 @@ export async function open(topic: { name: string; brokers: string[] }, options: 
   const pipeline = uniqueName();
   releaseAfterTest(() => abort.abort());
   const { until: stop = "end", memo = new Map() } = options;
-  const session = await source.connect({ pipeline, until: stop, memo, signal: abort.signal, notice() {} });
+  const notices: string[] = [];
+  const notice = (code: string) => void notices.push(code);
+  const session = await source.connect({ pipeline, until: stop, memo, signal: abort.signal, notice });
   const unpack = await source.unpacker();
   const records: (Seen & { readonly partition: number })[] = [];
   const positions: Record<string, KafkaPosition> = {};
@@ -77,7 +79,7 @@ export async function open(topic: { name: string; brokers: string[] }, options: 
   }
 
   const values = () => records.map(({ value }) => value);
-  return { session, pipeline, abort, records, values, positions, backlog, pieces, read, follow };
+  return { session, pipeline, abort, notices, records, values, positions, backlog, pieces, read, follow };
 }
 
 /** Reads to the end, and closes. */

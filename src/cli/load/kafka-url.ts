@@ -37,5 +37,9 @@ export function parseKafkaUrl(url: string, many = false): KafkaConnection & { re
     throw usageError(`The Kafka URL takes the parameters ${PARAMETERS.join(", ")}, but not ${unknown}.`);
   const address = { brokers, topic: topic || undefined, ssl: sslOf(parameters) };
   if (user === undefined && parameters.sasl === undefined) return address;
-  return { ...address, sasl: saslOf(parameters, user && unescaped(user), secret && unescaped(secret)) };
+  const sasl = saslOf(parameters, user && unescaped(user), secret && unescaped(secret));
+  if (address.ssl || parameters.ssl === "false" || sasl.mechanism.startsWith("scram")) return { ...address, sasl };
+  throw usageError(
+    `sasl=${sasl.mechanism} sends its secret as it is. Add ssl=true to the Kafka URL, or ssl=false if the broker has no TLS.`,
+  );
 }

@@ -15,10 +15,10 @@ export class Unsettled extends OnceflowError {
 }
 
 /** Turns an error code in a response into an error. `subject` is a topic, partition or group, in words. */
-export function refusal(code: number, subject: string): OnceflowError {
+export function refusal(code: number, subject: string, operation: "Read" | "Describe" = "Read"): OnceflowError {
   const name = errorName(code);
   if (name.endsWith("_AUTHORIZATION_FAILED")) {
-    const message = `Kafka denies this user access to ${subject} (${name}). Grant it the Read operation there.`;
+    const message = `Kafka denies this user access to ${subject} (${name}). Grant it the ${operation} operation there.`;
     return new OnceflowError("fatal", "KAFKA_ACCESS_DENIED", message);
   }
   if (name === "CORRUPT_MESSAGE") {

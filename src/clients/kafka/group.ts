@@ -19,9 +19,12 @@ const SETTLE_MS = 3000;
 export class Group {
   readonly #cluster: Cluster;
   readonly #name: string;
+  readonly #operation: "Read" | "Describe";
   #coordinator: Address | undefined;
 
-  constructor(cluster: Cluster, name: string) {
+  /** `operation` is the ACL that its use needs: Read to commit, and Describe only to look. */
+  constructor(cluster: Cluster, name: string, operation: "Read" | "Describe" = "Read") {
+    this.#operation = operation;
     this.#cluster = cluster;
     this.#name = name;
   }
@@ -88,6 +91,6 @@ export class Group {
       const message = `Other consumers are members of the Kafka group "${this.#name}". Choose another \`group\`.`;
       throw new OnceflowError("fatal", "KAFKA_GROUP_IN_USE", message);
     }
-    if (code !== 0) throw refusal(code, `group "${this.#name}"`);
+    if (code !== 0) throw refusal(code, `group "${this.#name}"`, this.#operation);
   }
 }

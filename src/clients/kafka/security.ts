@@ -32,7 +32,10 @@ export function securityOf({ ssl, sasl }: KafkaConnection): Security {
   const tls = ssl === true ? {} : ssl || undefined;
   try {
     // Made once, since reading certificates is slow, and so that a bad one is reported before any connection.
-    return { tls: tls && { secureContext: createSecureContext(tls), ...tls }, sasl: sasl && saslOf(sasl) };
+    return {
+      tls: tls && { secureContext: createSecureContext(tls), rejectUnauthorized: true, ...tls },
+      sasl: sasl && saslOf(sasl),
+    };
   } catch (error) {
     if (error instanceof OnceflowError) throw error;
     // Only the code, since the message may quote a key or a passphrase.

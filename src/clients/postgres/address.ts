@@ -1,3 +1,4 @@
+import { unescape as percentDecoded } from "node:querystring";
 import { OnceflowError } from "../../data/errors.ts";
 import { TLS_PARAMETERS } from "./tls.ts";
 
@@ -5,6 +6,8 @@ export interface Address {
   /** Holds the password, and none of the parameters for TLS. */
   readonly url: string;
   readonly parameters: URLSearchParams;
+  /** A name, an address or a socket's folder. Empty for the default. */
+  readonly host: string;
   /** Fit for messages. */
   readonly label: string;
   /** How long the server may be silent with no reason given, in milliseconds. */
@@ -44,13 +47,14 @@ export function parseAddress(url: string | undefined): Address {
     refuse("connect_timeout in the PostgreSQL URL, or PGCONNECT_TIMEOUT, must be above 0 and up to 3600.");
   // Passing over these would connect to another server than the one that is meant.
   const { PGHOST, PGSERVICE, PGHOSTADDR } = process.env;
-  const named = searchParams.get("host") ?? host;
+  const named = searchParams.get("host") ?? (hosted === trimmed ? percentDecoded(host) : "");
   if (searchParams.has("service") || searchParams.has("hostaddr") || (!named && (PGSERVICE || PGHOSTADDR)))
     refuse("Onceflow reads neither service files nor hostaddr. Name the server in the URL.");
   const place = named || PGHOST || "its default address";
   return {
     url: trimmed.replace(TLS_PAIRS, ""),
     parameters: searchParams,
+    host: named || PGHOST || "",
     label: `PostgreSQL at ${place}${pathname.length > 1 ? pathname : ""}`,
     deadline: seconds * 1000,
   };

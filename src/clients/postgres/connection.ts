@@ -46,13 +46,13 @@ export class Connection {
     try {
       this.#client = new pg.Client({
         connectionString: address.url,
-        ssl: tlsOf(address.parameters),
+        ...tlsOf(address.parameters, address.host),
         fallback_application_name: "onceflow",
         keepAlive: true,
         keepAliveInitialDelayMillis: 60_000,
       });
-      // A password given beside a URL is overwritten by the URL's empty one.
-      this.#client.password ||= secretVariable("PGPASSWORD");
+      // A password given beside a URL is overwritten by the URL's empty one. Only null makes pg look in ~/.pgpass.
+      this.#client.password ||= secretVariable("PGPASSWORD") ?? this.#client.password;
     } catch (cause) {
       if (cause instanceof OnceflowError) throw cause;
       const { message } = connectError(address, cause);

@@ -35,6 +35,7 @@ async function exchange({ base, credentials }: Endpoint, path: string): Promise<
       headers,
       signal,
       agent: false,
+      rejectUnauthorized: true,
       ...tls,
     });
     request.on("error", () => {});

@@ -12,6 +12,9 @@ export type StartAt =
   /** Where this consumer group stopped. It must have no members. */
   | { readonly group: string };
 
+/** The code of the error for a start point that the topic does not have. */
+export const BAD_START = "KAFKA_START_POINT";
+
 /** In Kafka's whole milliseconds. */
 export function millisecondsOf(time: Date | string): number {
   try {

@@ -5,9 +5,9 @@ import { OnceflowError } from "../../data/errors.ts";
 import type { SourceContext } from "../source.ts";
 import type { Survey } from "./inspect.ts";
 import { NO_EPOCH } from "./position.ts";
-import { millisecondsOf, type StartAt } from "./start-at.ts";
+import { BAD_START, millisecondsOf, type StartAt } from "./start-at.ts";
 
-const refusal = (message: string) => new OnceflowError("usage", "KAFKA_START_POINT", message);
+const refusal = (message: string) => new OnceflowError("usage", BAD_START, message);
 
 /** `whose` starts a sentence about the offsets. */
 function requireInLogs(
@@ -33,7 +33,7 @@ function requireInLogs(
 
 async function ofGroup(cluster: Cluster, logs: Survey, name: string): Promise<number[]> {
   const { topic } = logs;
-  const group = new Group(cluster, name);
+  const group = new Group(cluster, name, "Describe");
   const whose = `The consumer group "${name}"`;
   const state = await group.state();
   if (state === undefined) {
@@ -45,7 +45,8 @@ async function ofGroup(cluster: Cluster, logs: Survey, name: string): Promise<nu
     throw refusal(`${whose} is active (${state}), so its records would load twice. Stop its consumers, and run again.`);
   }
   const committed = await group.committed(topic);
-  if (committed.size === 0) {
+  // A consumer commits nothing for a topic that has never held a record.
+  if (committed.size === 0 && logs.highWatermarks.some((end) => end > 0)) {
     throw refusal(`${whose} has no offsets in the topic "${topic.name}": it never read it, or they have expired.`);
   }
   const found = topic.partitions.map(({ index }) => committed.get(index)?.offset);
