@@ -12,11 +12,12 @@ export interface Measure {
   readonly peakMB: number;
 }
 
-/** Runs a Node.js program, given by its path from this folder, to its successful end. */
+/** Runs a Node.js program, given by its path from this folder, to its end, with the `expected` exit code. */
 export async function measure(
   program: string,
   args: readonly string[],
   env?: Record<string, string>,
+  expected = 0,
 ): Promise<Measure> {
   const [usage, main] = ["usage.cjs", program].map((path) => fileURLToPath(new URL(path, import.meta.url)));
   const began = performance.now();
@@ -31,7 +32,7 @@ export async function measure(
   const seconds = (performance.now() - began) / 1000;
   process.off("exit", kill);
   const [stdout, stderr, used] = await output;
-  if (code !== 0) throw new Error(`${program} ended with ${signal ?? code}:\n${(stdout + stderr).slice(-4000)}`);
+  if (code !== expected) throw new Error(`${program} ended with ${signal ?? code}:\n${(stdout + stderr).slice(-4000)}`);
   return { seconds, ...JSON.parse(used) };
 }
 

@@ -23,6 +23,14 @@ export interface Filling {
   readonly absence?: { readonly flag: number; readonly test: string };
 }
 
+export interface Shadow {
+  readonly name: string;
+  /** Their definitions. */
+  readonly columns: string;
+  /** Their names, in the order of a row's fields. */
+  readonly copied: string;
+}
+
 /** How one input reaches its table. */
 export interface Layout {
   /** Undefined while the input has no field to make a table from. Every row is then refused. */
@@ -34,7 +42,13 @@ export interface Layout {
   readonly kind: string;
   readonly recipe: Recipe;
   readonly fillings: readonly Filling[];
-  readonly shadow: { readonly name: string; readonly columns: string };
+  /** Its rows have ordinals. */
+  readonly shadow: Shadow;
+  /**
+   * Set if only a refusal can make the order of rows matter. It has no ordinals, and the table's order of columns, so
+   * that the server can often move a row without taking it apart, which saves a third of the swap.
+   */
+  readonly bare: Shadow | undefined;
   /** COPY itself may reject a row: for a character that the database's encoding lacks, or as too wide for a page. */
   readonly fragile: boolean;
 }
@@ -73,6 +87,15 @@ export function isParsed({ type }: TableColumn): boolean {
   return passageOf(type).wire === "text" && !PLAIN_TEXT.includes(type.name);
 }
 
+const travelsAsItself = ({ type }: TableColumn) => passageOf(type).wire === type.name && !type.delimiter;
+const wireOf = ({ type }: TableColumn) => `pg_catalog.${passageOf(type).wire}${type.delimiter ? "[]" : ""}`;
+
+function shadowOf(index: number, definitions: readonly string[], copied = definitions): Shadow {
+  const columns = definitions.join(", ");
+  const name = `onceflow_${index}_${createHash("sha256").update(columns).digest("hex").slice(0, 16)}`;
+  return { name, columns, copied: copied.map((definition) => definition.split(" ")[0]).join(", ") };
+}
+
 export function layoutOf(
   index: number,
   input: SinkInput<TableOptions>,
@@ -97,7 +120,8 @@ export function layoutOf(
     const needed = inKey || column === keying?.version;
     const flagged = schema[field].optional && (keying ? !needed : column.fallback !== null || column.identity !== "");
     const source = `s.c${columns.length}`;
-    const value = castOf(source, column, options);
+    // A cast would drop the modifier, which assignment would then apply again.
+    const value = travelsAsItself(column) ? source : castOf(source, column, options);
     const test = `s.m${Math.floor(flags / FLAGS_PER_MASK)} & ${1 << (flags % FLAGS_PER_MASK)} <> 0`;
     fillings.push({
       column,
@@ -112,9 +136,15 @@ export function layoutOf(
   });
 
   const masks = Array.from({ length: Math.ceil(flags / FLAGS_PER_MASK) }, (_, i) => `m${i} integer`);
-  const staged = columns.map(({ type }, i) => `c${i} pg_catalog.${passageOf(type).wire}${type.delimiter ? "[]" : ""}`);
-  const shape = ["ordinal integer", ...(changing ? ["kind integer"] : []), ...masks, ...staged].join(", ");
-  const name = `onceflow_${index}_${createHash("sha256").update(shape).digest("hex").slice(0, 16)}`;
+  const staged = fillings.map(({ column }, i) => `c${i} ${wireOf(column)}`);
+  // The encoder has checked each value against its modifier, unless it is to be rounded.
+  const exact = fillings.map(({ column }, i) =>
+    travelsAsItself(column) && !options.round ? `c${i} ${column.modified}` : staged[i],
+  );
+  const inTableOrder = table?.columns.flatMap((own) => exact.filter((_, i) => fillings[i].column === own)) ?? [];
+  const fragile = columns.length > ALWAYS_NARROW || (encoding !== "UTF8" && encoding !== "SQL_ASCII");
+  const appends = (options.mode ?? "append") === "append" && !changing && staged.length > 0;
+  const orderly = !table || table.oneByOne || table.triggered || table.columns.some(({ volatile }) => volatile);
   const lack = options.key ? `lacks its key (${options.key.join(", ")})` : "has no field to make a column of";
   const homeless = table ? undefined : `The record ${lack}, and there is no table ${input.name} yet.`;
   const changes = table && keying && changeRecipe(table, keying, schema, fillings);
@@ -125,7 +155,9 @@ export function layoutOf(
     kind: changing ? "s.kind" : `${UPSERT}`,
     recipe: { columns, unplaced, homeless, changes, options, countsBytes: encoding === "SQL_ASCII" },
     fillings,
-    shadow: { name, columns: shape },
-    fragile: columns.length > ALWAYS_NARROW || (encoding !== "UTF8" && encoding !== "SQL_ASCII"),
+    shadow: shadowOf(index, ["ordinal integer", ...(changing ? ["kind integer"] : []), ...masks, ...staged]),
+    bare:
+      appends && !orderly && !fragile ? shadowOf(index, [...inTableOrder, ...masks], [...masks, ...staged]) : undefined,
+    fragile,
   };
 }

@@ -2,9 +2,9 @@ import type { Connection, CopyIn } from "../../clients/postgres/connection.ts";
 import { isRecordFault, serverError } from "../../clients/postgres/errors.ts";
 import { block } from "../../clients/postgres/sql.ts";
 import type { Chunk } from "./encoder/recipe.ts";
-import type { Layout } from "./layout.ts";
+import type { Layout, Shadow } from "./layout.ts";
 
-/** A chunk whose rows have been numbered from `first`. */
+/** A chunk, and the ordinal of its first row. */
 export interface Numbered {
   readonly chunk: Chunk;
   readonly first: number;
@@ -16,7 +16,7 @@ export interface OrdinalRefusal {
 }
 
 /** From this size on, one of a chunk's rows may pass a limit of the server's. */
-const HUGE_BYTES = 32 * 1024 * 1024;
+export const HUGE_BYTES = 32 * 1024 * 1024;
 const TEMP_BUFFERS = "64MB";
 /** In transactions. A temporary table is out of vacuum's reach, so an old one holds back the whole database. */
 const OLDEST_SHADOW = 1_000_000;
@@ -44,20 +44,20 @@ export class Staging {
   /** The rows that COPY rejected. */
   readonly refused: OrdinalRefusal[] = [];
   readonly #connection: Connection;
-  #open: { readonly layout: Layout; readonly copy: CopyIn } | undefined;
+  #open: { readonly shadow: Shadow; readonly copy: CopyIn } | undefined;
 
   constructor(connection: Connection) {
     this.#connection = connection;
   }
 
-  isOpenFor(layout: Layout): boolean {
-    return this.#open?.layout === layout;
+  isOpenFor(shadow: Shadow): boolean {
+    return this.#open?.shadow === shadow;
   }
 
-  async write(layout: Layout, numbered: Numbered): Promise<void> {
-    const { name, columns } = layout.shadow;
+  async write(layout: Layout, shadow: Shadow, numbered: Numbered): Promise<void> {
+    const { name, columns, copied } = shadow;
     const { bytes, offsets } = numbered.chunk;
-    const copy = `COPY pg_temp.${name} FROM STDIN (FORMAT binary)`;
+    const copy = `COPY pg_temp.${name} (${copied}) FROM STDIN (FORMAT binary)`;
     if (layout.fragile || bytes.length >= HUGE_BYTES) {
       await this.finish();
       await this.#connection.query(`${declareTemporary(name, columns)}; SAVEPOINT staging`);
@@ -65,9 +65,9 @@ export class Staging {
       await this.#connection.query("RELEASE staging");
       return;
     }
-    if (this.#open?.layout !== layout) {
+    if (this.#open?.shadow !== shadow) {
       await this.finish();
-      this.#open = { layout, copy: this.#connection.copy(`${declareTemporary(name, columns)}; ${copy}`) };
+      this.#open = { shadow, copy: this.#connection.copy(`${declareTemporary(name, columns)}; ${copy}`) };
     }
     await this.#open.copy.write(bytes);
   }

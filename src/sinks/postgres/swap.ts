@@ -70,11 +70,16 @@ export async function settle<T>(connection: Connection, apply: (strict: boolean)
   }
 }
 
-/** Inserts the staged rows, and gives those that the database refuses. With none it is one round trip. */
-export async function swap(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
+/** Inserts all the staged rows in one round trip, or none if the database refuses any. */
+export function swapAll(connection: Connection, staged: readonly Staged[]): Promise<boolean> {
   const loads = loadsOf(staged);
-  const all = `${loads.map(applyAll).join(";")}; ${CHECK_DEFERRED}; RELEASE swap`;
-  if (await enter(connection, loads, "ROW EXCLUSIVE", all)) return [];
+  return enter(connection, loads, "ROW EXCLUSIVE", `${loads.map(applyAll).join(";")}; ${CHECK_DEFERRED}; RELEASE swap`);
+}
+
+/** Inserts the staged rows in order, and gives those that the database refuses. */
+export async function swapEach(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
+  const loads = loadsOf(staged);
+  await enter(connection, loads, "ROW EXCLUSIVE");
   return settle(connection, async (strict) => {
     const refused: OrdinalRefusal[][] = [];
     for (const load of loads) refused.push(await refusalsOf(connection, load.table, applyEach(load, strict)));

@@ -30,8 +30,8 @@ export interface ChangeRecipe {
 }
 
 /**
- * Rows of a binary COPY: in each an ordinal, its kind of change if the input has that, the masks of its absent
- * fields, and then the recipe's columns.
+ * Rows of a binary COPY: in each its kind of change if the input has that, the masks of its absent fields, and then
+ * the recipe's columns.
  */
 export interface Chunk {
   readonly bytes: Uint8Array;
@@ -45,11 +45,24 @@ export interface Chunk {
 
 export const FLAGS_PER_MASK = 30;
 
-/** After the count of fields and the ordinal's length. */
-export const ORDINAL_AT = 6;
+/** An ordinal and its length. A chunk's buffer has this much to spare for each row. */
+export const ORDINAL_BYTES = 8;
+const COUNT_BYTES = 2;
 
-/** Fills in the ordinals, which only the main thread knows. */
-export function numberRows({ bytes, offsets }: Chunk, first: number): void {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  for (let row = 0, rows = offsets.length - 1; row < rows; row++) view.setInt32(offsets[row] + ORDINAL_AT, first + row);
+/** Gives each row its ordinal as a first field, in place. Only the main thread knows the ordinals. */
+export function numberRows(chunk: Chunk, first: number): Chunk {
+  const { offsets } = chunk;
+  const rows = offsets.length - 1;
+  const bytes = new Uint8Array(chunk.bytes.buffer, 0, offsets[rows] + rows * ORDINAL_BYTES);
+  const view = new DataView(bytes.buffer);
+  const fields = view.getInt16(0) + 1;
+  for (let row = rows - 1; row >= 0; row--) {
+    const start = offsets[row] + row * ORDINAL_BYTES;
+    bytes.copyWithin(start + COUNT_BYTES + ORDINAL_BYTES, offsets[row] + COUNT_BYTES, offsets[row + 1]);
+    view.setInt16(start, fields);
+    view.setInt32(start + COUNT_BYTES, 4);
+    view.setInt32(start + COUNT_BYTES + 4, first + row);
+    offsets[row + 1] += (row + 1) * ORDINAL_BYTES;
+  }
+  return { ...chunk, bytes };
 }

@@ -1,6 +1,7 @@
 import type { Column } from "../../../data/batch.ts";
 import { allocate } from "../../../data/buffers.ts";
 import { viewOf, wordsOf } from "./conversion.ts";
+import { ORDINAL_BYTES } from "./recipe.ts";
 
 /** The bytes of a value on the wire. Those of width 2 come from 32-bit words. */
 export type Width = 1 | 2 | 4 | 8 | "variable";
@@ -88,14 +89,14 @@ function measure({ gaps, offsets }: Column, width: Width, length: number, sizes:
 
 /**
  * Makes the function that writes columns as rows, each value after its length and a gap as -1. If `tuples`, a row
- * starts as COPY wants it, with a count of fields, and with room for its ordinal. An array's elements have neither.
+ * starts as COPY wants it, with a count of fields, and the buffer has room for ordinals. An array's elements have neither.
  */
 export function rowWriter(
   widths: readonly Width[],
   tuples: boolean,
 ): (columns: readonly Column[], length: number) => Written {
-  const prologue = `view.setInt16(at, ${widths.length + 1}); view.setInt32(at + 2, 4); view.setInt32(at + 6, 0); at += 10;`;
-  const common = widths.reduce<number>((sum, width) => sum + 4 + (width === "variable" ? 0 : width), tuples ? 10 : 0);
+  const prologue = `view.setInt16(at, ${widths.length}); at += 2;`;
+  const common = widths.reduce<number>((sum, width) => sum + 4 + (width === "variable" ? 0 : width), tuples ? 2 : 0);
   const passes: Pass[] = [];
   for (let first = 0; first === 0 || first < widths.length; first += COLUMNS_PER_PASS) {
     passes.push(compile(widths.slice(first, first + COLUMNS_PER_PASS), first, tuples && first === 0 ? prologue : ""));
@@ -112,7 +113,7 @@ export function rowWriter(
       offsets[row + 1] = size;
       cursors[row] = start;
     }
-    const bytes = allocate(size);
+    const bytes = allocate(size + (tuples ? length * ORDINAL_BYTES : 0)).subarray(0, size);
     const view = viewOf(bytes);
     for (const pass of passes) pass(columns, length, bytes, view, cursors);
     return { bytes, offsets };
