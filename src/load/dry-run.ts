@@ -1,11 +1,13 @@
 import type { Batch } from "../data/batch.ts";
 import type { Refusal } from "../data/errors.ts";
+import { widen } from "../data/infer.ts";
 import { takeColumn } from "../data/select.ts";
 import type { Schema } from "../data/types.ts";
 import type { Source } from "../sources/source.ts";
 import { sourceOf, targetOf } from "./feed.ts";
 import type { LoadOptions } from "./options.ts";
 import { prepare } from "./prepare.ts";
+import { tableKey } from "./routes.ts";
 import { type Sampled, sample } from "./sample.ts";
 import type { Feed } from "./shape.ts";
 
@@ -34,11 +36,21 @@ function projectionOf({ format, metadata }: Source, feed: Feed): { indexes: numb
   };
 }
 
-async function previewOf(load: LoadOptions, feed: Feed, source: Source, parts: Sampled[], signal: AbortSignal) {
+interface Tried {
+  readonly feed: Feed;
+  readonly source: Source;
+  readonly parts: readonly Sampled[];
+}
+
+async function tableOf(load: LoadOptions, feed: Feed, schema: Schema, signal: AbortSignal) {
   const { previewTable } = await import("../sinks/postgres/preview.ts");
-  const { indexes, schema } = projectionOf(source, feed);
   const { name, options } = targetOf(load, feed);
-  const { statements, check } = await previewTable(load.target, { name, options, schema }, signal);
+  return previewTable(load.target, { name, options, schema }, signal);
+}
+
+async function previewOf(load: LoadOptions, { feed, source, parts }: Tried, signal: AbortSignal): Promise<Preview> {
+  const { indexes, schema } = projectionOf(source, feed);
+  const { statements, check } = await tableOf(load, feed, schema, signal);
   const reasons = new Map<string, { reason: string; count: number; origin: string }>();
   for (const { partition, records, decoded } of parts) {
     const { length, origins } = decoded.batch;
@@ -60,6 +72,24 @@ async function previewOf(load: LoadOptions, feed: Feed, source: Source, parts: S
   return { source: source.id, table: feed.table, statements, records, refusals };
 }
 
+/** Together the statements are one script: a table that topics share is defined once, for all, and so is a schema. */
+async function previewsOf(load: LoadOptions, all: readonly Tried[], signal: AbortSignal): Promise<Preview[]> {
+  const previews: Preview[] = [];
+  const said = new Set<string>();
+  for (const tried of all) {
+    const preview = await previewOf(load, tried, signal);
+    const sharing = all.filter(({ feed }) => !feed.pending && tableKey(feed.table) === tableKey(tried.feed.table));
+    let { statements } = preview;
+    if (sharing.length > 1) {
+      const schema = sharing.map(({ source, feed }) => projectionOf(source, feed).schema).reduce(widen);
+      statements = tried === sharing[0] ? (await tableOf(load, tried.feed, schema, signal)).statements : [];
+    }
+    previews.push({ ...preview, statements: statements.filter((sql) => !said.has(sql)) });
+    for (const sql of statements) said.add(sql);
+  }
+  return previews;
+}
+
 /**
  * Reads a sample of each topic or path from its start point, and tells what a load would do. It writes nothing, so
  * it cannot tell what the database's constraints and triggers would refuse.
@@ -70,7 +100,7 @@ export async function dryRun(
 ): Promise<Preview[]> {
   const found: Record<string, Schema[]> = {};
   for (;;) {
-    const previews: Preview[] = [];
+    const settled: Tried[] = [];
     const { feeds = [] } = await prepare(load, found, signal);
     for (const feed of feeds) {
       const source = sourceOf(load, feed, undefined);
@@ -78,9 +108,9 @@ export async function dryRun(
       const known = (found[source.id] ?? []).map((schema) => JSON.stringify(schema));
       const asked = parts.flatMap(({ decoded }) => (decoded.found ? [decoded.found] : []));
       const fresh = asked.filter((schema) => !known.includes(JSON.stringify(schema)));
-      if (fresh.length === 0) previews.push(await previewOf(load, feed, source, parts, signal));
+      if (fresh.length === 0) settled.push({ feed, source, parts });
       else found[source.id] = [...(found[source.id] ?? []), ...fresh];
     }
-    if (previews.length === feeds.length) return previews;
+    if (settled.length === feeds.length) return previewsOf(load, settled, signal);
   }
 }

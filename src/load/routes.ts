@@ -116,7 +116,8 @@ export function routesOf(options: LoadOptions, topics: readonly string[]): Route
   const { source, table, tables = {} } = options;
   const { topic, topics: pattern } = source.kind === "kafka" ? source : { topic: undefined, topics: undefined };
   if (topic !== undefined && pattern !== undefined) throw badLoad("Name one topic or give a pattern, but not both.");
-  const routes = pattern === undefined ? [routeTo(options, table, topic)] : manyRoutes(options, pattern, topics);
+  const only = topic === undefined ? table : filled(table, topic, /.+/)[1];
+  const routes = pattern === undefined ? [routeTo(options, only, topic)] : manyRoutes(options, pattern, topics);
   // A misspelt name would silently switch off a table's exclusions.
   for (const [name, entry] of Object.entries(tables)) {
     if (routes.some((route) => tableKey(route.table) === tableKey(name))) continue;
@@ -148,6 +149,7 @@ export function checkLoad(options: LoadOptions): void {
   const { source, table, tables = {}, formatOptions = {} } = options;
   const pattern = source.kind === "kafka" ? source.topics : undefined;
   if (pattern !== undefined) topicPattern(pattern);
+  if (/\$\{\w*\}/.test(table)) throw badLoad("A table's template has no dollar sign: write {topic}.");
   const routes =
     pattern === undefined
       ? routesOf(options, [])

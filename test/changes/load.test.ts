@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { load, run } from "../../src/index.ts";
+import { dryRun, load, run } from "../../src/index.ts";
 import { runCli, startCli } from "../support/cli.ts";
 import { type Database, scratchDatabase } from "../support/database.ts";
 import { brokers, kafkaProducer, lacksKafka, scratchTopic, withAdmin } from "../support/kafka.ts";
@@ -138,6 +138,42 @@ describe.skipIf(lacksKafka())("many topics", () => {
     expect(renamed).toMatchObject({ code: 1, stderr: saying("is now read into postgres:new_t1") });
     await set.drop("t1");
     expect(await loadTo(db, cluster, ...flags)).toMatchObject({ code: 1, stderr: saying(".t1 is gone") });
+  });
+
+  test("a dry run gives one script, also where topics share a schema or a table", async () => {
+    const [one, other] = await Promise.all([scratchTopic(), scratchTopic()]);
+    await Promise.all([one.produce(['{"id":1}']), other.produce(['{"id":1.5,"more":true}'])]);
+    const source = { kind: "kafka", brokers, topics: `${one.name}|${other.name}` } as const;
+    const columnsAfter = async (options: Parameters<typeof dryRun>[0], table: string) => {
+      const db = await scratchDatabase();
+      const previews = await dryRun({ ...options, target: db.url });
+      await db.query(previews.flatMap(({ statements }) => statements).join(";"));
+      const sql = "SELECT attname || ' ' || atttypid::regtype AS c FROM pg_attribute WHERE attrelid = $1::regclass";
+      return (await db.query(`${sql} AND attnum > 0 ORDER BY 1`, [table])).map(({ c }) => c);
+    };
+    const each = { source, target: "", table: "raw.{topic}" };
+    expect(await columnsAfter(each, `raw.${one.name}`)).toEqual(["id bigint"]);
+    expect(await columnsAfter({ ...each, table: "raw.t" }, "raw.t")).toEqual(["id numeric", "more boolean"]);
+    const single = { kind: "kafka", brokers, topic: one.name } as const;
+    expect(await columnsAfter({ ...each, source: single }, `raw.${one.name}`)).toEqual(["id bigint"]);
+  });
+
+  test("a child waits, over a restart, for a parent whose topic lags", async () => {
+    const [db, parents, children] = await Promise.all([scratchDatabase(), scratchTopic(), scratchTopic()]);
+    await db.query("CREATE TABLE z (id int PRIMARY KEY); CREATE TABLE a (id int PRIMARY KEY, z int REFERENCES z)");
+    const source = { kind: "kafka", brokers, topics: `${parents.name}|${children.name}` } as const;
+    const tables = { z: { topic: parents.name }, a: { topic: children.name } };
+    const program = load("set", { source, target: db.url, table: "{topic}", format: "debezium", tables });
+    const loaded = async () => {
+      expect(await run(program, { state: scratchFolder(), until: "end" })).toMatchObject({ kind: "done" });
+      return (await db.query("SELECT id FROM a ORDER BY id")).map(({ id }) => id);
+    };
+    await children.produce([1, 2].map((id) => event("c", { id }, { id, z: id })));
+    await parents.produce([event("c", { id: 2 }, { id: 2 })]);
+    expect(await loaded()).toEqual([2]);
+    await parents.produce([event("c", { id: 1 }, { id: 1 })]);
+    expect(await loaded()).toEqual([1, 2]);
+    expect(await reasons(db)).toEqual([]);
   });
 });
 

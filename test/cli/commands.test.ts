@@ -1,9 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { CLI } from "../support/cli.ts";
-import { lacksKafka, scratchTopic, withAdmin } from "../support/kafka.ts";
 import { lines, workspace } from "./workspace.ts";
 
 test("status shows what is loaded, what is left and what was refused, and creates nothing", async () => {
@@ -75,26 +74,4 @@ test("reset refuses while a reload would double rows", async () => {
     expect((await run("reset", ...load)).code).toBe(0);
     expect(await rowsAfterLoad()).toBe(1);
   }
-});
-
-describe.skipIf(lacksKafka())("on Kafka", () => {
-  test("expired offsets are named, and resolve accepts the gap", async () => {
-    const [{ run, db }, topic] = await Promise.all([workspace(), scratchTopic()]);
-    const load = [topic.url, db.url, "--table", "t", "--until-end"];
-    const produce = (from: number, count: number) =>
-      topic.produce(Array.from({ length: count }, (_, index) => `{"id":${from + index}}`));
-    await produce(0, 10);
-    await run("load", ...load);
-    await produce(10, 20);
-    expect((await run("status", ...load)).stdout).toMatch(/20 records behind\n +0 +offset 10 +lag 20/);
-    await withAdmin(async (admin) => {
-      // kafkajs finds the leader only in metadata that it has already fetched.
-      await admin.fetchTopicOffsets(topic.name);
-      await admin.deleteTopicRecords({ topic: topic.name, partitions: [{ partition: 0, offset: "20" }] });
-    });
-    expect((await run("load", ...load)).summary?.message).toMatch(/10\D+19.*onceflow resolve kafka:/s);
-    expect((await run("resolve", ...load, "--yes")).code).toBe(0);
-    expect((await run("load", ...load)).code).toBe(0);
-    expect(await db.count("t")).toBe(20);
-  });
 });

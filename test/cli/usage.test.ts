@@ -35,6 +35,8 @@ test.each([
   [`${LOAD} --delimiter ;`, "--delimiter is for --format csv"],
   [`load ${TOPIC} ${DB} --topics a.*`, "the Kafka URL names no topic"],
   [`load kafka://127.0.0.1:1 ${DB} --topics a)(`, "no regular expression"],
+  [`load ${TOPIC} ${DB} --table kafka_\${topic}`, "write {topic}"],
+  [`load ${TOPIC} ${DB} --table t --start-at 120`, "0=120,1=98"],
   [`${LOAD} --checkpoint-every 5`, "a number and a unit"],
   [`${LOAD} --workers 0`, "whole number from 1"],
   [`${LOAD} --max-rejected 10`, "such as 10%"],
@@ -63,8 +65,8 @@ test("help and the version go to standard output", async () => {
 });
 
 test("a Kafka URL takes several brokers, TLS and a sign-in", () => {
-  expect(parseKafkaUrl("kafka://me:p%2Fw@a:1,b,[::1]:3/my.topic?ssl=true&sasl=SCRAM-SHA-256")).toEqual({
-    brokers: ["a:1", "b:9092", "[::1]:3"],
+  expect(parseKafkaUrl("kafka://me:p%2Fw@127.0.0.1:1,localhost,[::1]:3/my.topic?ssl=true&sasl=SCRAM-SHA-256")).toEqual({
+    brokers: ["127.0.0.1:1", "localhost:9092", "[::1]:3"],
     topic: "my.topic",
     ssl: true,
     sasl: { mechanism: "scram-sha-256", username: "me", password: "p/w" },
@@ -77,7 +79,7 @@ describe("the default name", () => {
 
   test("holds the topic and the table, and nothing of the servers", () => {
     expect(nameOf(TOPIC)).toBe("orders:t");
-    expect(nameOf("kafka://x:1,y:2/orders/", ' public."T"', "postgres://other/db")).toBe("orders:t");
+    expect(nameOf("kafka://localhost:1,[::1]:2/orders/", ' public."T"', "postgres://localhost:2/db")).toBe("orders:t");
   });
 
   test("is one for all spellings of a path, and another for another folder", () => {

@@ -76,6 +76,10 @@ describe("as people save it", () => {
     }
   });
 
+  test("a word for null in the first row is no second header", async () => {
+    expect((await infer("name,qty\nw,n/a\nx,1\ny,2\n")).rows.map(({ qty }) => qty)).toEqual(["n/a", "1", "2"]);
+  });
+
   test("header case and spaces", async () => {
     expect((await declare(Order, CLEAN.replace("id,name", "ID , Name"))).rows).toEqual(ROWS);
   });
@@ -95,6 +99,14 @@ describe("as people save it", () => {
       { headerLine: 2 },
       { first: "Ann", last: "Lee" },
     ],
+    ["Sales,Q1\nname,qty\nx,1\ny,2\n", /words on line 2.*--header-line 2/, { headerLine: 2 }, { name: "x", qty: 1n }],
+    [
+      "name,mass\n,kg\nx,1\ny,2\n",
+      /--columns if it holds units/,
+      { headerLine: 2, columns: ["s", "n"] },
+      { s: "x", n: 1n },
+    ],
+    ["name,qty\nw,few\nx,1\ny,2\n", /--header-line 1 if it is data/, { headerLine: 1 }, { name: "w", qty: "few" }],
     ["a,a\n1,2\n", /"a" twice/, { headerLine: 1, columns: ["a", "b"] }, { a: 1n, b: 2n }],
   ])("%j stops with the flag that settles it", async (content, message, options, first) => {
     await expect(infer(content)).rejects.toThrow(message);

@@ -152,4 +152,8 @@ describe("files that cannot be read say why", () => {
     await expect(reader.run()).rejects.toThrow(message);
     expect(reader.texts.length).toBeLessThan(2);
   });
+
+  test("CSV that is read as JSON", async () => {
+    await expect(new Reader(scratchFile("id\n1\n", "a.CSV")).run()).rejects.toThrow("Pass --format csv");
+  });
 });

@@ -102,7 +102,7 @@ test("a cut answer is passing, and another address is tried", async () => {
 test("a wrong address is told at once, without being quoted", () => {
   vi.stubEnv("SCHEMA_REGISTRY_URL", "");
   expect(() => format()).toThrow("--registry URL");
-  for (const url of ["registry:8081", `https://me:${SECRET}@registry`, "https://me:12/s3cr@registry"]) {
+  for (const url of ["localhost:8081", `https://me:${SECRET}@localhost`, "https://localhost:12/s3cr@localhost"]) {
     expect(() => format(url)).toThrow(/^The schema registry's address must look like(?!.*s3cr)/);
   }
 });

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { rmSync, statSync, truncateSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { type KafkaServer, startKafka } from "../../src/testing/services/kafka.ts";
 import { freePort } from "../../src/testing/services/server.ts";
 import { lacksKafka, scratchTopic, withAdmin } from "../support/kafka.ts";
@@ -88,6 +88,9 @@ describe.skipIf(lacksKafka())("a topic", () => {
     await topic.delete();
     await until("its end", () => withAdmin(async (admin) => !(await admin.listTopics()).includes(topic.name)));
     const { session } = await open(topic, { memo });
+    const now = performance.now.bind(performance);
+    const hurried = vi.spyOn(performance, "now").mockImplementation(() => 20 * now());
+    releaseAfterTest(() => hurried.mockRestore());
     await expect(session.inspect(undefined)).rejects.toMatchObject({ ...passing, code: "KAFKA_UNKNOWN_TOPIC" });
   });
 });
@@ -146,10 +149,14 @@ describe.skipIf(lacks("java", "mvn"))("a cluster", () => {
   test("that goes silent is a passing error", async () => {
     const topic = await scratchTopic({ brokers: server.brokers });
     relay = (chunk) => chunk;
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"], shouldAdvanceTime: true });
+    releaseAfterTest(() => vi.useRealTimers());
     const { follow, backlog } = await open({ ...topic, brokers: relayed }, { until: "follow" });
     const following = follow();
     await following.until(() => backlog[0] === "caught-up");
     relay = () => undefined;
+    const hurry = setInterval(() => vi.advanceTimersByTime(500), 20);
+    releaseAfterTest(() => clearInterval(hurry));
     expect(await following.failure).toMatchObject({ ...passing, message: expect.stringContaining("silent for 10 s") });
   });
 

@@ -18,6 +18,7 @@ async function setUp(options?: TopicOptions) {
   return {
     topic,
     db,
+    job,
     load: (...flags: string[]) => runCli(["load", ...job, "--until-end", ...flags]),
     follow: (...flags: string[]) => startCli(["load", ...job, ...flags]),
     resolve: (...flags: string[]) => runCli(["resolve", ...job, ...flags]),
@@ -37,13 +38,17 @@ describe.skipIf(lacksKafka())("onceflow load from Kafka", () => {
   });
 
   test("stops at expired offsets and names them, until resolve accepts the gap and records it", async () => {
-    const { topic, db, load, resolve, status, ids } = await setUp();
+    const { topic, db, job, load, resolve, status, ids } = await setUp();
     await topic.produce(numbered(0, 10));
     expect(await load()).toMatchObject({ code: 0 });
     await topic.produce(numbered(10, 30));
+    expect((await runCli(["status", ...job])).stdout).toMatch(/20 records behind\n +0 +offset 10 +lag 20/);
     await expire(topic, 20);
 
-    expect(await load()).toMatchObject({ code: 1, stderr: expect.stringMatching(/offsets 10-19.*onceflow resolve/s) });
+    expect(await load()).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/offsets 10-19.*onceflow resolve kafka:/s),
+    });
     expect((await resolve()).stdout).toContain("offsets 10-19 are never loaded");
     expect((await status()).conflicts).toMatchObject([{ code: "OFFSETS_EXPIRED" }]);
     expect(await ids()).toEqual(range(0, 10));

@@ -106,10 +106,15 @@ describe.skipIf(lacksKafka())("a new pipeline starts", () => {
   test("once: later runs resume, and later topics are read whole", async () => {
     const [db, group, state] = [await scratchDatabase(), uniqueName(), scratchFolder()];
     const [read, empty, later] = await Promise.all([scratchTopic(), scratchTopic(), scratchTopic()]);
+    const notices: string[] = [];
     const loaded = async (...topics: Topic[]) => {
       const pattern = topics.map(({ name }) => name).join("|");
       const source = { kind: "kafka", brokers, topics: pattern, startAt: { group } } as const;
-      const outcome = await run(load("all", { source, target: db.url, table: "{topic}" }), { state, until: "end" });
+      const outcome = await run(load("all", { source, target: db.url, table: "{topic}" }), {
+        state,
+        until: "end",
+        onEvent: (event) => event.kind === "notice" && notices.push(event.code),
+      });
       expect(outcome).toMatchObject({ kind: "done" });
       return Promise.all(topics.map(({ name }) => db.count(name)));
     };
@@ -119,5 +124,6 @@ describe.skipIf(lacksKafka())("a new pipeline starts", () => {
     await commitAs(group, read, [0]);
     for (const topic of [read, empty, later]) await topic.produce(numbered(5, 6));
     expect(await loaded(read, empty, later)).toEqual([3, 1, 1]);
+    expect(notices).toEqual(["KAFKA_RESUMED"]);
   });
 });

@@ -25,3 +25,11 @@ export function refuseForeign(name: string, first: Buffer, format: "json" | "csv
   }
   if (what) throw new OnceflowError("usage", `FILE_NOT_${format.toUpperCase()}`, `${name} ${what}`);
 }
+
+/** A folder is read as JSON unless a format is named, whatever its files are called. */
+export function refuseRows(name: string, first: Buffer): void {
+  const extension = /\.([ct]sv)(\.gz)?$/i.exec(name)?.[1].toLowerCase();
+  if (!extension || /^\s*([[{]|$)/.test(first.toString("utf8", 0, 1024))) return;
+  const message = `${name} is no JSON. Pass --format ${extension}, or leave it out with a glob.`;
+  throw new OnceflowError("usage", "FILE_NOT_JSON", message);
+}

@@ -1,7 +1,7 @@
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import type { Format } from "../../data/formats/format.ts";
 import { Cutter, type Stretch } from "./cutter.ts";
-import { refuseForeign } from "./foreign.ts";
+import { refuseForeign, refuseRows } from "./foreign.ts";
 import { gzipFault, type OpenFile } from "./open-file.ts";
 import type { FilePosition } from "./position.ts";
 
@@ -49,9 +49,10 @@ async function isWhole(file: OpenFile, { finite, quiet, whole }: PassOptions): P
   return true;
 }
 
-export async function passFor({ container, schema }: Format): Promise<Pass> {
+export async function passFor({ container, schema, family }: Format): Promise<Pass> {
   if (container?.kind === "parquet") return (await import("./parquet-pass.ts")).parquetPass;
-  const pass = container ? (await import("./csv-pass.ts")).csvPass(schema, container.options) : jsonPass;
+  const lines: Pass = (...given) => linePass(family?.encoding === "json", ...given);
+  const pass = container ? (await import("./csv-pass.ts")).csvPass(schema, container.options) : lines;
   return async function* (file, from, options) {
     if (!(await isWhole(file, options))) return false;
     const ended = yield* pass(file, from, options);
@@ -63,12 +64,13 @@ export async function passFor({ container, schema }: Format): Promise<Pass> {
   };
 }
 
-async function* jsonPass(...[file, from, { finite, quiet }]: Parameters<Pass>): ReturnType<Pass> {
+async function* linePass(isJson: boolean, ...[file, from, { finite, quiet }]: Parameters<Pass>): ReturnType<Pass> {
   const { name } = file.found;
   const cutter = new Cutter(name, from);
   let latest: Stretch | undefined;
   for await (const chunk of file.content(cutter.offset)) {
     if (cutter.offset === 0) refuseForeign(name, chunk, "json");
+    if (cutter.offset === 0 && isJson) refuseRows(name, chunk);
     const stretch = cutter.push(chunk);
     if (!stretch) continue;
     if (latest) yield { ...latest, last: false };

@@ -7,6 +7,8 @@ export interface Pool {
   readonly cluster: Cluster;
   readonly readAhead: ReadAhead;
   topics: number;
+  /** One notice serves all its topics. */
+  saidResumed?: boolean;
 }
 
 /** By the signal of the start that opened them, and then by name. */
@@ -17,7 +19,11 @@ export function joinPool(connection: KafkaConnection, name: string | undefined, 
   const named = pools.get(signal) ?? new Map<string, Pool>();
   pools.set(signal, named);
   const key = name === undefined ? undefined : JSON.stringify([name, connection.brokers]);
-  const pool = (key && named.get(key)) || { cluster: new Cluster(connection), readAhead: new ReadAhead(), topics: 0 };
+  const pool: Pool = (key && named.get(key)) || {
+    cluster: new Cluster(connection),
+    readAhead: new ReadAhead(),
+    topics: 0,
+  };
   if (key) named.set(key, pool);
   pool.topics++;
   let left = false;

@@ -20,6 +20,7 @@ export interface SessionOptions extends KafkaConnection {
 
 /** What a run remembers of a topic over its recoveries. That there is one shows that the topic has been seen. */
 interface Memory {
+  inspected?: boolean;
   end?: { readonly topicId: string; readonly offsets: readonly number[] };
 }
 
@@ -51,6 +52,11 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   }
 
   inspect(stored: Positions<KafkaPosition> | undefined): Promise<Inspection<KafkaPosition>> {
+    if (this.#options.startAt && stored?.[0] && !this.#memory.inspected && !this.#pool.saidResumed) {
+      this.#pool.saidResumed = true;
+      this.#notice("KAFKA_RESUMED", "The pipeline has run before, so it resumes. A start point is for a first run.");
+    }
+    this.#memory.inspected = true;
     return this.#cluster.settled(SETTLE_MS, async () => {
       const joining = stored && this.#options.set !== undefined;
       const startAt = joining ? "earliest" : (this.#options.startAt ?? "earliest");

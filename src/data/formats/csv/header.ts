@@ -6,7 +6,7 @@ import { type Mark, markShown } from "./numerals.ts";
 import { type CsvOptions, delimiterOf, quoteOf } from "./options.ts";
 import type { Dialect } from "./rows.ts";
 import { columnOf, commonest, isFigure, MAX_COLUMNS, type Sample, type SampleRow, sampleOf } from "./sample.ts";
-import { LOCAL_DATE } from "./tokens.ts";
+import { LOCAL_DATE, USUAL_NULLS } from "./tokens.ts";
 
 /** How to read the rows of one file. */
 export interface Header extends Dialect {
@@ -150,6 +150,14 @@ export class HeaderSearch {
       const second = rows[1];
       if (second && afterGap(second) && isWords(second) && overFigures(second)) {
         throw this.#doubt(`could have its header on line ${first.line} or ${second.line}. Pass --header-line`);
+      }
+      // Loaded as a row, a second header or a row of units would turn the columns of numbers into text.
+      const isLabel = (cell: string) => cell !== "" && cell !== this.#options.nullText && !USUAL_NULLS.test(cell);
+      const labels = rows.length > 3 && this.#known(first) === 0 && !second.cells.some(isFigure);
+      if (labels && second.cells.some((cell, i) => isLabel(cell) && figures(second, i))) {
+        throw this.#doubt(
+          `has words on line ${second.line}, above columns of numbers. Pass --header-line ${second.line} if that is the header, with --columns if it holds units, or --header-line ${first.line} if it is data`,
+        );
       }
       const isYear = (cell: string) => /^(19|20)\d\d$/.test(cell);
       if (this.#known(first) > 0 || overFigures(first)) return first;

@@ -12,7 +12,7 @@ import { asText, type InPlace, inPlace, unquote } from "./in-place.ts";
 import type { Notation } from "./numerals.ts";
 import type { CsvOptions } from "./options.ts";
 import type { Cells } from "./rows.ts";
-import { declaredToken, inferredToken, type Token } from "./tokens.ts";
+import { declaredToken, inferredToken, type Token, USUAL_NULLS } from "./tokens.ts";
 
 /** A column of the file and the field that it fills. */
 interface Target extends Slot {
@@ -22,7 +22,6 @@ interface Target extends Slot {
 }
 
 const TOTAL = /^(?:(?:grand |sub)?totals?|sum):?$/i;
-const USUAL_NULLS = /^(?:null|none|nil|nan|#?n\/?a|\\n|-)$/i;
 
 /** Reads the fields of rows that share a header into the schema's columns. */
 export class RowReader {

@@ -20,6 +20,8 @@ const INFERRED_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][+-]?\d{1,3})?|[eE][+-]
 export const LOCAL_DATE =
   /^(?:\d\d?\/\d\d?\/\d\d|\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[-/. ](?:\d\d?|[a-z]{3,9})[-/. ]\d{4})( \d\d?:\d\d(?::\d\d(?:\.\d{1,6})?)?(?: ?[ap]m)?)?$/i;
 
+export const USUAL_NULLS = /^(?:null|none|nil|nan|#?n\/?a|\\n|-)$/i;
+
 const moment = new Moment();
 
 function isoOf(text: string, order: ValueOptions["dateFormat"]): string | undefined {
