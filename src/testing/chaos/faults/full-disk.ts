@@ -11,7 +11,10 @@ const LARGEST_TABLE = `SELECT oid::regclass::text AS name, pg_table_size(oid) AS
 /** The loader is moved to a state folder on a small disk, which is filled under it and then freed. */
 export const fullStateDisk: Fault = {
   weight: 1,
-  unfit: (scene) => needsPipeline(scene) ?? SmallDisk.unavailable(),
+  unfit: (scene) =>
+    scene.subject.reloads
+      ? "each reload makes room by discarding the state of the one before"
+      : (needsPipeline(scene) ?? SmallDisk.unavailable()),
   async strike(scene) {
     const { state } = scene;
     const disk = await SmallDisk.mount(128 * MiB);
