@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
-import pg from "pg";
 import { expect, test } from "vitest";
 import { Database as Server } from "../../src/clients/postgres/database.ts";
 import { describeTable } from "../../src/sinks/postgres/describe.ts";
@@ -8,7 +7,7 @@ import { type CommitFault, startProxy } from "../../src/testing/proxy.ts";
 import type { Database } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { releaseAfterTest } from "../support/scratch.ts";
-import { audit, databaseWith, done, exactly, filled, ids, Loader, like, roleIn, start } from "./loader.ts";
+import { audit, databaseWith, done, exactly, filled, ids, Loader, like, roleIn, session, start } from "./loader.ts";
 import { connect } from "./sink.ts";
 
 const TABLE = "CREATE TABLE t (id int, pad text)";
@@ -20,13 +19,6 @@ async function proxied(db: Database) {
   const proxy = await startProxy(Number(new URL(db.url).port));
   releaseAfterTest(() => proxy.close());
   return { proxy, url: impatient(Object.assign(new URL(db.url), { port: proxy.port }).href) };
-}
-
-async function otherClient(db: Database): Promise<pg.Client> {
-  const client = new pg.Client(db.url).on("error", () => {});
-  releaseAfterTest(() => client.end());
-  await client.connect();
-  return client;
 }
 
 function backend(db: Database, condition: string): Promise<number> {
@@ -107,7 +99,7 @@ test("a revoked INSERT and a full disk are outages, and make no dead letters", a
 test("a deadlock is retried", async () => {
   const db = await databaseWith("CREATE TABLE t (id int PRIMARY KEY)");
   await db.query(`ALTER DATABASE ${db.name} SET deadlock_timeout = '2s'`);
-  const other = await otherClient(db);
+  const other = await session(db);
   await other.query("BEGIN; SET LOCAL deadlock_timeout = '1min'; INSERT INTO t VALUES (1)");
   const running = start(new Loader(db.url).append(ids(0, 2)).program);
   await backend(db, "wait_event_type = 'Lock'");
@@ -121,7 +113,7 @@ test("a lock wait and a long statement outlast every timeout, and are reported",
   const db = await databaseWith("CREATE TABLE t (id int, slow text DEFAULT pg_sleep(2))");
   const limits = ["statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout"];
   await db.query(limits.map((limit) => `ALTER DATABASE ${db.name} SET ${limit} = '200ms'`).join(";"));
-  const other = await otherClient(db);
+  const other = await session(db);
   await other.query("SET idle_in_transaction_session_timeout = 0; SET statement_timeout = 0");
   await other.query("BEGIN; LOCK t IN SHARE MODE");
   const running = start(new Loader(impatient(db.url)).append(ids(0, 1)).program);

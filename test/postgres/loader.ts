@@ -1,3 +1,4 @@
+import pg from "pg";
 import { expect } from "vitest";
 import { json } from "../../src/data/formats/json/json.ts";
 import { widen } from "../../src/data/infer.ts";
@@ -113,6 +114,14 @@ export async function databaseWith(sql: string): Promise<Database> {
   const db = await scratchDatabase();
   await db.query(sql);
   return db;
+}
+
+/** Another client, which lasts to the end of the test. */
+export async function session(db: Database): Promise<pg.Client> {
+  const client = new pg.Client(db.url).on("error", () => {});
+  await client.connect();
+  releaseAfterTest(() => client.end());
+  return client;
 }
 
 /** Rows as arrays of the server's own text, in UTC. */

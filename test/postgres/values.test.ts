@@ -179,6 +179,12 @@ const TYPES: Record<string, [sent: string, result: string | RegExp][]> = {
   jsonb: [
     ['"text"', '"text"'],
     ["[1e999999]", /Field "v".*overflows/],
+    ['{"a":{"a":1,"b":"\\":"},"b":[{"a":1},{"a":2}]}', '{"a": {"a": 1, "b": "\\":"}, "b": [{"a": 1}, {"a": 2}]}'],
+    ['{"Aa":1,"BB":2}', '{"Aa": 1, "BB": 2}'],
+    ['{"a":1,"b":{},"a":2}', /key twice/],
+    ['[{"b":{"a":1, "\\u0061" :2}}]', /key twice/],
+    ['{"\\u00e4":1,"ä":2}', /key twice/],
+    [`{${Array.from({ length: 100 }, (_, i) => `"k${i % 99}":1`)}}`, /key twice/],
   ],
   bytea: [
     ['"AAH/"', "\\x0001ff"],
@@ -241,6 +247,7 @@ const TYPES: Record<string, [sent: string, result: string | RegExp][]> = {
     ['[[1],{"a":2},null]', String.raw`{[1],"{\"a\": 2}",NULL}`],
     [String.raw`"{\"[1, 2]\",3}"`, '{"[1, 2]",3}'],
     ['"{oops}"', /invalid input/],
+    ['[{"a":1,"a":2}]', /key twice/],
   ],
   "box[]": [['"{(1,1),(0,0);(2,2),(1,1)}"', "{(1,1),(0,0);(2,2),(1,1)}"]],
   short: [
@@ -260,7 +267,30 @@ const TYPES: Record<string, [sent: string, result: string | RegExp][]> = {
   "prices[]": [['["{1.5}"]', '{"{1.5}"}']],
   pair: [
     ['"(1,a)"', "(1,a)"],
-    ['"(a,1)"', /invalid input/],
+    [String.raw`" (,\"a\"\",\\\\) \"b) "`, '(,"a"",) b")'],
+    ['"(1,\\"\\")"', '(1,"")'],
+    ['"(a,1)"', /Field "v.a"/],
+    ['"(1,a"', /not a row literal/],
+    ['"(1,a,b)"', /malformed record literal/],
+  ],
+  sale: [
+    ['"(1.5,ab,2024-01-01T01:00:00+01:00,{1.5},\\"(1,a)\\",,)"', '(1.5,ab,"2024-01-01 00:00:00+00",{1.5},"(1,a)",,)'],
+    ['"(1.55,,,,,,)"', /"v.price".*--round/],
+    ['"(,ab ,,,,,)"', /"v.code" is longer/],
+    ['"(,,now,,,,)"', /"v.at"/],
+    ['"(,,2024-01-01 00:00:00,,,,)"', /"v.at".*--time-zone/],
+    ['"(,,2024-01-01T00:00:00.5Z,,,,)"', /"v.at".*--round/],
+    ['"(,,,{1.55},,,)"', /"v.old\[\]".*--round/],
+    ['"(,,,,,1.5 s,)"', /"v.took".*--round/],
+    [JSON.stringify('(,,,,,,"{""a"":1,""a"":2}")'), /"v.doc" has a key twice/],
+  ],
+  "sale[]": [
+    ['["(1.5,,,,,,)",null]', '{"(1.5,,,,,,)",NULL}'],
+    ['["(1.55,,,,,,)"]', /--round/],
+  ],
+  span: [
+    ['"[2024-01-01T00:00:00Z,)"', '["2024-01-01 00:00:00+00",)'],
+    ['"[now,)"', /not a range/],
   ],
 };
 
@@ -269,6 +299,8 @@ describe("each type takes its values exactly or not at all", () => {
     const db = await databaseWith(`
       CREATE DOMAIN two AS varchar(2); CREATE DOMAIN short AS two CHECK (VALUE <> 'no');
       CREATE DOMAIN prices AS numeric(3,1)[]; CREATE TYPE pair AS (a int, b text);
+      CREATE TYPE sale AS (price numeric(3,1), code two, at timestamptz(0), old prices, p pair, took interval(0), doc jsonb);
+      CREATE TYPE span AS RANGE (subtype = timestamptz);
       CREATE TABLE t (id int, v ${type})`);
     const records = [...cases.map(([sent]) => sent), "null"].map((sent, id) => `{"id":${id},"v":${sent}}`);
     await new Loader(db.url).load(records);
@@ -292,6 +324,14 @@ test("--round rounds as the server does, and still cuts no text", async () => {
   ]);
   expect(await texts(db, "id, n, m, at, i")).toEqual([["2", "1.3", "$1.01", "2024-01-01 00:00:01", "00:00:02"]]);
   expect(await reasons(db)).toEqual({ 1: like(/overflow/), 2: like(/longer/) });
+});
+
+test("the members of a composite type follow the options for values", async () => {
+  const db = await databaseWith(`CREATE TYPE sale AS (price numeric(3,1), at timestamptz, day date);
+    CREATE TABLE t (id int, v sale)`);
+  const options = { round: true, timeZone: "Europe/Berlin", dateFormat: "dmy" } as const;
+  await new Loader(db.url, "t", options).load([{ v: "(1.25,2024-01-01 01:00:00,02/03/2024)" }]);
+  expect(await texts(db, "v")).toEqual([['(1.3,"2024-01-01 00:00:00+00",2024-03-02)']]);
 });
 
 test("the server's settings change nothing", async () => {

@@ -4,8 +4,9 @@ import { json } from "../../src/data/formats/json/json.ts";
 import { pipeline } from "../../src/plan/pipeline.ts";
 import { postgres } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
-import { databaseWith, Loader, like, reasons, roleIn, start, texts } from "../postgres/loader.ts";
+import { databaseWith, Loader, like, reasons, roleIn, session, start, texts } from "../postgres/loader.ts";
 import { scratchDatabase } from "../support/database.ts";
+import { until } from "../support/poll.ts";
 import { feedFor, put, refused, remove, truncate } from "./feed.ts";
 
 const KEYED = "CREATE TABLE t (id int PRIMARY KEY, v text)";
@@ -143,6 +144,37 @@ test("a partitioned table is upserted with just the documented privileges", asyn
     ["2", "b"],
     ["3", "b"],
   ]);
+});
+
+test("a key other than the primary one finds the rows, and the primary one is still enforced", async () => {
+  const db = await databaseWith("CREATE TABLE t (id int PRIMARY KEY, email text UNIQUE)");
+  await (await feedFor(db, { t: { key: ["email"] } })).load({
+    t: [put({ id: 1, email: "a" }), put({ id: 2, email: "a" }), put({ id: 2, email: "b" }), put({ id: 1, email: "c" })],
+  });
+  expect(await texts(db, "id, email")).toEqual([
+    ["1", "c"],
+    ["2", "a"],
+  ]);
+  expect(await refused(db)).toEqual(["t@2"]);
+});
+
+test("a value of the wrong size is a dead letter, though a later change of its key would hide it", async () => {
+  const db = await databaseWith("CREATE TABLE t (id int PRIMARY KEY, v bit(2))");
+  await (await feedFor(db, { t: {} })).load({ t: ["101", "10"].map((v) => put({ id: 1, v })) });
+  expect([await texts(db, "v"), await refused(db)]).toEqual([[["10"]], ["t@0"]]);
+});
+
+test.for([1, 2])("a row that another writer deletes meanwhile is inserted again, in %i kinds of change", async (n) => {
+  const db = await databaseWith("CREATE TABLE t (id int PRIMARY KEY, v text, w text); INSERT INTO t VALUES (1)");
+  const feed = await feedFor(db, { t: {} });
+  const other = await session(db);
+  await other.query("BEGIN; SELECT FROM t FOR UPDATE");
+  const loading = feed.load({ t: [put({ id: 1, v: "a" }), put({ id: 1, w: "b" })].slice(0, n) });
+  const blocked = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+  await until("the wait", async () => (await db.query(blocked)).length);
+  await other.query("DELETE FROM t; COMMIT");
+  await loading;
+  expect(await texts(db, "id, v")).toEqual([["1", "a"]]);
 });
 
 describe("what cannot work is refused at the start", () => {

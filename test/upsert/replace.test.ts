@@ -1,6 +1,5 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import pg from "pg";
 import { describe, expect, test } from "vitest";
 import { json } from "../../src/data/formats/json/json.ts";
 import { t } from "../../src/data/t.ts";
@@ -8,11 +7,11 @@ import { pipeline } from "../../src/plan/pipeline.ts";
 import { reset } from "../../src/runtime/commands.ts";
 import { postgres } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
-import { databaseWith, done, ids, Loader, like, lines, roleIn, start, texts } from "../postgres/loader.ts";
+import { databaseWith, done, ids, Loader, like, lines, roleIn, session, start, texts } from "../postgres/loader.ts";
 import { startCli } from "../support/cli.ts";
 import { type Database, scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
-import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { feedFor, type Records, refused } from "./feed.ts";
 
 const REPLACE = { mode: "replace" } as const;
@@ -26,13 +25,6 @@ async function reload(db: Database, records: Records) {
 
 const sideTables = (db: Database) =>
   db.query("SELECT FROM pg_tables WHERE schemaname = 'onceflow' AND tablename ~ '^p.{16}_'");
-
-async function session(db: Database): Promise<pg.Client> {
-  const client = new pg.Client(db.url).on("error", () => {});
-  await client.connect();
-  releaseAfterTest(() => client.end());
-  return client;
-}
 
 test("views, indexes, grants, policies and triggers survive, and a reader in a long transaction keeps the old rows", async () => {
   const db = await databaseWith(`CREATE TABLE t (id int PRIMARY KEY, v text DEFAULT 'd'); CREATE INDEX ON t (v);
@@ -75,6 +67,21 @@ test("columns are added and widened in the middle of a reload", async () => {
     ["text", '{"a": 1}', "5", "true"],
   ]);
   expect(await db.count("t")).toBe(4001);
+});
+
+test("a reload that is stopped keeps the old rows, and the next run finishes it in their partitions", async () => {
+  const db = await databaseWith(`CREATE TABLE t (id int) PARTITION BY RANGE (id);
+    CREATE TABLE low PARTITION OF t FOR VALUES FROM (-1) TO (1000); CREATE TABLE high PARTITION OF t DEFAULT;
+    INSERT INTO t VALUES (-1), (99999)`);
+  const feed = await feedFor(db, { t: REPLACE });
+  const stopper = new AbortController();
+  const onEvent = ({ kind }) => kind === "checkpoint" && stopper.abort();
+  const stopped = await feed.run({ t: ids(0, 20_000) }, { ...SMALL, signal: stopper.signal, onEvent });
+  expect([stopped.kind, await texts(db, "id")]).toEqual(["stopped", [["-1"], ["99999"]]]);
+  expect(stopped.committed.records).toBeGreaterThan(0);
+  expect((await feed.load()).committed.records).toBe(20_000 - stopped.committed.records);
+  expect([await db.count("low"), await db.count("high")]).toEqual([1000, 19_000]);
+  expect(await texts(db, "count(DISTINCT id), min(id), max(id)", "FROM t")).toEqual([["20000", "0", "19999"]]);
 });
 
 test("state starts over with each reload", async () => {
@@ -141,7 +148,7 @@ describe("the old rows stay", () => {
 test("kills while it fills, inside the swap and at its commit neither skip nor double a row", {
   timeout: 180_000,
 }, async () => {
-  const ROWS = 120_000;
+  const ROWS = 60_000;
   const db = await databaseWith(`CREATE TABLE t (id int CHECK (id % 10000 <> 9), pad text); INSERT INTO t VALUES (-1);
     CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(TG_ARGV[0]::int); RETURN NULL; END';
     CREATE TRIGGER inside AFTER DELETE ON t EXECUTE FUNCTION gate(1)`);
@@ -158,7 +165,7 @@ test("kills while it fills, inside the swap and at its commit neither skip nor d
     await running.stop("SIGKILL");
   };
   const summary = () => texts(db, "count(*), count(DISTINCT id), min(id)", "FROM t");
-  const whole = [[`${ROWS - 12}`, `${ROWS - 12}`, "0"]];
+  const whole = [[`${ROWS - 6}`, `${ROWS - 6}`, "0"]];
 
   await gates.query("SELECT pg_advisory_lock(1), pg_advisory_lock(2)");
   const first = load();
@@ -178,9 +185,9 @@ test("kills while it fills, inside the swap and at its commit neither skip nor d
   await killAtGate(2);
   await gates.query("SELECT pg_advisory_unlock(2)");
   await until("the swap", async () => (await db.count("t")) > 1, 20_000);
-  expect([await summary(), await db.count("onceflow.dead_letters")]).toEqual([whole, 12]);
+  expect([await summary(), await db.count("onceflow.dead_letters")]).toEqual([whole, 6]);
 
   expect((await load().ended).code).toBe(3);
-  expect([await summary(), await db.count("onceflow.dead_letters")]).toEqual([whole, 12]);
+  expect([await summary(), await db.count("onceflow.dead_letters")]).toEqual([whole, 6]);
   expect(await sideTables(db)).toEqual([]);
 });

@@ -112,21 +112,37 @@ export function definitionOf({ schema, table }: Place): string {
  * modifier of a numeric with as many decimals as the server's currency has.
  */
 const TYPINGS = `WITH RECURSIVE walk AS (
-    SELECT attname, 0 AS step, atttypid AS type, atttypmod AS modifier, NULL::oid AS list
+    SELECT attname, attnum, 0 AS step, atttypid AS type, atttypmod AS modifier, NULL::oid AS list
     FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
     UNION ALL
-    SELECT attname, step + 1, CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
+    SELECT attname, attnum, step + 1, CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
       CASE t.typtype WHEN 'd' THEN list ELSE t.oid END
     FROM walk JOIN pg_type t ON t.oid = type
     WHERE t.typtype = 'd' OR list IS NULL AND t.oid = (SELECT typarray FROM pg_type WHERE oid = t.typelem))
-  SELECT DISTINCT ON (attname) attname AS name, format_type(whole, -1) AS base, format_type(whole, modifier) AS modified,
+  SELECT DISTINCT ON (attnum) attname AS name, format_type(whole, -1) AS base, format_type(whole, modifier) AS modified,
+    typrelid::int8::float8 AS row,
     json_strip_nulls(json_build_object(
-      'name', CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
+      'name', CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE coalesce((
+        SELECT CASE rngsubtype WHEN 'date'::regtype THEN 'daterange' WHEN 'timestamp'::regtype THEN 'tsrange'
+          WHEN 'timestamptz'::regtype THEN 'tstzrange' END FROM pg_range WHERE type IN (rngtypid, rngmultitypid)), '') END,
       'modifier', CASE WHEN type = 'money'::regtype THEN (1000 << 16) + scale(0::money::numeric) + 4 ELSE modifier END,
       'delimiter', CASE WHEN list IS NOT NULL THEN typdelim END)) AS type
   FROM walk JOIN pg_type t ON t.oid = type,
     LATERAL (SELECT CASE WHEN list IS NULL THEN type ELSE coalesce(nullif(typarray, 0), list) END AS whole) w
-  ORDER BY attname, step DESC`;
+  ORDER BY attnum, step DESC`;
+
+/** The types of a table's columns, or of a composite type's members. */
+async function typingsOf(connection: Connection, relation: number): Promise<(Typing & { name: string })[]> {
+  const typings = [];
+  for (const { row, ...typing } of await connection.query<Typing & { name: string; row: number }>(TYPINGS, [
+    relation,
+  ])) {
+    const members =
+      row === 0 ? undefined : (await typingsOf(connection, row)).map(({ name, type }) => ({ name, type }));
+    typings.push(members ? { ...typing, type: { ...typing.type, members } } : typing);
+  }
+  return typings;
+}
 
 const OTHER_KINDS: Readonly<Record<string, string>> = { v: "a view", m: "a materialized view", f: "a foreign table" };
 
@@ -158,7 +174,7 @@ export async function findTable(connection: Connection, name: string): Promise<T
   const { attributes, ...traits }: Definition = JSON.parse(definition);
   requireDurable(label, { attributes, ...traits });
 
-  const typings = await connection.query<Typing & { name: string }>(TYPINGS, [traits.oid]);
+  const typings = await typingsOf(connection, traits.oid);
   const byName = new Map(typings.map((typing) => [typing.name, typing]));
   const registered = "SELECT untyped FROM onceflow.created_tables WHERE relation = $1::oid AND name = $2";
   const [created] = (await isInstalled(connection))

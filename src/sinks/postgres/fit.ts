@@ -76,9 +76,13 @@ async function create(connection: Connection, input: SinkInput<TableOptions>): P
     const message = `There is no table ${name}, and an upsert needs a key to create it with. Name one with --key.`;
     throw new OnceflowError("usage", "POSTGRES_NO_KEY", message);
   }
-  const fields = fieldsOf(input, true).filter((field) => !nameFault(field.name));
-  const key = (options.key ?? []).map((part) => fields[indexOf(part, fields)]);
-  if (fields.length === 0 || !key.every(Boolean)) return;
+  const named = fieldsOf(input, true).filter((field) => !nameFault(field.name));
+  const find = (name: string | undefined) => named[name === undefined ? -1 : indexOf(name, named)];
+  const key = (options.key ?? []).map(find);
+  if (named.length === 0 || !key.every(Boolean)) return;
+  const needed = new Set([...key, find(options.version), find(options.softDelete)].filter(Boolean));
+  let room = (options.maxColumns ?? MAX_COLUMNS) - needed.size;
+  const fields = named.filter((field) => needed.has(field) || room-- > 0);
   const place = await choosePlace(connection, name);
   await ensureSchema(connection, place.schema);
   await connection.query(

@@ -7,7 +7,7 @@ import type { Table, TableColumn } from "./catalog.ts";
 import { FLAGS_PER_MASK, type Recipe } from "./encoder/recipe.ts";
 import { matchColumns, nameFault } from "./fit.ts";
 import { MAX_COLUMNS, type TableOptions } from "./options.ts";
-import { passageOf } from "./types.ts";
+import { isRoundedUnseen, passageOf } from "./types.ts";
 import { changeRecipe, type Keying, keyingOf } from "./upsert/keying.ts";
 
 /** How a column of the target gets its value from a row of the shadow, which SQL calls `s`. */
@@ -76,8 +76,7 @@ function refusalOf(field: Field, column: TableColumn | undefined, table: Table |
 
 export function castOf(source: string, { type, base, modified }: TableColumn, options: TableOptions): string {
   const value = `${source}::${base}`;
-  // Only the server parses these two, so only it can tell whether their column would round them.
-  if (options.round || type.modifier < 0 || (type.name !== "interval" && type.name !== "timetz")) return value;
+  if (options.round || !isRoundedUnseen(type)) return value;
   const reason = literal(`it is finer than ${modified} keeps. Pass --round to round it`);
   return `CASE WHEN ${source} IS NULL OR ${value}::${modified}::text = ${value}::text THEN ${value}
     WHEN onceflow.refuse(${reason}) THEN NULL END`;

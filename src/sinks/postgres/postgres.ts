@@ -20,7 +20,8 @@ export function postgres(url: string | undefined): Postgres {
   return {
     table(name, options = {}) {
       checkOptions(name, options);
-      if (options.mode === "upsert") return { sink, name, options, changes: { key: options.key } };
+      if (options.mode === "upsert")
+        return { sink, name, options, changes: { key: options.key, versioned: options.version !== undefined } };
       return options.mode === "replace" ? { sink, name, options, reloads: true } : { sink, name, options };
     },
   };

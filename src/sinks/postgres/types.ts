@@ -22,12 +22,24 @@ export type Wire = keyof typeof WIRES;
 
 /** A column's type, with domains unwrapped. Plain data. */
 export interface ColumnType {
-  /** The name of a built-in type, or of an array's element. Empty for any other type. */
+  /** The name of a built-in type, or of an array's element. A range of times is named as the built-in one. Empty for any other type. */
   readonly name: string;
   /** The length, precision or scale, packed as the server packs it. -1 for none. */
   readonly modifier: number;
   /** Set for an array: what stands between the elements of a literal. */
   readonly delimiter?: string;
+  /** Set for a composite type. */
+  readonly members?: readonly Member[];
+}
+
+export interface Member {
+  readonly name: string;
+  readonly type: ColumnType;
+}
+
+/** Only the server parses these two, so only it can tell whether their modifier would round a value. */
+export function isRoundedUnseen({ name, modifier }: ColumnType): boolean {
+  return modifier >= 0 && (name === "interval" || name === "timetz");
 }
 
 interface Passage {

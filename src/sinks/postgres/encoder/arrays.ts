@@ -3,19 +3,22 @@ import type { DataType } from "../../../data/types.ts";
 import { type ColumnType, passageOf, WIRES } from "../types.ts";
 import { ArrayReader, MAX_DIMENSIONS } from "./array-reader.ts";
 import { type Conversion, cast, chain, type Rules, reasonOf, viewOf } from "./conversion.ts";
-import { rowWriter } from "./rows.ts";
-import { scalar, WIDTHS } from "./scalars.ts";
+import { rowWriter, type Width } from "./rows.ts";
 
 const JSON_TYPE: DataType = { kind: "json" };
 /** A count of dimensions, then the length and the first index of each. */
 const SHAPE_WORDS = 1 + 2 * MAX_DIMENSIONS;
 
 /** To binary arrays. The elements of all rows make one column, which goes the way of any other of its type. */
-export function array(from: DataType, type: ColumnType, rules: Rules): Conversion {
+export function array(
+  from: DataType,
+  type: ColumnType,
+  rules: Rules,
+  { convert, width }: { readonly convert: Conversion; readonly width: Width },
+): Conversion {
   const { kind, wire } = passageOf(type);
   const reader = new ArrayReader(type.delimiter as string, kind === "json");
-  const convert = scalar(JSON_TYPE, type, { ...rules, name: `${rules.name}[]` });
-  const write = rowWriter([WIDTHS[wire]], false);
+  const write = rowWriter([width], false);
 
   return chain(cast(from, JSON_TYPE, rules), (column, length, refuse) => {
     const firsts = new Int32Array(length + 1);

@@ -38,14 +38,17 @@ export function cast(from: DataType, to: DataType, rules: Rules): Conversion {
   };
 }
 
-/** Rewrites or refuses each value as a string, which only the rarer types can afford. */
-export function respell(rules: Rules, spell: (text: string) => string | { readonly fault: string }): Conversion {
+/** Rewrites or refuses each value as a string, which only the rarer types can afford. Undefined makes it null. */
+export function respell(
+  rules: Rules,
+  spell: (text: string, row: number) => string | undefined | { readonly fault: string },
+): Conversion {
   const read = textReader();
   const writer = new ColumnWriter(fieldOf(rules, { kind: "string" }));
   return (column, length, refuse) => {
     writer.reserve(length);
     for (let row = 0; row < length; row++) {
-      const spelled = column.gaps?.[row] ? undefined : spell(read(column, row));
+      const spelled = column.gaps?.[row] ? undefined : spell(read(column, row), row);
       writer.gaps[row] = 0;
       if (typeof spelled === "string") writer.setText(row, spelled);
       else writer.gap(row, NULL);

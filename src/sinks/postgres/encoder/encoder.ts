@@ -4,11 +4,10 @@ import { rowRange, takeColumn } from "../../../data/select.ts";
 import type { Schema } from "../../../data/types.ts";
 import type { Encoded } from "../../sink.ts";
 import { passageOf } from "../types.ts";
-import { array } from "./arrays.ts";
 import { checkChanges, refusalFor } from "./changes.ts";
 import { type Chunk, FLAGS_PER_MASK, type Recipe } from "./recipe.ts";
 import { rowWriter, type Width } from "./rows.ts";
-import { scalar, WIDTHS } from "./scalars.ts";
+import { converter, WIDTHS } from "./scalars.ts";
 
 /** Sets a bit for each absent value, and counts them. */
 function flagAbsent({ gaps }: Column, kinds: Int32Array | undefined, mask: Int32Array, bit: number): number {
@@ -33,7 +32,7 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
   const kindField = changes?.kind ?? -1;
   const conversions = recipe.columns.map(({ field, type }) => {
     const { name, type: from } = schema[field];
-    return (type.delimiter ? array : scalar)(from, type, { ...options, name, countsBytes });
+    return converter(from, type, { ...options, name, countsBytes });
   });
   const flagged = recipe.columns.filter((column) => column.flagged);
   const maskWidths = Array.from({ length: Math.ceil(flagged.length / FLAGS_PER_MASK) }, (): Width => 4);

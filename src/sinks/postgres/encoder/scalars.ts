@@ -1,6 +1,9 @@
 import type { DataType } from "../../../data/types.ts";
 import { type ColumnType, MAX_NAME_BYTES, passageOf, type Wire } from "../types.ts";
+import { array } from "./arrays.ts";
+import { composite } from "./composites.ts";
 import { type Conversion, cast, chain, type Rules, reasonOf, respell } from "./conversion.ts";
+import { uniqueKeys } from "./jsonb.ts";
 import { numeric } from "./numeric.ts";
 import type { Width } from "./rows.ts";
 import { atMost, uuid, withoutNul } from "./text.ts";
@@ -42,7 +45,8 @@ function money(modifier: number, rules: Rules): Conversion[] {
 }
 
 /** What takes a column of the type's kind to what its wire type holds. */
-function conversionsOf({ name, modifier }: ColumnType, rules: Rules): Conversion[] {
+function conversionsOf({ name, modifier, members }: ColumnType, rules: Rules): Conversion[] {
+  if (members) return [composite(members, rules, converter)];
   switch (name) {
     case "int2":
       return [smallint(rules)];
@@ -57,6 +61,8 @@ function conversionsOf({ name, modifier }: ColumnType, rules: Rules): Conversion
       return [atMost(MAX_NAME_BYTES, "bytes", rules)];
     case "char":
       return [atMost(1, "bytes", rules)];
+    case "jsonb":
+      return [uniqueKeys(rules)];
     case "uuid":
       return [uuid(rules)];
     case "date":
@@ -78,11 +84,18 @@ function conversionsOf({ name, modifier }: ColumnType, rules: Rules): Conversion
 }
 
 /** From a column of any type to one that can be written as `type`, or as the elements of that array. */
-export function scalar(from: DataType, type: ColumnType, rules: Rules): Conversion {
+function scalar(from: DataType, type: ColumnType, rules: Rules): Conversion {
   const { kind, wire } = passageOf(type);
   return chain(
     cast(from, { kind }, rules),
     ...conversionsOf(type, rules),
     ...(wire === "text" ? [withoutNul(rules)] : []),
   );
+}
+
+/** From a column of any type to one that can be written as `type`. */
+export function converter(from: DataType, type: ColumnType, rules: Rules): Conversion {
+  if (!type.delimiter) return scalar(from, type, rules);
+  const elements = scalar({ kind: "json" }, type, { ...rules, name: `${rules.name}[]` });
+  return array(from, type, rules, { convert: elements, width: WIDTHS[passageOf(type).wire] });
 }

@@ -63,10 +63,12 @@ export function doomedIn({ keying, traits }: Changes, staged: Staged): string | 
 /** Expressions that must not differ between the upserts of a key, if all but one are to be dropped. */
 function likenesses({ keying, traits }: Changes, staged: Staged): string[] {
   const untried = traits.checks.filter((check) => !inputsOf(check, staged)).flatMap(({ columns }) => columns);
-  const watched = givenIn(staged).filter(({ column }) => {
+  const watched = givenIn(staged).filter(({ column, parsed }) => {
     const { name, type } = column;
     const part = keying.key.findIndex((one) => one.name === name);
     if (part >= 0) return !ONE_SPELLING.test(type.name) || !!type.delimiter || !traits.equalities[part].exact;
+    // A size such as that of bit(n) is checked only when the value is stored.
+    if (parsed && type.modifier >= 0) return true;
     return traits.guarded.includes(name) || untried.includes(name) || untried.includes(null);
   });
   const masks = givenIn(staged).flatMap((filling) =>

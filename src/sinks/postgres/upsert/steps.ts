@@ -67,7 +67,7 @@ function update(changes: Changes, staged: Staged, where: string, returning: stri
 
 /**
  * The row is looked for first, since an UPDATE that finds none still fires statement triggers, and one that a trigger
- * cancels looks the same. An index leads to a row through all its versions of this transaction, which for a hot key
+ * cancels looks the same. It is locked, lest another writer delete it in between. An index leads to a row through all its versions of this transaction, which for a hot key
  * would take quadratic time. So the place of the latest is kept, and tried first.
  */
 function upsertOne(changes: Changes, staged: Staged): string {
@@ -86,7 +86,7 @@ function upsertOne(changes: Changes, staged: Staged): string {
     END IF;
     IF _known.place IS NOT NULL THEN ${update(changes, staged, routed, returning)}
     ELSE
-      PERFORM FROM ${table.sql} t WHERE ${same};
+      PERFORM FROM ${table.sql} t WHERE ${same} FOR NO KEY UPDATE;
       IF FOUND THEN ${update(changes, staged, same, returning)}
       ELSE ${insert(table, staged, "WHERE ctid = _tid")};
       END IF;
