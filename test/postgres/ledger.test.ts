@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
 import { blankEntry } from "../../src/recovery/claim.ts";
 import type { Segment } from "../../src/sinks/ledger.ts";
-import { scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { audit, databaseWith, exactly, ids, Loader, like, texts } from "./loader.ts";
 import { all, connect } from "./sink.ts";
@@ -16,7 +15,7 @@ const segment = (step: string, group: number, epoch: number, full = false, size 
 });
 
 test("reading creates nothing", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const { session, ledger } = await connect(db.url);
   expect([await ledger.read(), await ledger.amend(() => undefined)]).toEqual([undefined, undefined]);
   expect([
@@ -30,7 +29,7 @@ test("reading creates nothing", async () => {
 });
 
 test("a decision reads back as it was, for its pipeline and shard alone", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const copy = await connect(db.url);
   await copy.claim();
   const { entry: begun, commit } = copy.begin();
@@ -66,7 +65,7 @@ test("a decision reads back as it was, for its pipeline and shard alone", async 
 });
 
 test("segments come back by epoch, and a full one replaces its group's", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const copy = await connect(db.url);
   await copy.claim();
   const big = 5 * 1024 * 1024;
@@ -90,7 +89,7 @@ test("segments come back by epoch, and a full one replaces its group's", async (
 });
 
 test("a ledger of a newer format is refused by name", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const copy = await connect(db.url);
   await copy.claim();
   await db.query("UPDATE onceflow.ledger SET format = 2; ALTER TABLE onceflow.ledger DROP totals");
@@ -101,7 +100,7 @@ test("a ledger of a newer format is refused by name", async () => {
 });
 
 test("claimants that race in a new database get one generation each", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const copies = await Promise.all(ids(0, 6).map(() => connect(db.url)));
   const claim = ({ ledger }) =>
     ledger
@@ -153,7 +152,7 @@ test.each([
   ["run", "run = 'other'"],
   ["parent", "checkpoint = 'other'"],
 ])("a decision needs its %s", async (_, change) => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const copy = await connect(db.url);
   const encode = await copy.claim();
   await db.query(`UPDATE onceflow.ledger SET ${change}`);

@@ -12,9 +12,11 @@ import { run } from "../../src/runtime/run.ts";
 import { describeTable } from "../../src/sinks/postgres/describe.ts";
 import { postgres, type TableOptions } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
-import { type Database, query, scratchDatabase } from "../support/database.ts";
+import { type Database, query } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { releaseAfterTest, scratchFolder, uniqueName } from "../support/scratch.ts";
+
+export { databaseWith } from "./databases.ts";
 
 export const lines = (records: readonly (string | object)[]) =>
   records.map((record) => (typeof record === "string" ? record : JSON.stringify(record)));
@@ -108,12 +110,6 @@ export function done(outcome: Outcome): Outcome {
   if (outcome.kind === "failed") throw outcome.error;
   if (outcome.kind !== "done") throw new Error(JSON.stringify(outcome));
   return outcome;
-}
-
-export async function databaseWith(sql: string): Promise<Database> {
-  const db = await scratchDatabase();
-  await db.query(sql);
-  return db;
 }
 
 /** Another client, which lasts to the end of the test. */

@@ -1,12 +1,11 @@
 import { expect, test } from "vitest";
 import { t } from "../../src/data/t.ts";
-import { scratchDatabase } from "../support/database.ts";
 import { databaseWith, filled, ids, Loader, like, reasons, start, texts, typed } from "./loader.ts";
 
 const COLUMNS = "FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0 ORDER BY attnum";
 
 test("columns are added and widened with their checkpoint, or not at all", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url);
   await loader.load([{ id: 0 }]);
   loader.append([{ id: 0.5, more: true }, ...ids(0, 1500).map(() => "broken")]);
@@ -23,7 +22,7 @@ test("columns are added and widened with their checkpoint, or not at all", async
 });
 
 test("past the most columns, only the rows that need another are refused", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url, "t", { maxColumns: 2 });
   await loader.load([{ id: 0 }]);
   await loader.load([{ id: 1, a: 1 }, { id: 2, b: 1 }, { id: 3 }]);
@@ -33,7 +32,7 @@ test("past the most columns, only the rows that need another are refused", async
 });
 
 test("a new table has no more than the most columns either, and its key among them", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const shape = { a: t.int32().optional(), b: t.int32().optional(), id: t.int32() };
   const records = [
     { id: 0, a: 1 },

@@ -7,7 +7,7 @@ import { reset, resolve } from "../../src/runtime/commands.ts";
 import { describeTable } from "../../src/sinks/postgres/describe.ts";
 import { postgres, type TableOptions } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
-import { type Database, scratchDatabase } from "../support/database.ts";
+import type { Database } from "../support/database.ts";
 import { releaseAfterTest } from "../support/scratch.ts";
 import { databaseWith, done, filled, Loader, like, lines, reasons, roleIn, start, texts, typed } from "./loader.ts";
 
@@ -20,7 +20,7 @@ async function columns(db: Database, table = "t"): Promise<Record<string, string
 }
 
 test("a table is created from a declared schema, and gives the same kinds back", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const shape = { id: t.int32(), "Big One": t.int64(), f: t.float64(), at: t.timestamp(), tags: t.list(t.string()) };
   await typed(db.url, shape, [{ id: 1, "Big One": 2, f: 0.1, at: "2024-01-01T00:00:00Z", tags: ["a"] }]);
   expect(await columns(db)).toEqual({
@@ -54,13 +54,13 @@ test("declared fields are cast to the columns of an existing table", async () =>
 });
 
 test("an empty input creates no table", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   await new Loader(db.url).load([]);
   expect(await db.query("SELECT to_regclass('t') AS found")).toEqual([{ found: null }]);
 });
 
 test("a table of Onceflow's gains and widens columns, whatever the server's settings", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   await db.query(
     `ALTER DATABASE ${db.name} SET TimeZone = 'Asia/Tokyo'; ALTER DATABASE ${db.name} SET DateStyle = 'German'`,
   );
@@ -82,7 +82,7 @@ test("a table of Onceflow's gains and widens columns, whatever the server's sett
 });
 
 test("an untyped column stays text once it holds text, from a record or from a user", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url);
   await loader.load([{ id: 1, a: null, b: null }]);
   await db.query("UPDATE t SET b = 'by hand'");
@@ -96,7 +96,7 @@ test("an untyped column stays text once it holds text, from a record or from a u
 });
 
 test("widening gives way to a long reader, and goes on after it", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url);
   await loader.load([{ id: 1 }]);
   const reader = new pg.Client(db.url).on("error", () => {});
@@ -111,7 +111,7 @@ test("widening gives way to a long reader, and goes on after it", async () => {
 });
 
 test("a field that cannot name a column refuses its rows alone", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   await new Loader(db.url).load([{ id: 0 }, { id: 1, xmin: 1 }, { id: 2, ["n".repeat(64)]: 1 }]);
   expect(await columns(db)).toEqual({ id: "bigint" });
   expect(await reasons(db)).toEqual({ 1: like(/system column/), 2: like(/63 bytes/) });
@@ -148,7 +148,7 @@ test.each([
 });
 
 test("a role called onceflow does not mistake Onceflow's tables for its own", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   await db.query(`ALTER DATABASE ${db.name} SET search_path = onceflow, public`);
   await new Loader(db.url, "history").load([{ id: 1 }]);
   expect(await db.count("public.history")).toBe(1);
@@ -183,7 +183,7 @@ test.each([
   ["DROP TABLE t", "TARGET_DROPPED"],
   ["DROP TABLE t; CREATE TABLE t (id bigint)", "TARGET_REPLACED"],
 ])("%s is a conflict, also during a run, until it is resolved", async (sql, code) => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url).append([{ id: 1 }]);
   const running = loader.follow();
   await filled(db, 1);
@@ -199,7 +199,7 @@ test.each([
 });
 
 test("reset refuses while the table holds rows, and then forgets it", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url);
   await loader.load([{ id: 1 }]);
   expect(await reset(loader.program)).toMatchObject({ occupied: ["t"], applied: false });
@@ -211,7 +211,7 @@ test("reset refuses while the table holds rows, and then forgets it", async () =
 });
 
 test("a table is stored by name in a dump, so a restored one is still the target", async () => {
-  const [db, restored] = [await scratchDatabase(), await scratchDatabase()];
+  const [db, restored] = [await databaseWith(), await databaseWith()];
   await new Loader(db.url).load([{ id: 1 }]);
   // What pg_dump does: the definitions, and then each value as text.
   await new Loader(restored.url, "other").load([], { name: "other" });
@@ -244,7 +244,7 @@ test.each([
 });
 
 test("processes that race create the schema and a table once", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const runs = [0, 1, 2, 3, 4, 5].map((id) => {
     const source = new MemorySource({
       format: json(t.record({ id: t.int32(), [`own${id}`]: t.bool() })),

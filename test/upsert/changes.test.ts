@@ -5,7 +5,6 @@ import { pipeline } from "../../src/plan/pipeline.ts";
 import { postgres } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
 import { databaseWith, Loader, like, reasons, roleIn, session, start, texts } from "../postgres/loader.ts";
-import { scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { feedFor, put, refused, remove, truncate } from "./feed.ts";
 
@@ -93,7 +92,7 @@ test("a soft delete stamps its row once, and an upsert clears the stamp", async 
 });
 
 test("a missing table is created with its key, which widens like any column", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const loader = new Loader(db.url, "t", { mode: "upsert", key: ["id"], version: "n", softDelete: "gone" });
   await loader.load([
     { id: 1, n: 1 },

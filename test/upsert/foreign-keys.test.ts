@@ -85,7 +85,7 @@ test("an orphan is a dead letter with its origin and payload once the input is d
 
 test("with no more input, a waiting child finds a parent from elsewhere, and an orphan's time runs out", async () => {
   const db = await family();
-  const feed = await feedFor(db, { child: { waitForParents: 3000 } });
+  const feed = await feedFor(db, { child: { waitForParents: 1500 } });
   feed.append({ child: [put({ id: 1, parent: 1 }), put({ id: 2, parent: 2 })] });
   const running = start(feed.program, { until: "follow" });
   expect(await running.reported("POSTGRES_CHANGES_WAIT")).toMatch(/public.child/);

@@ -9,7 +9,7 @@ import { postgres } from "../../src/sinks/postgres/postgres.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
 import { databaseWith, done, ids, Loader, like, lines, roleIn, session, start, texts } from "../postgres/loader.ts";
 import { startCli } from "../support/cli.ts";
-import { type Database, scratchDatabase } from "../support/database.ts";
+import type { Database } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { feedFor, type Records, refused } from "./feed.ts";
@@ -58,7 +58,7 @@ test("rows that the swap refuses are dead letters with their origins, which the 
 });
 
 test("columns are added and widened in the middle of a reload", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const early = ids(0, 4000).map(({ id }) => ({ id, v: id, at: "2024-05-01T10:00:00Z", later: null }));
   const late = { id: 4000, v: "text", at: { a: 1 }, later: 5, more: true };
   await new Loader(db.url, "t", REPLACE).load([...early, late], SMALL);
@@ -85,7 +85,7 @@ test("a reload that is stopped keeps the old rows, and the next run finishes it 
 });
 
 test("state starts over with each reload", async () => {
-  const db = await scratchDatabase();
+  const db = await databaseWith();
   const source = new MemorySource({
     format: json(t.record({ id: t.int32() })),
     records: lines([...ids(0, 1500), ...ids(0, 1500)]),
