@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { json } from "../../src/data/formats/json/json.ts";
-import { t } from "../../src/data/t.ts";
+import { schemaOf, t } from "../../src/data/t.ts";
 import { pipeline } from "../../src/plan/pipeline.ts";
 import { postgres } from "../../src/sinks/postgres/postgres.ts";
+import { HUGE_BYTES } from "../../src/sinks/postgres/staging.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
 import {
   audit,
@@ -19,6 +20,7 @@ import {
   start,
   texts,
 } from "./loader.ts";
+import { connect } from "./sink.ts";
 
 const trigger = (when: string, body: string) => `
   CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN NEW; END $$;
@@ -218,6 +220,19 @@ test("rows wait for a partition that is not made yet, unless they are far out", 
     4: like(/no partition/),
     5: like(/check/),
   });
+});
+
+test("a huge row makes its checkpoint stage the rows before it again, each once", async () => {
+  const db = await databaseWith("CREATE TABLE t (id int, pad text)");
+  const small = ids(0, 3000).map((row) => ({ ...row, pad: "x".repeat(1000) }));
+  const copy = await connect(db.url, { schema: schemaOf(t.record({ id: t.int32(), pad: t.string() })) });
+  const encode = await copy.claim();
+  const { transaction, finish } = copy.begin();
+  for (const rows of [small, [{ id: 3000, pad: "x".repeat(HUGE_BYTES) }], [{ id: 3001, pad: "" }]])
+    await transaction.write(0, encode(rows).chunk);
+  await finish();
+  expect(await audit(db)).toEqual(exactly(3002));
+  expect(await texts(db, "length(pad)", "FROM t WHERE id = 3000")).toEqual([[`${HUGE_BYTES}`]]);
 });
 
 test("a new partition is no reason to recover, and an unlogged one stops the run", async () => {

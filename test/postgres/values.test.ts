@@ -267,7 +267,7 @@ const TYPES: Record<string, [sent: string, result: string | RegExp][]> = {
   "prices[]": [['["{1.5}"]', '{"{1.5}"}']],
   pair: [
     ['"(1,a)"', "(1,a)"],
-    [String.raw`" (,\"a\"\",\\\\) \"b) "`, '(,"a"",) b")'],
+    [String.raw`" (,\"a\"\",\\\\) \"b) "`, String.raw`(,"a"",\\) b")`],
     ['"(1,\\"\\")"', '(1,"")'],
     ['"(a,1)"', /Field "v.a"/],
     ['"(1,a"', /not a row literal/],

@@ -1,14 +1,15 @@
 import fc from "fast-check";
 import pg from "pg";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { keptRows } from "../../src/checkpoint/destination.ts";
 import { CHANGE, DELETE, TRUNCATE, UPSERT } from "../../src/data/change.ts";
+import { Hunch } from "../../src/sinks/postgres/hunch.ts";
 import type { TableOptions } from "../../src/sinks/postgres/postgres.ts";
 import { databaseWith } from "../postgres/loader.ts";
 import { connect } from "../postgres/sink.ts";
 import { releaseAfterTest } from "../support/scratch.ts";
 
-const RUNS = Number(process.env.UPSERT_RUNS ?? 25);
+const RUNS = Number(process.env.UPSERT_RUNS ?? 20);
 const SEED = Number(process.env.UPSERT_SEED ?? 20270102);
 
 const loose = (name: string, kind: "int32" | "string") => ({ name, type: { kind }, nullable: true, optional: true });
@@ -54,6 +55,10 @@ const TABLES: Record<string, readonly [sql: string, options?: TableOptions]> = {
     CREATE TABLE t1 PARTITION OF t (CHECK (v <> 2)) FOR VALUES IN (0, 1); CREATE TABLE t2 PARTITION OF t DEFAULT`,
     { key: ["k"] },
   ],
+  "several constraints, a trigger and a generated column": [
+    `${PLAIN} DEFAULT 1 NOT NULL, g int GENERATED ALWAYS AS (a + v) STORED CHECK (g <> 7), UNIQUE (g, b)); ${LOG};
+    CREATE TRIGGER one BEFORE INSERT OR UPDATE OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION note()`,
+  ],
   "a version": [`${PLAIN}, CHECK (a <> 3))`, { version: "v" }],
   "soft deletes": [`${PLAIN}, gone boolean, CHECK (a <> 3))`, { softDelete: "gone" }],
   "a version and soft deletes": [`${PLAIN}, gone boolean)`, { version: "v", softDelete: "gone" }],
@@ -68,13 +73,18 @@ const sequences = fc
     truncates: fc.constantFrom(0, 0, 1),
     gaps: fc.constantFrom(0, 0, 3),
     wide: fc.boolean(),
+    harmless: fc.boolean(),
   })
-  .chain(({ deletes, truncates, gaps, wide }) => {
+  .chain(({ deletes, truncates, gaps, wide, harmless }) => {
     const weighted = <T>(...choices: [number, fc.Arbitrary<T>][]) =>
       fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
     const field = <T>(value: fc.Arbitrary<T>, absent = gaps) =>
-      weighted<T | null | undefined>([20, value], [1, fc.constant(null)], [2 * absent, fc.constant(undefined)]);
-    const number = fc.constantFrom(0, 1, 2, 3, 4, 5);
+      weighted<T | null | undefined>(
+        [20, value],
+        [harmless ? 0 : 1, fc.constant(null)],
+        [2 * absent, fc.constant(undefined)],
+      );
+    const number = harmless ? fc.constantFrom(1, 1, 4) : fc.constantFrom(0, 1, 2, 3, 4, 5);
     const key = wide ? fc.nat(200).map(String) : fc.constantFrom("x", "y", "z", "X", "w");
     const change = fc.record<Change>({
       $change: weighted([20, fc.constant(UPSERT)], [deletes, fc.constant(DELETE)], [truncates, fc.constant(TRUNCATE)]),
@@ -150,9 +160,14 @@ describe("any changes, in checkpoints of any size, equal the same changes one by
       return { rows, log: truncated ? withDeletesSorted(log) : log };
     };
     const deleted = new Map<string, number>();
+    const sizes = fc.constantFrom(1, 7, 40, 70, 70);
+    // Left to itself, the sink would soon stop trying shortcuts on a table that refuses so much.
+    const hunches = vi.spyOn(Hunch.prototype, "worthTrying");
+    onTestFinished(() => hunches.mockRestore());
 
     // Each sequence starts from what the one before it left, so a failure is not shrunk.
-    const property = fc.asyncProperty(sequences, fc.constantFrom(1, 7, 40, 70, 70), async (all, size) => {
+    const property = fc.asyncProperty(sequences, sizes, fc.boolean(), async (all, size, shortcuts) => {
+      hunches.mockReturnValue(shortcuts);
       const changes = all.slice(0, 8 * size);
       const expected: number[] = [];
       for (const [i, change] of changes.entries())

@@ -7,7 +7,6 @@ import { forgetTargets, lostTargets, occupiedTargets } from "./registry.ts";
 import { BRIEF } from "./schema.ts";
 import { Targets } from "./targets.ts";
 import { Transaction } from "./transaction.ts";
-import { Hunch } from "./upsert/hunch.ts";
 
 export async function openSession(url: string | undefined, context: SinkContext): Promise<SinkSession<Chunk, Recipe>> {
   const database = new Database(url, context);
@@ -17,7 +16,6 @@ export async function openSession(url: string | undefined, context: SinkContext)
   });
   const ledger = new PostgresLedger(database, context);
   const targets = new Targets(context, encoding);
-  const clean = new Hunch();
   let last: Transaction | undefined;
   const wake = () => last?.stopWaiting();
   context.signal.addEventListener("abort", wake);
@@ -40,7 +38,7 @@ export async function openSession(url: string | undefined, context: SinkContext)
       // Through a pooler a run holds one server connection at a time. Two could deadlock with another
       // run's two, and a frozen copy could leave none for the claimant that must evict it.
       const after = pooled && last?.id === checkpoint.parent ? last : undefined;
-      last = new Transaction(checkpoint.id, { database, ledger, targets, pooled, clean, after });
+      last = new Transaction(checkpoint.id, { database, ledger, targets, pooled, after });
       return last;
     },
     async close() {

@@ -4,14 +4,23 @@ import { OnceflowError } from "../../data/errors.ts";
 import type { SinkContext, SinkInput } from "../sink.ts";
 import { altered, findTable, type Table } from "./catalog.ts";
 import { ensureTable, fitTable, foresee } from "./fit.ts";
+import { Hunch } from "./hunch.ts";
 import { type Layout, layoutOf } from "./layout.ts";
 import type { TableOptions } from "./options.ts";
 import { lostTargets, registerTarget } from "./registry.ts";
 import { requireNoCascade } from "./replace.ts";
 import { sidePrefix, sideTable } from "./schema.ts";
 import { Shelves } from "./shelves.ts";
-import { Hunch } from "./upsert/hunch.ts";
-import { readTraits } from "./upsert/traits.ts";
+import { readTraits, type Traits } from "./upsert/traits.ts";
+
+/** What earlier checkpoints have shown of a table that is upserted. */
+export interface Habits {
+  /** That all keys are new, so that a plain INSERT will do. */
+  readonly allNew: Hunch;
+  /** That the table refuses none of the changes that thinning leaves. */
+  readonly thinnable: Hunch;
+  traits: Traits | undefined;
+}
 
 function requireOneWay(layouts: readonly Layout[]): void {
   const wayOf = ({ options, keying }: Layout) => [options.mode ?? "append", options.waitForParents || false, keying];
@@ -28,11 +37,13 @@ export class Targets {
   /** One for each input, from `open` on. They count on columns that the first `alter` has yet to add or widen. */
   layouts: readonly Layout[] = [];
   readonly shelves: Shelves;
+  /** That the database refuses no row of an append. */
+  readonly clean = new Hunch();
   readonly #prefix: string;
   readonly #context: SinkContext;
   readonly #inputs: readonly SinkInput<TableOptions>[];
   readonly #encoding: string;
-  readonly #hunches = new Map<number, Hunch>();
+  readonly #habits = new Map<number, Habits>();
   #unfit: readonly SinkInput<TableOptions>[] = [];
 
   constructor(context: SinkContext, encoding: string) {
@@ -61,7 +72,9 @@ export class Targets {
     }
     const layouts = this.#inputs.map((input, i) => layoutOf(i, input, foreseen.get(oids[i] ?? 0), this.#encoding));
     requireOneWay(layouts);
-    for (const { table, keying } of layouts) if (table && keying) await readTraits(connection, table, keying);
+    for (const { table, keying } of layouts) {
+      if (table && keying) this.habitsOf(table).traits = await readTraits(connection, table, keying);
+    }
     if (layouts.some(({ options }) => options.mode === "replace")) await requireNoCascade(connection, layouts);
     await this.shelves.open(connection, layouts);
     this.layouts = layouts;
@@ -92,10 +105,10 @@ export class Targets {
     return layout.table?.label ?? this.#inputs[this.layouts.indexOf(layout)].name;
   }
 
-  hunchFor({ oid }: Table): Hunch {
-    const hunch = this.#hunches.get(oid) ?? new Hunch();
-    this.#hunches.set(oid, hunch);
-    return hunch;
+  habitsOf({ oid }: Table): Habits {
+    const habits = this.#habits.get(oid) ?? { allNew: new Hunch(), thinnable: new Hunch(), traits: undefined };
+    this.#habits.set(oid, habits);
+    return habits;
   }
 
   sideTable(purpose: string, ...parts: readonly unknown[]): string {

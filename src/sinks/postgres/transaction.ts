@@ -1,19 +1,18 @@
+import { isDeepStrictEqual } from "node:util";
 import { type Connection, deferred } from "../../clients/postgres/connection.ts";
 import type { Database } from "../../clients/postgres/database.ts";
-import { release } from "../../data/buffers.ts";
 import { invariant } from "../../data/errors.ts";
 import type { DeadLetter, Decision } from "../ledger.ts";
 import type { Closing, SinkTransaction, WriteRefusal } from "../sink.ts";
-import { type Chunk, numberRows } from "./encoder/recipe.ts";
-import type { Shadow } from "./layout.ts";
+import type { Chunk } from "./encoder/recipe.ts";
 import type { PostgresLedger } from "./ledger.ts";
 import { reload } from "./replace.ts";
-import { placesOf, type Write } from "./round.ts";
-import { HUGE_BYTES, type Numbered, type OrdinalRefusal, Staging, stagingSetup } from "./staging.ts";
-import { CHUNK_ROWS, type Staged } from "./statements.ts";
+import { placesOf, type Round, type RoundOutcome, type Write } from "./round.ts";
+import { Shadows } from "./shadows.ts";
+import { Staging, stagingSetup } from "./staging.ts";
+import { CHUNK_ROWS } from "./statements.ts";
 import { swapAll, swapEach } from "./swap.ts";
 import type { Targets } from "./targets.ts";
-import type { Hunch } from "./upsert/hunch.ts";
 import { upsert } from "./upsert/upsert.ts";
 
 export interface TransactionOptions {
@@ -21,45 +20,19 @@ export interface TransactionOptions {
   readonly ledger: PostgresLedger;
   readonly targets: Targets;
   readonly pooled: boolean;
-  /** Whether the database is likely to refuse no row. */
-  readonly clean: Hunch;
   /** Takes no connection until this one has ended. */
   readonly after: Transaction | undefined;
 }
 
-interface Input extends Staged {
-  rows: number;
-  deletes: number;
-  truncates: number;
-  readonly absent: number[];
-  /** Not yet sent. */
-  held: Numbered[];
-  heldBytes: number;
-  /** Sent to the bare shadow. */
-  kept: Numbered[];
-}
-
-/** Rows are held back up to this, so that a trickle keeps no transaction open and tables take turns in long runs. */
-const HELD_BYTES = 1024 * 1024;
-/** And up to this while there is no connection to be had. */
-const HELD_WAITING_BYTES = 8 * 1024 * 1024;
-
-const releaseChunk = ({ chunk }: Numbered) => release([chunk.bytes.buffer, chunk.offsets.buffer] as ArrayBuffer[]);
-
-/**
- * One checkpoint, as one transaction of the server's. Where it can, it fills bare shadows and keeps the chunks, and
- * stages them again with ordinals only if a row is refused.
- */
+/** One checkpoint, as one transaction of the server's. */
 export class Transaction implements SinkTransaction<Chunk> {
   readonly id: string;
   readonly #options: Omit<TransactionOptions, "after">;
   readonly #ending = deferred<void>();
-  readonly #inputs: readonly Input[];
+  readonly #shadows: Shadows;
   readonly #writes: Write[] = [];
   #overdue: readonly DeadLetter[] = [];
   #next = 0;
-  /** The size of the chunks written to bare shadows. Undefined if rows are staged with ordinals. */
-  #bareBytes: number | undefined;
   /** What `#next` was at the swap. */
   #swapped = 0;
   #after: Transaction | undefined;
@@ -68,18 +41,7 @@ export class Transaction implements SinkTransaction<Chunk> {
   constructor(id: string, { after, ...options }: TransactionOptions) {
     this.id = id;
     this.#options = options;
-    this.#inputs = options.targets.layouts.map((layout) => ({
-      layout,
-      rows: 0,
-      deletes: 0,
-      truncates: 0,
-      absent: [],
-      held: [],
-      heldBytes: 0,
-      kept: [],
-    }));
-    const { layouts, shelves } = options.targets;
-    if (layouts.every(({ bare }) => bare) && !shelves.waiting && options.clean.allNew()) this.#bareBytes = 0;
+    this.#shadows = new Shadows(options.targets, async () => (await this.#start()).staging);
     this.#after = after;
     if (after) {
       after.#ending.promise.then(() => {
@@ -89,7 +51,6 @@ export class Transaction implements SinkTransaction<Chunk> {
   }
 
   async write(index: number, chunk: Chunk): Promise<void> {
-    const input = this.#inputs[index];
     const rows = chunk.offsets.length - 1;
     const first = this.#next;
     this.#writes.push({ first, rows });
@@ -97,43 +58,23 @@ export class Transaction implements SinkTransaction<Chunk> {
     // Each write starts a chunk of the swap's loop, so that no chunk holds the rows of two inputs.
     this.#next += Math.ceil(rows / CHUNK_ROWS) * CHUNK_ROWS;
     invariant(this.#next < 2 ** 31, "a checkpoint has more than two billion rows");
-    if (this.#bareBytes !== undefined) {
-      this.#bareBytes += chunk.bytes.length;
-      if (this.#bareBytes > 2 * HUGE_BYTES || chunk.bytes.length >= HUGE_BYTES) await this.#restage();
-    }
-    input.rows += rows - chunk.deletes - chunk.truncates;
-    input.deletes += chunk.deletes;
-    input.truncates += chunk.truncates;
-    chunk.absent.forEach((count, flag) => {
-      input.absent[flag] = (input.absent[flag] ?? 0) + count;
-    });
-    input.held.push({ chunk, first });
-    input.heldBytes += chunk.bytes.length;
-    const due = input.heldBytes >= (this.#after ? HELD_WAITING_BYTES : HELD_BYTES);
-    if (due || this.#started?.staging.isOpenFor(this.#shadowOf(input))) await this.#send(input);
+    await this.#shadows.write(index, { chunk, first }, !!this.#after);
   }
 
   async prepare(closing?: Closing): Promise<readonly WriteRefusal[]> {
     const { targets } = this.#options;
-    const used = this.#inputs.filter((input) => input.rows + input.deletes + input.truncates > 0);
+    const shadows = this.#shadows;
     const reloads = targets.layouts.some(({ options }) => options.mode === "replace");
     const final = !!closing?.final;
-    if (used.length === 0 && !(reloads ? final : targets.shelves.due(final))) return [];
+    if (shadows.staged.length === 0 && !(reloads ? final : targets.shelves.due(final))) return [];
     const { connection, staging } = await this.#start();
-    for (const input of used) await this.#send(input);
-    await staging.finish();
+    await shadows.finish();
     await targets.alter(connection);
-    const staged = used.map((input) => ({ ...input, layout: targets.layouts[this.#inputs.indexOf(input)] }));
-    // A table that has just been altered may take another bare shadow, or none.
-    const moved = this.#inputs.some(({ layout }, i) => layout !== targets.layouts[i]);
-    if (moved && this.#bareBytes !== undefined) await this.#restage();
-    const round = { connection, targets, staged, closing, writes: this.#writes };
-    const changes = targets.shelves.waiting || staged.some(({ layout }) => layout.keying);
-    const outcome = reloads
-      ? await reload(round)
-      : changes
-        ? await upsert(round)
-        : { refused: await this.#append(connection, staged), overdue: [] };
+    if (shadows.outdated) await shadows.restage();
+    const round = { connection, targets, staged: shadows.staged, closing, writes: this.#writes };
+    const changes = targets.shelves.waiting || round.staged.some(({ layout }) => layout.keying);
+    const outcome = await (reloads ? reload(round) : changes ? this.#upsert(round) : this.#append(round));
+    shadows.release();
     this.#swapped = this.#next;
     this.#overdue = outcome.overdue;
     const refused = [...staging.refused, ...outcome.refused].sort((a, b) => a.ordinal - b.ordinal);
@@ -179,48 +120,30 @@ export class Transaction implements SinkTransaction<Chunk> {
     return this.#started;
   }
 
-  async #send(input: Input): Promise<void> {
-    const { staging } = await this.#start();
-    const { held, layout } = input;
-    input.held = [];
-    input.heldBytes = 0;
-    for (const numbered of held) {
-      const { chunk, first } = numbered;
-      if (this.#bareBytes === undefined) {
-        await staging.write(layout, layout.shadow, { chunk: numberRows(chunk, first), first });
-        releaseChunk(numbered);
-      } else {
-        await staging.write(layout, layout.bare as Shadow, numbered);
-        input.kept.push(numbered);
-      }
-    }
-  }
-
-  #shadowOf({ layout }: Staged): Shadow {
-    return this.#bareBytes === undefined ? layout.shadow : (layout.bare as Shadow);
-  }
-
-  /** Leaves the bare shadows for those with ordinals. */
-  async #restage(): Promise<void> {
-    this.#bareBytes = undefined;
-    for (const input of this.#inputs) {
-      input.held = [...input.kept.splice(0), ...input.held];
-      if (input.held.length > 0) await this.#send(input);
-    }
-    await this.#started?.staging.finish();
-  }
-
-  async #append(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
-    const bare = this.#bareBytes !== undefined;
-    const shadows = staged.map((input) => ({ ...input, relation: `pg_temp.${this.#shadowOf(input).name}` }));
-    const clean = await swapAll(connection, shadows);
-    if (bare || !clean) this.#options.clean.learn(clean);
-    if (clean) {
-      for (const { kept } of this.#inputs) kept.splice(0).forEach(releaseChunk);
-      return [];
-    }
+  async #append({ connection, targets, staged }: Round): Promise<RoundOutcome> {
+    const { bare } = this.#shadows;
+    const filled = staged.map((one) => (bare ? { ...one, relation: `pg_temp.${one.layout.bare?.name}` } : one));
+    const clean = await swapAll(connection, filled);
+    if (bare || !clean) targets.clean.learn(clean);
+    if (clean) return { refused: [], overdue: [] };
     await connection.query("RELEASE swap");
-    if (bare) await this.#restage();
-    return swapEach(connection, staged);
+    if (bare) await this.#shadows.restage();
+    return { refused: await swapEach(connection, staged), overdue: [] };
+  }
+
+  /** Thinned changes stand for all only if each is taken, and if their tables are as they were last seen. */
+  async #upsert(round: Round): Promise<RoundOutcome> {
+    const { connection, targets } = round;
+    const habits = this.#shadows.thinned.map((table) => targets.habitsOf(table));
+    if (habits.length === 0) return upsert(round);
+    const seen = habits.map(({ traits }) => traits);
+    await connection.query("SAVEPOINT thinned");
+    const outcome = await upsert({ ...round, staged: await this.#shadows.sendThinned() });
+    const taken = outcome.refused.length === 0 && !targets.shelves.waiting;
+    for (const { thinnable } of habits) thinnable.learn(taken);
+    if (taken && habits.every(({ traits }, i) => isDeepStrictEqual(traits, seen[i]))) return outcome;
+    await connection.query("ROLLBACK TO thinned");
+    await this.#shadows.restage();
+    return upsert(round);
   }
 }

@@ -47,7 +47,8 @@ export const FLAGS_PER_MASK = 30;
 
 /** An ordinal and its length. A chunk's buffer has this much to spare for each row. */
 export const ORDINAL_BYTES = 8;
-const COUNT_BYTES = 2;
+/** A row begins with the count of its fields. */
+export const COUNT_BYTES = 2;
 
 /** Gives each row its ordinal as a first field, in place. Only the main thread knows the ordinals. */
 export function numberRows(chunk: Chunk, first: number): Chunk {

@@ -43,6 +43,7 @@ async function progressOf(connection: Connection, loads: readonly Load[], index:
   const { keying } = shadows[0].layout;
   if (!keying) return undefined;
   const traits = await readTraits(connection, table, keying);
+  targets.habitsOf(table).traits = traits;
   const deleted = await ensureDeleted(connection, targets, table, keying, traits);
   const tables = loads.map((load) => load.table);
   return {
@@ -91,7 +92,11 @@ export async function applyChanges(
   const truncating = keyed.filter(({ changes }) => changes.shadows.some(({ truncates }) => truncates > 0));
   const bulk = async (progress: Progress) => {
     const { changes, referenced } = progress;
-    const result = await applyBulk(connection, changes, { strict, referenced, hunch: targets.hunchFor(changes.table) });
+    const result = await applyBulk(connection, changes, {
+      strict,
+      referenced,
+      hunch: targets.habitsOf(changes.table).allNew,
+    });
     refused.push(result.refused);
     progress.left = result.listed ? Infinity : 0;
   };

@@ -1,12 +1,13 @@
 import type { Connection } from "../../../clients/postgres/connection.ts";
 import { serverError } from "../../../clients/postgres/errors.ts";
 import { UPSERT } from "../../../data/change.ts";
+import type { Hunch } from "../hunch.ts";
 import { failureOf, refusalsOf } from "../refusals.ts";
 import type { OrdinalRefusal } from "../staging.ts";
-import { type Action, applyAll, applyEach, type Staged, shadowOf, showsOrder } from "../statements.ts";
+import { type Action, applyAll, applyEach, type Staged, shadowOf } from "../statements.ts";
 import type { Changes } from "./change.ts";
 import { doomedIn, findWinners, mergeChunks, mergeWinners, WINNER_TABLE } from "./fold.ts";
-import type { Hunch } from "./hunch.ts";
+import { isOrderless } from "./likeness.ts";
 import { listSteps, STEP_TABLE, takeSteps } from "./steps.ts";
 
 const UNIQUE_VIOLATION = "23505";
@@ -56,7 +57,7 @@ async function insertAll(connection: Connection, changes: Changes, hunch: Hunch)
   const { table, traits, shadows, deleted } = changes;
   if (!traits.unique || table.oneByOne || shadows.some(({ deletes, relation }) => deletes > 0 || relation))
     return false;
-  if (!hunch.allNew()) return false;
+  if (!hunch.worthTrying()) return false;
   if (deleted && (await connection.query(`SELECT FROM ${deleted} LIMIT 1`)).length > 0) return false;
   const failure = await failureOf(connection, applyAll(changes));
   if (!failure || serverError(failure)?.code === UNIQUE_VIOLATION) hunch.learn(!failure);
@@ -96,9 +97,8 @@ export async function applyBulk(
     return { refused: condemned, listed: false };
 
   const refused = [...(condemned ?? []), ...(await screen(connection, changes))];
-  const orderless = !traits.rivalry && traits.selfKeys.length === 0 && !shadows.some((one) => showsOrder(table, one));
   let settled = 0;
-  if (unseen && condemned && orderless) {
+  if (unseen && condemned && isOrderless(table, traits, shadows)) {
     const spared = keying.version && doomed;
     const find = findWinners(changes, { staged, spared, sparesDeletes: referenced || !!keying.version });
     const size = shadows.length === 1 ? staged.rows + staged.deletes - refused.length : -1;

@@ -25,17 +25,13 @@ import {
   stagedValue,
 } from "./change.ts";
 import { outlivesDeletes } from "./deleted.ts";
+import { hasOneSpelling, INDEXABLE_BYTES, isGuarded, partOfKey } from "./likeness.ts";
 import { keyNames } from "./steps.ts";
 import type { Traits } from "./traits.ts";
 
 /** For each key whose changes all come down to one, that change, and how many it stands for. */
 export const WINNERS = { name: "onceflow_winners", columns: "ordinal bigint, changes bigint" };
 export const WINNER_TABLE = `pg_temp.${WINNERS.name}`;
-
-/** Types whose equal values look the same. Otherwise the row keeps the spelling of the key that came first. */
-const ONE_SPELLING = /^(bool|int[248]|text|varchar|bytea|uuid|date|time|timestamp|timestamptz)$/;
-/** No index refuses values that take up to this together. */
-const INDEXABLE_BYTES = 2000;
 
 /** The fillings of a check's columns, if the check can be tried on the staged rows alone. */
 function inputsOf({ columns, plain }: Traits["checks"][number], staged: Staged): Filling[] | undefined {
@@ -63,13 +59,10 @@ export function doomedIn({ keying, traits }: Changes, staged: Staged): string | 
 /** Expressions that must not differ between the upserts of a key, if all but one are to be dropped. */
 function likenesses({ keying, traits }: Changes, staged: Staged): string[] {
   const untried = traits.checks.filter((check) => !inputsOf(check, staged)).flatMap(({ columns }) => columns);
-  const watched = givenIn(staged).filter(({ column, parsed }) => {
-    const { name, type } = column;
-    const part = keying.key.findIndex((one) => one.name === name);
-    if (part >= 0) return !ONE_SPELLING.test(type.name) || !!type.delimiter || !traits.equalities[part].exact;
-    // A size such as that of bit(n) is checked only when the value is stored.
-    if (parsed && type.modifier >= 0) return true;
-    return traits.guarded.includes(name) || untried.includes(name) || untried.includes(null);
+  const watched = givenIn(staged).filter((filling) => {
+    const part = partOfKey(keying, filling);
+    if (part >= 0) return !hasOneSpelling(filling, part, traits);
+    return isGuarded(filling, staged.layout, traits) || untried.includes(filling.column.name) || untried.includes(null);
   });
   const masks = givenIn(staged).flatMap((filling) =>
     filling.absence && absentIn(staged, filling) > 0 ? `s.m${Math.floor(filling.absence.flag / FLAGS_PER_MASK)}` : [],

@@ -18,8 +18,8 @@ const waitOf = ({ waitForParents }: TableOptions) =>
   waitForParents === true ? DEFAULT_WAIT : Number(waitForParents ?? 0);
 
 /** For each table, the ordinal up to which its changes may wait no longer. */
-async function patienceOf({ connection, targets, closing }: Round, loads: readonly Load[]) {
-  const { records, waiting } = targets.shelves;
+async function patienceOf({ connection, targets, closing }: Round, loads: readonly Load[], waiting: boolean) {
+  const { records } = targets.shelves;
   const byWait = new Map<number, number>([[0, Infinity]]);
   const byTable = new Map<Table, number>();
   for (const { table, shadows } of loads) {
@@ -90,7 +90,7 @@ export async function upsert(round: Round): Promise<RoundOutcome> {
     shelves.tried([]);
     return { refused: [], overdue: [] };
   }
-  const patience = await patienceOf(round, loads);
+  const patience = await patienceOf(round, loads, held.length > 0);
   await enter(connection, loads, "ROW EXCLUSIVE");
   const { refused, waiting } = await settle(connection, (strict) =>
     applyChanges(connection, loads, { strict, targets, patience }),
