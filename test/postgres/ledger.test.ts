@@ -126,7 +126,7 @@ test("a claim ends a frozen copy's transactions, and a look does not", async () 
   await aside.transaction.prepare();
   await parent.transaction.write(0, encode(ids(0, 5)).chunk);
   await parent.transaction.prepare();
-  await child.transaction.write(0, encode(ids(5, 100_000)).chunk);
+  await child.transaction.write(0, encode(ids(5, 150_000)).chunk);
   const enlisted = async () =>
     (
       await db.query(
@@ -169,7 +169,7 @@ test("2,000 checkpoints, some cut short, hold two connections and leave the cata
   // A transaction id shows whether a row was written again, which a count would miss.
   const catalog = () =>
     texts(db, "count(*), sum(xmin::text::int8)", "FROM pg_class WHERE relpersistence = 't' OR relname ~ '^onceflow'");
-  const big = ids(0, 80_000);
+  const big = ids(0, 120_000);
   for (let life = 0; life < 4; life++) {
     const copy = await connect(db.url);
     const encode = await copy.claim();

@@ -91,8 +91,8 @@ describe.skipIf(lacks("pgbouncer"))("behind PgBouncer", () => {
     const frozen = await connect(url);
     const encode = await frozen.claim();
     const [parent, child] = [frozen.begin(), frozen.begin()];
-    await parent.transaction.write(0, encode(ids(0, 100_000)).chunk);
-    await child.transaction.write(0, encode(ids(100_000, 200_000)).chunk);
+    await parent.transaction.write(0, encode(ids(0, 150_000)).chunk);
+    await child.transaction.write(0, encode(ids(150_000, 300_000)).chunk);
     await new Loader(url).load(ids(0, 10), { name: "p" });
     await expect(parent.finish()).rejects.toMatchObject({ kind: "passing" });
     await parent.transaction.abort();
@@ -104,7 +104,7 @@ describe.skipIf(lacks("pgbouncer"))("behind PgBouncer", () => {
     const copy = await connect(await pooled(await databaseWith("CREATE TABLE t (id int)")));
     const encode = await copy.claim();
     copy.begin();
-    const writing = copy.begin().transaction.write(0, encode(ids(0, 500_000)).chunk);
+    const writing = copy.begin().transaction.write(0, encode(ids(0, 900_000)).chunk);
     copy.stopper.abort();
     await expect(writing).rejects.toMatchObject({ code: "POSTGRES_CLOSED" });
   });
