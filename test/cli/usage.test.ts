@@ -79,6 +79,7 @@ describe("the default name", () => {
 
   test("holds the topic and the table, and nothing of the servers", () => {
     expect(nameOf(TOPIC)).toBe("orders:t");
+    expect(nameOf(TOPIC, "raw.{topic}")).toBe("orders:raw.orders");
     expect(nameOf("kafka://localhost:1,[::1]:2/orders/", ' public."T"', "postgres://localhost:2/db")).toBe("orders:t");
   });
 

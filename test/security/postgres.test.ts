@@ -2,7 +2,9 @@ import { chownSync, copyFileSync, readFileSync, rmSync, statSync, writeFileSync 
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { parseAddress } from "../../src/clients/postgres/address.ts";
 import { Database } from "../../src/clients/postgres/database.ts";
+import { isTlsOptional, tlsOf } from "../../src/clients/postgres/tls.ts";
 import { load, run } from "../../src/index.ts";
 import { type PostgresServer, startPostgres } from "../../src/testing/services/postgres.ts";
 import { runCli } from "../support/cli.ts";
@@ -19,6 +21,15 @@ hostssl all certified 127.0.0.1/32 cert
 hostssl all all 127.0.0.1/32 scram-sha-256
 local all all scram-sha-256
 `;
+
+test("with no sslmode, another machine gets verified TLS if it offers TLS", () => {
+  const planned = (host: string) => {
+    const address = parseAddress(`postgres://${host}/shop`);
+    return [tlsOf(address).ssl, isTlsOptional(address)];
+  };
+  expect(planned("db.invalid")).toMatchObject([{ rejectUnauthorized: true }, true]);
+  for (const host of ["localhost", "127.0.0.1:5432", "[::1]", "%2Ftmp"]) expect(planned(host)).toEqual([false, false]);
+});
 
 describe.skipIf(lacks("openssl"))("a PostgreSQL that wants TLS", () => {
   let server: PostgresServer;
@@ -72,6 +83,7 @@ describe.skipIf(lacks("openssl"))("a PostgreSQL that wants TLS", () => {
     ["app", `${APP}?sslmode=verify-full&${CA}`],
     ["app", `${APP}?${CA}&application_name=x`, { PGPASSWORD: "another" }],
     ["app", `${APP}?${CA}&sslnegotiation=direct`],
+    ["app", `${APP}?sslmode=prefer&${CA}`],
     ["app", `${APP}?sslmode=no-verify`],
     ["app", `${MISNAMED}?sslmode=verify-ca&${CA}`],
     ["app", `app@${AT}?${CA}`, { PGPASSWORD_FILE: "<PASSWORD>" }],
@@ -85,6 +97,13 @@ describe.skipIf(lacks("openssl"))("a PostgreSQL that wants TLS", () => {
     ],
   ])("signs %s in at postgres://%s with %j", async (user, url, variables) => {
     expect(await signIn(url, variables)).toEqual({ user, ssl: true });
+  });
+
+  test("only prefer and allow go on with a server that has no TLS", async () => {
+    const plain = (process.env.DATABASE_URL as string).replace(/^.*?\/\//, "");
+    for (const PGSSLMODE of ["prefer", "allow"])
+      expect(await signIn(plain, { PGSSLMODE })).toMatchObject({ ssl: false });
+    await expect(signIn(plain, { PGSSLMODE: "require" })).rejects.toThrow("add sslmode=disable");
   });
 
   test("a Unix socket uses no TLS, whatever the variables say", async () => {

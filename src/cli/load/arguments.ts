@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import type { LoadOptions, LoadSource } from "../../load/options.ts";
-import { checkLoad, tableKey } from "../../load/routes.ts";
+import { checkLoad, routesOf, tableKey } from "../../load/routes.ts";
 import { realPath } from "../../sources/file/names.ts";
 import { usageError } from "../exit.ts";
 import type { Flags } from "../flags.ts";
@@ -108,5 +108,5 @@ export function describeLoad(
     },
   };
   checkLoad(params);
-  return { params, name: defaultName(source, table) };
+  return { params, name: defaultName(source, flags.topics === undefined ? routesOf(params, [])[0].table : table) };
 }

@@ -39,7 +39,7 @@ export function parseAddress(url: string | undefined): Address {
   if (!URL.canParse(hosted) || hasStrayAt(new URL(hosted))) {
     refuse(`The PostgreSQL URL does not have the form ${EXAMPLE}. In a password, write / ? # as %2F %3F %23.`);
   }
-  const { host, pathname, searchParams } = new URL(hosted);
+  const { hostname, port, pathname, searchParams } = new URL(hosted);
   const seconds = Number(
     searchParams.get("connect_timeout") ?? (Number(process.env.PGCONNECT_TIMEOUT) || DEFAULT_SECONDS),
   );
@@ -47,10 +47,10 @@ export function parseAddress(url: string | undefined): Address {
     refuse("connect_timeout in the PostgreSQL URL, or PGCONNECT_TIMEOUT, must be above 0 and up to 3600.");
   // Passing over these would connect to another server than the one that is meant.
   const { PGHOST, PGSERVICE, PGHOSTADDR } = process.env;
-  const named = searchParams.get("host") ?? (hosted === trimmed ? percentDecoded(host) : "");
+  const named = searchParams.get("host") ?? (hosted === trimmed ? percentDecoded(hostname) : "");
   if (searchParams.has("service") || searchParams.has("hostaddr") || (!named && (PGSERVICE || PGHOSTADDR)))
     refuse("Onceflow reads neither service files nor hostaddr. Name the server in the URL.");
-  const place = named || PGHOST || "its default address";
+  const place = `${named || PGHOST || "its default address"}${port && `:${port}`}`;
   return {
     url: trimmed.replace(TLS_PAIRS, ""),
     parameters: searchParams,

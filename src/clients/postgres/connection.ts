@@ -41,12 +41,12 @@ export class Connection {
   #connected = false;
 
   /** Opens nothing until `connect`. */
-  constructor(address: Address) {
+  constructor(address: Address, tls = tlsOf(address)) {
     this.#address = address;
     try {
       this.#client = new pg.Client({
         connectionString: address.url,
-        ...tlsOf(address.parameters, address.host),
+        ...tls,
         fallback_application_name: "onceflow",
         keepAlive: true,
         keepAliveInitialDelayMillis: 60_000,

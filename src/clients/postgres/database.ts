@@ -1,7 +1,8 @@
 import { OnceflowError } from "../../data/errors.ts";
 import { type Address, parseAddress } from "./address.ts";
 import { Connection, type Diagnosis } from "./connection.ts";
-import { serverError } from "./errors.ts";
+import { offersNoTls, serverError } from "./errors.ts";
+import { isTlsOptional, NO_TLS } from "./tls.ts";
 
 export interface DatabaseOptions {
   /** Aborting it closes every connection. */
@@ -141,7 +142,13 @@ export class Database {
   }
 
   async #connect(): Promise<Connection> {
-    const connection = new Connection(this.address);
+    return this.#open(new Connection(this.address)).catch((error) => {
+      if (!offersNoTls(error) || !isTlsOptional(this.address)) throw error;
+      return this.#open(new Connection(this.address, NO_TLS));
+    });
+  }
+
+  async #open(connection: Connection): Promise<Connection> {
     this.#all.add(connection);
     if (this.#closed) connection.close();
     await connection.connect().catch((error) => {

@@ -55,6 +55,12 @@ export function statementError({ label }: Address, cause: unknown): OnceflowErro
     : new OnceflowError("fatal", "POSTGRES_ERROR", said, { cause });
 }
 
+const NO_TLS_OFFERED = /does not support SSL/;
+
+export function offersNoTls(error: unknown): boolean {
+  return error instanceof OnceflowError && NO_TLS_OFFERED.test(messageOf(error.cause));
+}
+
 /** PgBouncer gives all its refusals one SQLSTATE, and the client's own have none, so words decide as well. */
 const MISTAKES: readonly (readonly [RegExp, code: string, advice: string])[] = [
   [
@@ -66,7 +72,12 @@ const MISTAKES: readonly (readonly [RegExp, code: string, advice: string])[] = [
   [/^28|authentication failed|no such user|password must be/, "POSTGRES_LOGIN_REFUSED", "Check the user and password."],
   [/^3D000|no such database/, "POSTGRES_NO_DATABASE", "Create the database, or correct its name in the URL."],
   [/^42501/, "POSTGRES_LOGIN_REFUSED", "Grant CONNECT on the database."],
-  [/certificate|does not support SSL/i, "POSTGRES_TLS", "Check sslmode and sslrootcert in the URL."],
+  [NO_TLS_OFFERED, "POSTGRES_TLS", "To go without TLS, add sslmode=disable to the URL."],
+  [
+    /certificate/i,
+    "POSTGRES_TLS",
+    "Name its authority with sslrootcert=FILE in the URL, or skip the check with sslmode=no-verify.",
+  ],
   [/^(22|42)|unsupported startup parameter/, "POSTGRES_BAD_URL", "Check the parameters of the URL."],
 ];
 

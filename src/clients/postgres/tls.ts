@@ -2,31 +2,56 @@ import type { ClientConfig } from "pg";
 import { OnceflowError } from "../../data/errors.ts";
 import { secretFile, secretVariable } from "../secret.ts";
 
+const FILES = ["sslrootcert", "sslcrl", "sslcert", "sslkey"];
+
 /**
  * The URL's parameters that are read here and kept from `pg`. It ignores the variables that name certificates, takes
  * a misspelt PGSSLMODE for no TLS, and means to stop verifying under `require` in its next major version.
  */
-export const TLS_PARAMETERS = [
-  ...["ssl", "sslmode", "sslnegotiation", "uselibpqcompat"],
-  ...["sslrootcert", "sslcrl", "sslcert", "sslkey", "sslpassword"],
-];
+export const TLS_PARAMETERS = ["ssl", "sslmode", "sslnegotiation", "sslpassword", "uselibpqcompat", ...FILES];
 
 const MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full", "no-verify"];
 const SHORT_MODES: Readonly<Record<string, string>> = { true: "require", 1: "require", false: "disable", 0: "disable" };
 
 const refusal = (message: string) => new OnceflowError("usage", "POSTGRES_TLS", message);
 
-/** Reads the files anew, so that each connection has the certificates of the moment. */
-export function tlsOf(parameters: URLSearchParams, host: string): Pick<ClientConfig, "ssl" | "sslnegotiation"> {
-  const setting = (name: string) => parameters.get(name) || process.env[`PG${name.toUpperCase()}`] || undefined;
-  const [root, revoked, cert, key] = ["sslrootcert", "sslcrl", "sslcert", "sslkey"].map(setting);
-  const sslnegotiation = setting("sslnegotiation") as ClientConfig["sslnegotiation"];
+interface Server {
+  readonly parameters: URLSearchParams;
+  readonly host: string;
+}
+
+const THIS_MACHINE = /^(|localhost|127(\.\d+){3}|\[?::1\]?)$/i;
+
+function settingOf({ parameters }: Server, name: string): string | undefined {
+  return parameters.get(name) || process.env[`PG${name.toUpperCase()}`] || undefined;
+}
+
+function modeOf(server: Server): string {
+  const { parameters, host } = server;
+  const setting = (name: string) => settingOf(server, name);
   const short = parameters.get("ssl");
-  const implied = root || revoked || cert || key || sslnegotiation === "direct" ? "verify-full" : "disable";
-  const mode = parameters.get("sslmode") || (short && (SHORT_MODES[short] ?? short)) || setting("sslmode") || implied;
-  if (!MODES.includes(mode)) throw refusal(`sslmode, or PGSSLMODE, must be one of ${MODES.join(", ")}.`);
+  const given = parameters.get("sslmode") || (short && (SHORT_MODES[short] ?? short)) || setting("sslmode");
+  if (given && !MODES.includes(given)) throw refusal(`sslmode, or PGSSLMODE, must be one of ${MODES.join(", ")}.`);
   // The server offers no TLS on a Unix socket, and libpq asks for none.
-  if (mode === "disable" || host.startsWith("/")) return { ssl: false, sslnegotiation: "postgres" };
+  if (host.startsWith("/")) return "disable";
+  if (given) return given;
+  if (FILES.some(setting) || setting("sslnegotiation") === "direct") return "verify-full";
+  // Packaged servers come with a certificate that nobody can verify, and here nothing crosses a network.
+  return THIS_MACHINE.test(host) ? "disable" : "prefer";
+}
+
+/** Whether a server that says it has no TLS may be used without. One with a bad certificate never is. */
+export function isTlsOptional(server: Server): boolean {
+  return ["prefer", "allow"].includes(modeOf(server));
+}
+
+export const NO_TLS = { ssl: false, sslnegotiation: "postgres" } as const;
+
+/** Reads the files anew, so that each connection has the certificates of the moment. */
+export function tlsOf(server: Server): Pick<ClientConfig, "ssl" | "sslnegotiation"> {
+  const mode = modeOf(server);
+  if (mode === "disable") return NO_TLS;
+  const [root, revoked, cert, key] = FILES.map((name) => settingOf(server, name));
   const ownRoot = root === "system" ? undefined : root;
   if (mode === "verify-ca" && !ownRoot) {
     throw refusal("sslmode=verify-ca needs sslrootcert, since anyone can get a certificate from a public authority.");
@@ -39,9 +64,9 @@ export function tlsOf(parameters: URLSearchParams, host: string): Pick<ClientCon
     crl: read(revoked, "sslcrl"),
     cert: read(cert, "sslcert"),
     key: read(key, "sslkey"),
-    passphrase: parameters.get("sslpassword") ?? secretVariable("PGSSLPASSWORD"),
+    passphrase: server.parameters.get("sslpassword") ?? secretVariable("PGSSLPASSWORD"),
     rejectUnauthorized: mode !== "no-verify",
     ...(mode === "verify-ca" && { checkServerIdentity: () => undefined }),
   };
-  return { ssl, sslnegotiation };
+  return { ssl, sslnegotiation: settingOf(server, "sslnegotiation") as ClientConfig["sslnegotiation"] };
 }
