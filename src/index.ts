@@ -1,3 +1,4 @@
+export type { DeadLetterRow } from "./checkpoint/letter-source.ts";
 export {
   type AvroOptions,
   avro,
@@ -54,9 +55,21 @@ export type { Pipeline } from "./plan/plan.ts";
 export type { Stream } from "./plan/stream.ts";
 export { type Rest, type Subflow, subflow } from "./plan/subflow.ts";
 export { reset, resolve, type Status, status } from "./runtime/commands.ts";
+export {
+  type DeadLetterOptions,
+  deadLetters,
+  discardDeadLetters,
+  exportDeadLetters,
+  type Replay,
+  type ReplayOptions,
+  replayDeadLetters,
+  type StoredDeadLetter,
+} from "./runtime/dead-letters.ts";
 export type { Outcome, Phase, RunEvent } from "./runtime/events.ts";
+export { readDeadLetters } from "./runtime/letter-files.ts";
 export type { Program, RunOptions } from "./runtime/options.ts";
 export { run } from "./runtime/run.ts";
+export type { Correction, LetterFilter } from "./sinks/ledger.ts";
 export { describeTable } from "./sinks/postgres/describe.ts";
 export { postgres } from "./sinks/postgres/postgres.ts";
 export type { Sink, Target } from "./sinks/sink.ts";

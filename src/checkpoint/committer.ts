@@ -4,7 +4,7 @@ import { takeRows } from "../data/select.ts";
 import type { DeadLetter, Decision, LedgerEntry } from "../sinks/ledger.ts";
 import type { Closing, WriteRefusal } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
-import { type KeptPiece, lettersOf, rowLetter, type Unpack } from "./dead-letters.ts";
+import { type KeptPiece, lettersAgain, lettersOf, rowLetter, type Unpack } from "./dead-letters.ts";
 import { keptRows, type OpenDestination } from "./destination.ts";
 import type { Barrier, Draft } from "./draft.ts";
 import { FloodGuard } from "./flood.ts";
@@ -87,11 +87,15 @@ export class Committer {
     const snapshot = await phase("snapshot", epoch, () => store.propose(checkpoint.id, barrier.positions, segments));
 
     const letters = [...this.#debt.letters, ...draft.letters];
+    const replays = [...draft.replays.values()];
+    const again = replays.flatMap(lettersAgain);
+    // A letter that is refused again is no new one.
+    const added = letters.length + again.length - new Set(again.map(({ replayOf }) => replayOf)).size;
     const before = this.#entry.totals;
     const totals = {
       records: [...draft.pieces.values()].reduce((sum, kept) => sum + kept.records, before.records),
       rows: prepared.reduce((sum, { rows }) => sum + rows, before.rows),
-      deadLetters: refusing.reduce((sum, kept) => sum + kept.refusals.length, before.deadLetters + letters.length),
+      deadLetters: refusing.reduce((sum, kept) => sum + kept.refusals.length, before.deadLetters + added),
     };
     const { positions } = barrier;
     const reloaded = barrier.final && !!reloading;
@@ -99,9 +103,10 @@ export class Committer {
     const entry = { ...this.#entry, ...reached, checkpoint, totals, decidedAt: this.#options.now() };
     if (reloaded) reloading(checkpoint.id);
     const lead = draft.staging(destinations.find((destination) => destination.leads) as OpenDestination);
-    const deadLetters = this.#letters(letters, refusing);
+    const deadLetters = this.#letters([...letters, ...again], refusing);
+    const replayed = replays.flatMap((replay) => replay.letters);
     await phase("decide", epoch, () =>
-      lead.transaction.commit({ entry, segments: reloaded ? [] : segments, outbox, deadLetters, reloaded }),
+      lead.transaction.commit({ entry, segments: reloaded ? [] : segments, outbox, deadLetters, reloaded, replayed }),
     );
     this.#entry = entry;
     this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
@@ -118,8 +123,10 @@ export class Committer {
       const step = destination.steps[input].id;
       if (!origins)
         return rows.map((row) => rowLetter(step, destination.inputs[input].schema, batch as Batch, row, ""));
-      const kept = draft.pieces.get(turn) as KeptPiece;
       const refusals = rows.map((row) => ({ step, record: origins[row], reason: "" }));
+      const replay = draft.replays.get(turn);
+      if (replay) return lettersAgain({ ...replay, refusals }).map(({ replayOf, ...letter }) => letter);
+      const kept = draft.pieces.get(turn) as KeptPiece;
       return [...lettersOf({ ...kept, refusals }, await this.#unpacker(kept.source))];
     };
     return { final: final && drains, maxRejected, letters };
@@ -167,7 +174,7 @@ async function prepare(draft: Draft, destination: OpenDestination, closing: Clos
     byWrite[write].push(refusal);
     const { turn, input, origins, batch } = writes[write];
     const step = destination.steps[input].id;
-    if (origins) (draft.pieces.get(turn) as KeptPiece).refusals.push({ step, record: origins[row], reason });
+    if (origins) draft.refuse(turn, { step, record: origins[row], reason });
     else draft.letters.push(rowLetter(step, destination.inputs[input].schema, batch as Batch, row, reason));
   }
   const parcels = (destination.leads ? [] : writes).map(({ input, rows, batch }, write) => ({

@@ -16,6 +16,8 @@ export interface Facts {
   readonly committing: boolean;
   /** False once all sources have ended, or the run is to stop. */
   readonly reading: boolean;
+  /** Something waits for the next checkpoint. */
+  readonly hurried?: boolean;
 }
 
 export type Move =
@@ -30,7 +32,7 @@ const TICK_EVERY = 1000;
 /** One checkpoint commits while the next one fills, so at most two are held in memory. */
 export function nextMove(facts: Facts, pace: Pace): Move {
   const barrierAt = facts.committing ? Infinity : facts.lastBarrierAt + pace.checkpointEvery;
-  const urgent = !facts.reading || facts.bytes >= pace.checkpointBytes;
+  const urgent = !facts.reading || facts.hurried || facts.bytes >= pace.checkpointBytes;
   if (facts.now >= barrierAt || (urgent && !facts.committing)) return { kind: "barrier" };
   const tickAt = facts.reading && hasRoom(facts, pace) ? facts.lastTurnAt + TICK_EVERY : Infinity;
   if (facts.now >= tickAt) return { kind: "tick" };

@@ -4,8 +4,9 @@ import type { Records } from "../data/formats/format.ts";
 import { rowJson } from "../data/render.ts";
 import type { Schema } from "../data/types.ts";
 import { isHidden, visible } from "../plan/fields.ts";
-import type { DeadLetter } from "../sinks/ledger.ts";
+import type { DeadLetter, QueuedLetter } from "../sinks/ledger.ts";
 import type { Piece, Source } from "../sources/source.ts";
+import { ROW_CONTEXT, surroundings } from "./letter-context.ts";
 
 /** A refused row that stems from a record, which the letter will hold as it was read. */
 export interface RecordRefusal {
@@ -24,6 +25,19 @@ export interface KeptPiece {
   readonly refusals: RecordRefusal[];
 }
 
+/** Stored letters that were sent in again as one turn's piece. */
+export interface ReplayedPiece {
+  readonly letters: readonly QueuedLetter[];
+  readonly refusals: RecordRefusal[];
+}
+
+export function lettersAgain({ letters, refusals }: ReplayedPiece): DeadLetter[] {
+  return refusals.map(({ step, record, reason }) => {
+    const { id, ticket, ...letter } = letters[record];
+    return { ...letter, step, reason, replayOf: id };
+  });
+}
+
 export type Unpack = (piece: Piece) => Iterable<Records>;
 
 /** The letters of a piece whose refusals are sorted by record. */
@@ -31,11 +45,14 @@ export function* lettersOf(kept: KeptPiece, unpack: Unpack): Iterable<DeadLetter
   let next = 0;
   let first = 0;
   for (const records of kept.piece ? unpack(kept.piece) : []) {
+    let around: ReturnType<typeof surroundings> | undefined;
     for (; next < kept.refusals.length && kept.refusals[next].record < first + records.count; next++) {
       const { step, record, reason } = kept.refusals[next];
       const row = record - first;
       const payload = new Uint8Array(records.bytes.subarray(records.starts[row], records.ends[row]));
-      yield { step, reason, payload, origin: kept.source.origin(kept.partition, records.positions[row]) };
+      const origin = kept.source.origin(kept.partition, records.positions[row]);
+      around ??= surroundings(kept.source, kept.partition, records);
+      yield { step, reason, payload, origin, ...around(row) };
     }
     if (next === kept.refusals.length) return;
     first += records.count;
@@ -54,6 +71,7 @@ export function rowLetter(step: string, schema: Schema, batch: Batch, row: numbe
     step,
     reason,
     origin: `a row of ${step}`,
+    context: ROW_CONTEXT,
     payload: new TextEncoder().encode(render({ ...batch, columns }, row)),
   };
 }

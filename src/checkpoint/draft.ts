@@ -1,7 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import type { Checkpoint, DeadLetter, LedgerEntry, Segment } from "../sinks/ledger.ts";
 import type { SinkTransaction } from "../sinks/sink.ts";
-import type { KeptPiece } from "./dead-letters.ts";
+import type { KeptPiece, RecordRefusal, ReplayedPiece } from "./dead-letters.ts";
 import type { OpenDestination } from "./destination.ts";
 
 /** What is remembered of a written chunk, to make dead letters and the outbox from. */
@@ -24,6 +24,8 @@ export class Draft {
   readonly checkpoint: Checkpoint;
   /** By turn, in turn order. */
   readonly pieces = new Map<number, KeptPiece>();
+  /** By turn. */
+  readonly replays = new Map<number, ReplayedPiece>();
   /** Letters that need no piece. */
   readonly letters: DeadLetter[] = [];
   readonly segments: Segment[] = [];
@@ -34,7 +36,13 @@ export class Draft {
   }
 
   get empty(): boolean {
-    return this.pieces.size + this.letters.length + this.segments.length + this.#stagings.size === 0;
+    const { pieces, replays, letters, segments } = this;
+    return pieces.size + replays.size + letters.length + segments.length + this.#stagings.size === 0;
+  }
+
+  /** Refuses a record of a turn's piece. */
+  refuse(turn: number, refusal: RecordRefusal): void {
+    ((this.pieces.get(turn) ?? this.replays.get(turn)) as KeptPiece | ReplayedPiece).refusals.push(refusal);
   }
 
   staging(destination: OpenDestination): Staging {

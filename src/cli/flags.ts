@@ -2,6 +2,7 @@ import { InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../data/errors.ts";
 import { zoneOf } from "../data/read/zone.ts";
 import { fromIso, parseDuration } from "../data/time.ts";
+import type { LetterFlags } from "./letter-flags.ts";
 import type { LoadFlags } from "./load/flags.ts";
 
 export interface RunFlags {
@@ -17,6 +18,7 @@ export interface RunFlags {
 }
 
 export type Flags = RunFlags &
+  LetterFlags &
   LoadFlags & { readonly yes?: boolean; readonly json?: boolean; readonly mermaid?: boolean };
 
 /** Has commander name the option in a parser's complaint. */

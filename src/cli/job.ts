@@ -47,11 +47,13 @@ function job(
     verb,
     options: { ...own, name, state, checkpointEvery, workers, until, drain, maxRejected, connectTimeout },
     suggest(purpose, command, ...more) {
-      const words = argv.slice(argv.indexOf(typed) + 1).filter((word) => !["--yes", "--json"].includes(word));
+      const words = argv
+        .slice(argv.indexOf(typed.split(" ").at(-1) as string) + 1)
+        .filter((word) => !["--yes", "--json"].includes(word));
       const shown = words.map(withoutPassword);
       const launcher = process.env.npm_command === "exec" ? ["npx", "onceflow"] : ["onceflow"];
       const end = shown.includes("--") ? shown.indexOf("--") : shown.length;
-      const line = [...launcher, command, ...shown.toSpliced(end, 0, ...more)].map(shellQuoted).join(" ");
+      const line = [...launcher, ...command.split(" "), ...shown.toSpliced(end, 0, ...more)].map(shellQuoted).join(" ");
       const hidden = words.filter((word, index) => word !== shown[index]);
       const variables = hidden.map((url) => passwordVariable(url));
       const note = hidden.length > 0 ? ` (put the password back, or set ${variables.join(" and ")})` : "";

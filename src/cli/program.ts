@@ -4,6 +4,7 @@ import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
 import { EXIT } from "./exit.ts";
 import { type Flags, runOptions, workersOption } from "./flags.ts";
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
+import { letterCommands } from "./letter-flags.ts";
 import { loadOptions } from "./load/flags.ts";
 import { printable } from "./text.ts";
 
@@ -33,7 +34,9 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   let code: number = EXIT.done;
 
   function command(name: string, usage: string, options: readonly Option[], make: typeof jobOf, action: Action) {
-    const added = program.command(name).usage(`${usage} [options]`).allowExcessArguments();
+    const [own, group] = name.split(" ").reverse();
+    const parent = program.commands.find((other) => other.name() === group) ?? program;
+    const added = parent.command(own).usage(`${usage} [options]`).allowExcessArguments();
     for (const option of options) added.addOption(option);
     return added.action(async (flags: Flags) => {
       const job = await make({ command: name, operands: added.args, flags, argv });
@@ -70,6 +73,15 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   command("reset", EITHER, yes("also if a target holds rows, which the next run would double"), jobOf, reset)
     .summary("forget positions and state, to start over")
     .description(`Forgets a pipeline's positions and state, and deletes no rows. ${SAME}`);
+
+  program
+    .command("dead-letters")
+    .summary("list, show, export, replay or discard refused records")
+    .description(`Works on the records that a pipeline has refused. ${SAME}`);
+  for (const [name, summary, options] of letterCommands()) {
+    const action: Action = async (job, flags) => (await import("./dead-letters.ts")).letterActions[name](job, flags);
+    command(`dead-letters ${name}`, EITHER, [...options, ...shared()], jobOf, action).description(summary);
+  }
 
   const explain: Action = async (job, { mermaid }) => (await import("./explain.ts")).explainJob(job, mermaid);
   command("explain", "FILE", [new Option("--mermaid", "print a Mermaid chart"), workersOption()], fileJob, explain)

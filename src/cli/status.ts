@@ -60,7 +60,7 @@ function statusLines({ pipeline, checkpoint, totals, sources, deadLetters, confl
   }
   lines.push("", ...sources.flatMap(sourceLines));
   if (deadLetters.count > 0) {
-    lines.push("", counted(deadLetters.count, "dead letter"), ...deadLetterLines(pipeline, deadLetters.reasons));
+    lines.push("", counted(deadLetters.count, "dead letter"), ...deadLetterLines(pipeline, deadLetters.reasons, job));
   }
   if (conflicts.length > 0) {
     lines.push("", "It cannot go on exactly once.", ...conflictLines(conflicts));

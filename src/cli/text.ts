@@ -1,3 +1,7 @@
+import { inert } from "../data/inert.ts";
+
+export { inert };
+
 /** It runs to the last `@`, since people do not escape passwords. */
 const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
 /** Parameters that follow a path. An `@` in these ends no password. */
@@ -17,16 +21,6 @@ export function redacted(text: string): string {
   return process.argv
     .reduce((result, word) => (word === "" ? result : result.replaceAll(word, () => withoutPassword(word))), text)
     .replace(/:\/\/\S+/g, withoutPassword);
-}
-
-/** Control characters, which move the cursor or start an escape, and marks that reorder or break a line. */
-const ACTIVE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
-
-/** Spells active characters as JSON does, so JSON stays valid. Line feeds are kept. */
-export function inert(text: string): string {
-  return text.replace(ACTIVE, (mark) =>
-    mark === "\n" ? mark : `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
 }
 
 /** Text that is safe to show, whatever records or servers put in it. */

@@ -1,3 +1,4 @@
+import { type DeadLetterRow, letterSource } from "../checkpoint/letter-source.ts";
 import type { Source } from "../sources/source.ts";
 import { GraphBuilder } from "./builder.ts";
 import { misuse } from "./fields.ts";
@@ -10,6 +11,8 @@ import { Stream } from "./stream.ts";
 export interface Sources {
   /** The stream of a source's records. A source is read once, and its stream can be used any number of times. */
   from<Row, Position, Detail>(source: Source<Row, Position, Detail>): Stream<Row>;
+  /** The pipeline's own dead letters, each once, a checkpoint after it was stored. */
+  deadLetters(): Stream<DeadLetterRow>;
 }
 
 /** A pipeline that can also show its steps as they were written. */
@@ -39,7 +42,9 @@ export function pipeline<Params = unknown>(
   }
   const declared = (params: Params): Graph => {
     const builder = new GraphBuilder();
-    const result: unknown = declare({ from: (source) => new Stream(builder.source(source as Source)) }, params);
+    const from: Sources["from"] = (source) => new Stream(builder.source(source as Source));
+    let letters: Stream<DeadLetterRow> | undefined;
+    const result: unknown = declare({ from, deadLetters: () => (letters ??= from(letterSource)) }, params);
     if (result instanceof Promise) {
       result.catch(() => {});
       throw misuse(
@@ -53,7 +58,10 @@ export function pipeline<Params = unknown>(
   return {
     name,
     declared,
-    plan: (params, planOptions) => lower(name, planned(declared(params), planOptions)),
+    plan: (params, planOptions) => {
+      const graph = declared(params);
+      return { ...lower(name, planned(graph, planOptions)), declared: graph };
+    },
     prepare: options.prepare,
     outdated: options.outdated,
   };

@@ -2,6 +2,7 @@ import type { Schema } from "../data/types.ts";
 import type { Operator, OperatorContext } from "../operators/operator.ts";
 import type { Target } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
+import type { Graph } from "./graph.ts";
 
 /**
  * Which worker gets the rows that a step takes in. Rows that meet from several workers or inputs are
@@ -34,6 +35,10 @@ export interface OperatorNode {
   readonly id: string;
   /** The step that its dead letters name, if not `id`. */
   readonly step?: string;
+  /** The steps that its dead letters can name, if several were fused into it. */
+  readonly parts?: readonly string[];
+  /** It drops rows that it has seen, so a replayed record that passed it once goes round it. */
+  readonly sifts?: boolean;
   /** All of one schema. More than one is a union. */
   readonly inputs: readonly Edge[];
   readonly route: Route;
@@ -61,6 +66,8 @@ export interface Plan {
   readonly name: string;
   /** Each comes after its inputs. */
   readonly nodes: readonly PlanNode[];
+  /** The steps as they were written, which tell what a replay or a rewind would do. */
+  readonly declared?: Graph;
 }
 
 export interface PlanOptions {

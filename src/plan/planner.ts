@@ -28,6 +28,8 @@ export function lower(name: string, graph: Graph): Plan {
       kind: "operator",
       id,
       step: blame,
+      parts: node.parts?.map((part) => part.blame),
+      sifts: step.kind === "dedupe",
       inputs,
       route,
       outputs,

@@ -18,6 +18,8 @@ export interface Connections {
 export interface ConnectOptions extends Omit<SourceContext, "memo" | "pipeline"> {
   /** Each source's memo, by its id. Missing ones are added. */
   readonly memos: Map<string, SourceContext["memo"]>;
+  /** Whether to connect to the sources. */
+  readonly reads: boolean;
   /** Called with everything that is opened, also after a failure. */
   opened(session: { close(): Promise<void> }): void;
 }
@@ -61,7 +63,7 @@ export async function connect(plan: Plan, options: ConnectOptions): Promise<Conn
     return { sink, session, steps, inputs };
   };
   const [sources, destinations] = await Promise.all([
-    Promise.all(read.map(connectSource)),
+    Promise.all(options.reads ? read.map(connectSource) : []),
     Promise.all(stepsBySink(plan).map(connectSink)),
   ]);
   return { sources, destinations };

@@ -1,3 +1,4 @@
+import { letterSource } from "../checkpoint/letter-source.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { Fingerprint, LedgerEntry } from "../sinks/ledger.ts";
 import type { Connections } from "./connections.ts";
@@ -14,6 +15,10 @@ export function reloadsOf({ sources, destinations }: Connections): boolean {
       ? `${other.name} is not, and would get its rows again in each run`
       : "another sink is written too";
     const message = `${reloading.name} is replaced, but ${what}. Use a pipeline for each.`;
+    throw new OnceflowError("usage", "RELOAD_MIXED", message);
+  }
+  if (sources.some(({ source }) => source.id === letterSource.id)) {
+    const message = `${reloading.name} is replaced in the last checkpoint, whose dead letters could reach no stream. Use onceflow dead-letters export.`;
     throw new OnceflowError("usage", "RELOAD_MIXED", message);
   }
   if (!sources.every(({ session }) => session.finite)) {

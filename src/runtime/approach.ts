@@ -23,7 +23,14 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
   state.name = settings.name ?? pipeline.name;
   const params = pipeline.prepare ? await pipeline.prepare(settings.params, found, signal) : settings.params;
   const plan = { ...planOf(pipeline, params, settings), name: state.name };
-  const connections = await connect(plan, { until: settings.until, signal, notice, memos, opened: own });
+  const connections = await connect(plan, {
+    until: settings.until,
+    signal,
+    notice,
+    memos,
+    opened: own,
+    reads: !state.guest,
+  });
   return {
     ...connections,
     params,

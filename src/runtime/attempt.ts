@@ -56,9 +56,13 @@ export class Attempt {
     try {
       return await abortable(this.signal, work());
     } finally {
-      this.fail(new OnceflowError("passing", "GIVEN_UP", "The connection was given up."));
-      this.#closed = true;
-      await atMost(this.clock, CLOSE_PATIENCE, Promise.allSettled(this.#opened.map((resource) => resource.close())));
+      await this.close();
     }
+  }
+
+  async close(): Promise<void> {
+    this.fail(new OnceflowError("passing", "GIVEN_UP", "The connection was given up."));
+    this.#closed = true;
+    await atMost(this.clock, CLOSE_PATIENCE, Promise.allSettled(this.#opened.map((resource) => resource.close())));
   }
 }

@@ -1,5 +1,4 @@
 import { Aligner } from "../checkpoint/aligner.ts";
-import type { KeptPiece } from "../checkpoint/dead-letters.ts";
 import type { OpenDestination } from "../checkpoint/destination.ts";
 import type { Barrier, Draft } from "../checkpoint/draft.ts";
 import { recycle } from "../data/buffers.ts";
@@ -63,16 +62,17 @@ export class Collector {
       attempt.signal.throwIfAborted();
       const { turn } = this.#aligner;
       const [worker = 0, output] = this.#aligner.take() ?? [];
-      const { weight, from } = underWay.get(turn) ?? {};
+      const { weight, from, replay } = underWay.get(turn) ?? {};
       if (output?.kind === "rows") {
         (weight as TurnUnderWay["weight"]).output += output.bytes;
         await this.#stage(turn, worker, output);
-      } else if (output && from && weight) {
+      } else if (output) {
         if (output.kind === "found") {
           outgrown = true;
-          found(from.source, output.schema);
+          found((from ?? replay)?.source as Source, output.schema);
         } else if (outgrown) return;
-        else {
+        else if (replay) this.#draft.replays.set(turn, { letters: replay.letters, refusals: [] });
+        else if (from && weight) {
           const { piece, records, bytes } = output;
           this.#draft.pieces.set(turn, {
             source: from.source,
@@ -107,7 +107,7 @@ export class Collector {
     const { weight, barrier } = underWay.get(turn) as TurnUnderWay;
     underWay.delete(turn);
     for (const { refusals, letters, segments } of this.#aligner.finish()) {
-      for (const refusal of refusals) (this.#draft.pieces.get(turn) as KeptPiece).refusals.push(refusal);
+      for (const refusal of refusals) this.#draft.refuse(turn, refusal);
       for (const letter of letters) this.#draft.letters.push(letter);
       this.#draft.segments.push(...segments);
       weight.input += letters.reduce(

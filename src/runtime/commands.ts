@@ -27,10 +27,16 @@ export interface ConfirmOptions extends ProgramOptions {
   readonly confirm?: boolean;
 }
 
-function command<T>(program: Program, options: ProgramOptions, work: (found: Approach) => Promise<T>): Promise<T> {
+/** Connects, does the work and disconnects. A `guest` leaves the sources alone. */
+export function command<T>(
+  program: Program,
+  options: ProgramOptions,
+  work: (found: Approach) => Promise<T>,
+  guest = false,
+): Promise<T> {
   const attempt = new Attempt(system.clock, () => undefined);
   const settings = settle({ params: options.params, name: options.name });
-  return attempt.run(async () => work(await approach(attempt, new RunState(program, settings, system))));
+  return attempt.run(async () => work(await approach(attempt, new RunState(program, settings, system, guest))));
 }
 
 async function examine(found: Approach) {

@@ -1,5 +1,6 @@
 import { type Facts, hasRoom, nextMove, type Pace } from "../checkpoint/coordinator.ts";
 import { type Barrier, Draft } from "../checkpoint/draft.ts";
+import { LetterSession } from "../checkpoint/letter-source.ts";
 import { recycle, releaseSpares } from "../data/buffers.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { requireUnmoved } from "../recovery/restore.ts";
@@ -10,6 +11,7 @@ import { Bell } from "./bell.ts";
 import { atMost } from "./clock.ts";
 import { Collector } from "./collector.ts";
 import { Dealer } from "./dealer.ts";
+import { Replayer } from "./replayer.ts";
 import type { RunState } from "./run-state.ts";
 import type { Started } from "./start.ts";
 
@@ -28,6 +30,7 @@ export class Dataflow {
   readonly #dealer: Dealer;
   readonly #collector: Collector;
   readonly #acknowledger: Acknowledger;
+  readonly #replayer: Replayer;
   readonly #changed = new Bell();
   #sourcesLeft: number;
   /** What was read before a source failed is still committed, since it may not be there to read again. */
@@ -35,6 +38,8 @@ export class Dataflow {
   #outgrown = false;
   #outdated = false;
   #barrier: "none" | "dealt" | "committing" = "none";
+  /** How many barriers have been dealt, how many are through, and how many something waits for. */
+  readonly #barriers = { dealt: 0, through: 0, wanted: 0 };
   #records: number;
   #verifiedAt: number;
 
@@ -50,6 +55,11 @@ export class Dataflow {
     this.#verifiedAt = attempt.clock.elapsed();
     this.#acknowledger = new Acknowledger(attempt, sources);
     this.#dealer = new Dealer(pool, attempt.clock, committer.entry.positions);
+    this.#replayer = new Replayer(attempt, started, this.#dealer, {
+      room: () => this.#until(() => hasRoom(this.#facts(), this.#pace)),
+      checkpoint: () => this.#checkpoint(),
+      changed: this.#changed.ring,
+    });
     this.#collector = new Collector({
       attempt,
       plan,
@@ -70,13 +80,17 @@ export class Dataflow {
     const { clock, signal, fail, emit } = this.#attempt;
     const { pool, sources, committer } = this.#started;
     signal.addEventListener("abort", this.#changed.ring);
-    this.#state.settings.signal?.addEventListener("abort", this.#changed.ring, { signal });
+    // Not the `signal` option: Node keeps such a listener, and all that it reaches, until that signal is aborted.
+    const stop = this.#state.settings.signal;
+    stop?.addEventListener("abort", this.#changed.ring);
+    signal.addEventListener("abort", () => stop?.removeEventListener("abort", this.#changed.ring));
     signal.addEventListener("abort", releaseSpares);
     pool.watch(fail);
     this.#collector.run().then(() => {
       this.#outgrown = true;
       this.#changed.ring();
     }, fail);
+    this.#replayer.look();
     for (const source of sources) void this.#read(source);
     if (!sources.every(({ session }) => session.finite)) void this.#watchPlan();
     if (committer.entry.checkpoint) this.#acknowledger.offer(committer.entry);
@@ -98,7 +112,8 @@ export class Dataflow {
         emit({ kind: "phase", phase: "barrier", edge: "before", epoch });
         last = !facts.reading;
         this.#barrier = "dealt";
-        this.#dealer.barrier(epoch, this.#sourcesLeft === 0);
+        this.#barriers.dealt++;
+        this.#dealer.barrier(epoch, this.#sourcesLeft === 0 && !this.#replayer.busy && !this.#state.guest);
         this.#changed.ring();
       } else if (move.kind === "tick") this.#dealer.tick();
       else {
@@ -111,7 +126,7 @@ export class Dataflow {
     this.#reportProgress();
     await atMost(clock, LAST_ACKNOWLEDGEMENT, this.#acknowledger.sent);
     if (this.#outdated) return "outdated";
-    return this.#sourcesLeft === 0 ? "done" : "stopped";
+    return this.#sourcesLeft === 0 && !this.#replayer.busy ? "done" : "stopped";
   }
 
   #facts(): Facts {
@@ -124,8 +139,32 @@ export class Dataflow {
       bytes: Math.max(weight.input, weight.output),
       turnsUnderWay: underWay.size,
       committing: this.#barrier !== "none",
-      reading: this.#sourcesLeft > 0 && !halted && !this.#outgrown && !this.#outdated,
+      reading: (this.#sourcesLeft > 0 || this.#replayer.busy) && !halted && !this.#outgrown && !this.#outdated,
+      hurried: this.#barriers.wanted > this.#barriers.dealt,
     };
+  }
+
+  /** Waits for a fact, and tells whether the run is still reading. */
+  async #until(holds: () => boolean): Promise<boolean> {
+    while (this.#facts().reading && !holds()) await this.#changed.wait();
+    return this.#facts().reading;
+  }
+
+  /** Has all that was dealt so far committed now, and tells whether the run is still reading. */
+  #checkpoint(): Promise<boolean> {
+    const wanted = this.#barriers.dealt + 1;
+    this.#barriers.wanted = wanted;
+    this.#changed.ring();
+    return this.#until(() => this.#barriers.through >= wanted);
+  }
+
+  /** Waits until the run's count of dead letters is not `seen`. Gives the count, or undefined if no more will come. */
+  async #moreLetters(seen: number | undefined): Promise<number | undefined> {
+    const { committer } = this.#started;
+    const count = () => committer.entry.totals.deadLetters;
+    let reading = await this.#until(() => count() !== seen || (this.#sourcesLeft === 1 && !this.#replayer.busy));
+    for (let due = true; reading && due && count() === seen; due = committer.owes) reading = await this.#checkpoint();
+    return reading && count() !== seen ? count() : undefined;
   }
 
   async #watchPlan(): Promise<void> {
@@ -141,15 +180,20 @@ export class Dataflow {
   }
 
   async #read({ source, session }: ConnectedSource): Promise<void> {
+    const { sources, ledger, committer, reloads } = this.#started;
+    const own = source.id === LetterSession.source;
+    const drains = own ? sources.every((other) => other.source.drains) : source.drains;
+    const open = () => !this.#replayer.holding && hasRoom(this.#facts(), this.#pace);
     try {
-      for await (const event of session.read(this.#started.committer.entry.positions[source.id])) {
-        while (this.#facts().reading && !hasRoom(this.#facts(), this.#pace)) await this.#changed.wait();
+      if (own) (session as unknown as LetterSession).watch(ledger.letters, (seen) => this.#moreLetters(seen));
+      for await (const event of session.read(committer.entry.positions[source.id])) {
+        while (this.#facts().reading && !open()) await this.#changed.wait();
         if (!this.#facts().reading) return;
         this.#dealer.event(source, event);
         if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
       }
       if (!this.#facts().reading) return;
-      this.#dealer.end(source, !!(source.drains || this.#state.settings.drain || this.#started.reloads));
+      this.#dealer.end(source, !!(drains || this.#state.settings.drain || reloads));
       this.#sourcesLeft--;
     } catch (error) {
       if (this.#facts().reading) this.#sourceFailure = { error };
@@ -169,6 +213,8 @@ export class Dataflow {
     this.#barrier = "committing";
     (needless ? this.#verify() : this.#commit(draft, barrier)).then(() => {
       this.#barrier = "none";
+      this.#barriers.through++;
+      if (this.#facts().reading) this.#replayer.look();
       this.#state.progressed();
       this.#changed.ring();
     }, fail);

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Barrier } from "../checkpoint/draft.ts";
+import { letterPiece } from "../checkpoint/letter-context.ts";
 import type { Json } from "../data/types.ts";
-import type { Turn } from "../operators/operator.ts";
-import type { LedgerEntry } from "../sinks/ledger.ts";
-import type { Piece, Source, SourceEvent } from "../sources/source.ts";
+import type { Way } from "../plan/reentry.ts";
+import type { LedgerEntry, QueuedLetter } from "../sinks/ledger.ts";
+import type { Piece, Positions, Source, SourceEvent } from "../sources/source.ts";
 import type { Clock } from "./clock.ts";
+import type { DealtTurn } from "./messages.ts";
 import type { Pool } from "./pool.ts";
 
 /** What the open checkpoint holds, in bytes. A piece counts from when it is dealt. */
@@ -17,6 +19,8 @@ export interface Weight {
 export interface TurnUnderWay {
   readonly weight: Weight;
   readonly from?: { readonly source: Source; readonly partition: string; readonly bytes: number };
+  /** Its piece holds these dead letters. */
+  readonly replay?: { readonly source: Source | undefined; readonly letters: readonly QueuedLetter[] };
   readonly barrier?: Barrier;
 }
 
@@ -60,6 +64,18 @@ export class Dealer {
     this.#deal({ source: source.id, partition }, { from: { source, partition, bytes } }, event.piece);
   }
 
+  /** Sends letters in again, as records of `source` or, with none, as rows for a sink. */
+  replay(source: Source | undefined, way: Way, letters: readonly QueuedLetter[]): void {
+    const piece = letterPiece(letters);
+    this.weight.input += piece.bytes.length;
+    this.#deal({ source: source?.id, replay: way }, { replay: { source, letters } }, piece);
+  }
+
+  /** How far a source has been dealt. */
+  positionsOf({ id }: Source): Positions {
+    return Object.fromEntries(this.#positions.get(id) ?? []);
+  }
+
   end(source: Source, drain: boolean): void {
     this.#deal({ source: source.id, end: drain ? "drain" : "keep" });
   }
@@ -80,7 +96,7 @@ export class Dealer {
     this.lastBarrierAt = this.lastTurnAt;
   }
 
-  #deal(turn: Omit<Turn, "now"> & { barrier?: number }, note?: Omit<TurnUnderWay, "weight">, piece?: Piece): void {
+  #deal(turn: Omit<DealtTurn, "now" | "number" | "owner">, note?: Omit<TurnUnderWay, "weight">, piece?: Piece): void {
     const number = this.#turns++;
     const owner = (piece ? this.#pieces++ : number) % this.#pool.handles.length;
     this.underWay.set(number, { weight: this.weight, ...note });

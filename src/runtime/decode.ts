@@ -1,13 +1,16 @@
+import { letterUnpacker } from "../checkpoint/letter-context.ts";
 import type { Decoded, Records } from "../data/formats/format.ts";
 import { takeColumn } from "../data/select.ts";
+import type { Schema } from "../data/types.ts";
 import type { Operator, OperatorContext } from "../operators/operator.ts";
-import type { SourceNode } from "../plan/plan.ts";
-import type { Piece } from "../sources/source.ts";
+import type { Piece, Source } from "../sources/source.ts";
 import type { Output } from "./messages.ts";
 
 export interface DecodeHost {
   /** The current turn's piece, if it is for this node in this worker. */
   takePiece(): Piece | undefined;
+  /** That piece holds dead letters. */
+  replaying(): boolean;
   refuseRecord(record: number, reason: string): void;
   send(output: Output, transfer?: readonly ArrayBuffer[]): void;
 }
@@ -20,9 +23,13 @@ interface Progress {
 }
 
 /** A source's step in a worker: it unpacks and decodes a piece, a part at a time. */
-export async function decodeOperator(node: SourceNode, context: OperatorContext, host: DecodeHost): Promise<Operator> {
-  const { source } = node;
-  const used = new Set(node.outputs[0].map((field) => field.name));
+export async function decodeOperator(
+  source: Pick<Source, "format" | "metadata" | "unpacker">,
+  output: Schema,
+  context: Pick<OperatorContext, "emit">,
+  host: DecodeHost,
+): Promise<Operator> {
+  const used = new Set(output.map((field) => field.name));
   const decode = source.format.decoder(
     source.format.schema.map((field) => field.name).filter((name) => used.has(name)),
   );
@@ -51,7 +58,8 @@ export async function decodeOperator(node: SourceNode, context: OperatorContext,
       if (!progress) {
         const piece = host.takePiece();
         if (!piece) return undefined;
-        progress = { piece, parts: unpack(piece)[Symbol.iterator](), records: 0, bytes: 0 };
+        const parts = host.replaying() ? letterUnpacker(source)(piece) : unpack(piece);
+        progress = { piece, parts: parts[Symbol.iterator](), records: 0, bytes: 0 };
       }
       const { done, value: part } = progress.parts.next();
       if (done) {

@@ -7,11 +7,12 @@ import type { Piece } from "../sources/source.ts";
 import type { KeyedState } from "../state/keyed-state.ts";
 import { workerOf } from "../state/state.ts";
 import { StateStore } from "../state/state-store.ts";
-import { decodeOperator } from "./decode.ts";
+import { type DecodeHost, decodeOperator } from "./decode.ts";
 import { encodeOperator } from "./encode.ts";
 import type { DealtTurn, FromWorker, Output, Seat, Setup, TurnReport } from "./messages.ts";
 import { Credit } from "./outlet.ts";
-import { Step, type StepHost } from "./step.ts";
+import { bypassed, GatedStep, takingRows } from "./reentry.ts";
+import type { Step, StepHost } from "./step.ts";
 import { type Placement, placementsOf } from "./topology.ts";
 import { Wiring } from "./wiring.ts";
 
@@ -101,7 +102,7 @@ export class Graph {
       this.#sinkCredits.set(index, credits[0]);
     }
     if (node.kind === "operator" && node.signature !== undefined) this.#states.set(node.id, this.#store.state(node.id));
-    return new Step(
+    return new GatedStep(
       {
         id: node.id,
         blames: (node.kind === "operator" && node.step) || node.id,
@@ -114,37 +115,35 @@ export class Graph {
         state: this.#states.get(node.id),
       },
       { ...this.#host, turn: (number) => this.#turns.get(number), ended: (turn) => this.#ended(turn) },
+      { index, consumers: this.wiring.consumers },
     );
   }
 
-  #operatorOf(step: Step, index: number): Operator | Promise<Operator> {
+  async #operatorOf(step: Step, index: number): Promise<Operator> {
     const node = this.#plan.nodes[index];
     const { seat, post } = this.#host;
     const send = (output: Output, transfer?: readonly ArrayBuffer[]) =>
       post({ kind: "output", turn: step.turn.number, output }, transfer);
-    if (node.kind === "sink") {
-      return encodeOperator(node, this.#setup.sinks[index], step, {
-        index,
-        credit: this.#sinkCredits.get(index) as Credit,
-        send,
-      });
-    }
     if (node.kind === "operator") {
-      return this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)
-        ? ELSEWHERE
-        : node.create(step);
+      if (this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)) return ELSEWHERE;
+      return node.sifts ? bypassed(node.create(step), step, index) : node.create(step);
     }
-    return decodeOperator(node, step, {
+    const host: DecodeHost = {
       send,
+      replaying: () => !!step.turn.replay,
       refuseRecord: (record, reason) => step.report.refusals.push({ step: node.id, record, reason }),
       takePiece: () => {
         const open = this.#turns.get(step.turn.number) as OpenTurn;
-        if (open.turn.source !== node.source.id) return undefined;
+        if (node.kind === "source" && open.turn.source !== node.source.id) return undefined;
         const { piece } = open;
         open.piece = undefined;
         return piece;
       },
-    });
+    };
+    if (node.kind === "source") return decodeOperator(node.source, node.outputs[0], step, host);
+    const credit = this.#sinkCredits.get(index) as Credit;
+    const encode = await encodeOperator(node, this.#setup.sinks[index], step, { index, credit, send });
+    return takingRows(encode, step, index, host);
   }
 
   #ended({ number }: DealtTurn): void {

@@ -4,6 +4,7 @@ import type { ErrorKind } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
 import type { Turn } from "../operators/operator.ts";
 import type { PlanOptions } from "../plan/plan.ts";
+import type { Way } from "../plan/reentry.ts";
 import type { DeadLetter, Segment } from "../sinks/ledger.ts";
 import type { Piece } from "../sources/source.ts";
 import type { StateOptions } from "../state/state.ts";
@@ -20,6 +21,8 @@ export interface DealtTurn extends Turn {
   readonly owner: number;
   /** Set on a barrier: the epoch that it ends. */
   readonly barrier?: number;
+  /** Set if the piece holds dead letters. With no `source` they are rows for a sink. */
+  readonly replay?: Way;
 }
 
 export interface Setup {

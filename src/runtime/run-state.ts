@@ -26,6 +26,11 @@ export class RunState {
   readonly memos = new Map<string, Map<string, unknown>>();
   /** By source id, every schema that a decoder has asked for. */
   readonly found: Record<string, Schema[]> = {};
+  /**
+   * A guest only replays dead letters. It reads no source, and commits under the claim that it finds, so it evicts
+   * nobody: of two checkpoints with one parent, the ledger takes the first.
+   */
+  readonly guest: boolean;
   name: string;
   claim: Claim | undefined;
   /** Where the sources began, in case the lead goes back to before the first claim. */
@@ -40,7 +45,8 @@ export class RunState {
   readonly #reasons = new Map<string, number>();
   #foundMore = false;
 
-  constructor(program: Program, settings: Settings, environment: Environment) {
+  constructor(program: Program, settings: Settings, environment: Environment, guest = false) {
+    this.guest = guest;
     this.program = program;
     this.settings = settings;
     this.environment = environment;

@@ -45,10 +45,15 @@ async function keepTrying(state: RunState): Promise<Ending> {
   return { kind: "stopped" };
 }
 
-/** `run`, with the clock, disk and workers given. */
-export async function runIn(environment: Environment, program: Program, options: RunOptions): Promise<Outcome> {
+/** `run`, with the clock, disk and workers given. For `guest`, see `RunState`. */
+export async function runIn(
+  environment: Environment,
+  program: Program,
+  options: RunOptions,
+  guest = false,
+): Promise<Outcome> {
   try {
-    const state = new RunState(program, settle(options), environment);
+    const state = new RunState(program, settle(options), environment, guest);
     return { ...(await keepTrying(state)), ...state.summary };
   } catch (error) {
     return { kind: "failed", error: classify(error), pipeline: options.name ?? "", committed: NOTHING, reasons: [] };

@@ -2,7 +2,7 @@ import { Committer } from "../checkpoint/committer.ts";
 import type { OpenDestination } from "../checkpoint/destination.ts";
 import { SnapshotStore } from "../checkpoint/store.ts";
 import type { Plan } from "../plan/plan.ts";
-import { decideClaim, type Stop } from "../recovery/claim.ts";
+import { decideClaim, misfits, type Stop } from "../recovery/claim.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { endedReload, reloadsOf } from "../recovery/reload.ts";
 import { replay } from "../recovery/replay.ts";
@@ -61,6 +61,14 @@ async function claim(
   return decision;
 }
 
+/** A guest's stand-in for `claim`: the same checks, and no change. */
+async function visit(state: RunState, found: Approach): ReturnType<typeof claim> {
+  const entry = found.lead.entry as LedgerEntry;
+  const conflicts = [...misfits(entry, found.fingerprint), ...(await survey(found, entry)).conflicts];
+  state.reached = true;
+  return conflicts.length > 0 ? { kind: "conflict", conflicts } : { kind: "claim", entry };
+}
+
 /** Starting and recovering are this one path. */
 export async function start(attempt: Attempt, state: RunState): Promise<Started | Stop | { readonly kind: "done" }> {
   const { settings, environment } = state;
@@ -76,9 +84,10 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
     state.saw(lead.entry);
     return { kind: "done" };
   }
+  if (state.guest && !ledger.letters?.waiting) return { kind: "done" };
   const disk = own(await environment.openDisk(settings.state, plan.name));
 
-  const claimed = await claim(attempt, state, found);
+  const claimed = await (state.guest ? visit(state, found) : claim(attempt, state, found));
   if (claimed.kind !== "claim") return claimed;
   const { entry } = claimed;
   const epoch = entry.checkpoint?.epoch ?? 0;

@@ -18,6 +18,8 @@ export class Wiring {
   readonly inboxes: Inbox[] = [];
   /** By the node that sends, then by its output. */
   readonly outlets: Outlet[][][];
+  /** The node that each outlet feeds. */
+  readonly consumers = new Map<Outlet, number>();
   /** By the node that receives, then by its input. */
   readonly #feeders: Outlet[][] = [];
 
@@ -51,6 +53,7 @@ export class Wiring {
           post,
         });
         this.outlets[edge.node][edge.output].push(outlet);
+        this.consumers.set(outlet, node);
         return outlet;
       });
       this.inboxes[node] = new Inbox({

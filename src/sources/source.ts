@@ -51,6 +51,14 @@ export interface Inspection<Position = Json> {
   readonly lag: { readonly unit: "records" | "bytes"; readonly partitions: Readonly<Record<string, number>> };
 }
 
+/** A source whose partitions are logs, in which `Records.positions` are rising offsets, and keys stay in one partition. */
+export interface Log<Position = Json> {
+  /** The next offset to read. */
+  offsetOf(position: Position): number;
+  /** The position of another offset in the same partition. */
+  at(position: Position, offset: number): Position;
+}
+
 export interface SourceProgress {
   readonly unit: "records" | "bytes";
   /** Read in this session. */
@@ -93,6 +101,8 @@ export interface Source<Row = unknown, Position = Json, Detail = unknown> {
    * empty positions, and starts at the beginning.
    */
   readonly joins?: boolean;
+  /** Present if it can be read again from any offset that it still holds. */
+  readonly log?: Log<Position>;
   connect(context: SourceContext): Promise<SourceSession<Position, Detail>>;
   /**
    * Gives a pure function that splits a piece into records, a few MiB at a time, and leaves it intact.

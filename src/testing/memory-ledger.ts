@@ -23,7 +23,7 @@ export function decide(books: Books, { entry, segments, outbox, deadLetters }: D
     entry,
     segments: [...kept, ...segments],
     outbox,
-    deadLetters: [...books.deadLetters, ...deadLetters],
+    deadLetters: [...books.deadLetters, ...Array.from(deadLetters, ({ key, context, ...letter }) => letter)],
   };
 }
 

@@ -19,14 +19,19 @@ export function conflictLines(conflicts: readonly Conflict[]): string[] {
   ]);
 }
 
-/** The commonest reasons, and where to find the records. */
-export function deadLetterLines(pipeline: string, reasons: readonly { reason: string; count: number }[]): string[] {
+export function reasonLines(reasons: Outcome["reasons"]): string[] {
   const shown = reasons.slice(0, REASONS_SHOWN);
   const width = Math.max(0, ...shown.map(({ count }) => grouped(count).length));
+  return shown.map(({ reason, count }) => `  ${grouped(count).padStart(width)} × ${oneLine(reason)}`);
+}
+
+/** The commonest reasons, and where to find the records. */
+export function deadLetterLines(pipeline: string, reasons: Outcome["reasons"], job: Job): string[] {
   return [
-    ...shown.map(({ reason, count }) => `  ${grouped(count).padStart(width)} × ${oneLine(reason)}`),
+    ...reasonLines(reasons),
     "The refused records are kept in the database:",
     `  SELECT origin, reason, payload FROM onceflow.dead_letters WHERE pipeline = '${pipeline.replaceAll("'", "''")}';`,
+    ...job.suggest("To look at them, before you replay or discard them", "dead-letters list"),
   ];
 }
 
@@ -55,6 +60,6 @@ function endingLines(outcome: Outcome, job: Job, milliseconds: number): string[]
 }
 
 export function summaryText(outcome: Outcome, job: Job, milliseconds: number): string {
-  const refused = outcome.committed.deadLetters > 0 ? deadLetterLines(outcome.pipeline, outcome.reasons) : [];
+  const refused = outcome.committed.deadLetters > 0 ? deadLetterLines(outcome.pipeline, outcome.reasons, job) : [];
   return [...endingLines(outcome, job, milliseconds), ...refused].join("\n");
 }

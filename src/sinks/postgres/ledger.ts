@@ -5,6 +5,8 @@ import { asciiOnly, block } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Amendment, Decision, Ledger, LedgerEntry, Segment } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
+import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
+import { storableIn } from "./letters/write.ts";
 import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
 
 interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "fingerprint" | "totals"> {
@@ -22,7 +24,6 @@ const COLUMNS =
   "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at";
 const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12`;
 const PAGE_BYTES = 8 * 1024 * 1024;
-const MAX_TEXT = 2000;
 const COMMONEST = 5;
 
 function valuesOf({ claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt }: LedgerEntry): unknown[] {
@@ -51,6 +52,7 @@ function entryOf(row: LedgerRow): LedgerEntry {
 export class PostgresLedger implements Ledger {
   /** Begins each transaction that writes, and marks it as one for a later claimant to end. Nothing waits for this lock. */
   readonly enlist: string;
+  readonly letters: PostgresLetters;
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
   readonly #evict: string;
@@ -60,6 +62,7 @@ export class PostgresLedger implements Ledger {
     const [high, low] = lockKey("pipeline", pipeline, shard);
     this.#database = database;
     this.#key = [pipeline, shard];
+    this.letters = new PostgresLetters(database, this.#key);
     this.#dropSideTables = dropSideTables(sidePrefix({ pipeline, shard }));
     this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
     // A copy under another role cannot be ended. It is still fenced, and is waited for.
@@ -135,17 +138,18 @@ export class PostgresLedger implements Ledger {
   }
 
   /** Writes a decision in the transaction of its rows, which from here to its end holds the ledger row's lock. */
-  async decide(connection: Connection, { entry, segments, outbox, deadLetters, reloaded }: Decision): Promise<void> {
+  async decide(connection: Connection, decision: Decision): Promise<void> {
+    const { entry, segments, outbox, deadLetters, reloaded, replayed = [] } = decision;
     const key = this.#key;
     const whole = segments.filter((segment) => segment.full);
-    const moved = await connection.query(
+    const moved = await connection.query<{ waiting: boolean }>(
       `WITH moved AS (
         UPDATE onceflow.ledger SET (${COLUMNS}) = (${VALUES})
         WHERE ${OURS} AND format = ${FORMAT} AND generation = $3 AND run = $4 AND checkpoint IS NOT DISTINCT FROM $6 RETURNING 1),
       delivered AS (DELETE FROM onceflow.outbox WHERE ${OURS} AND EXISTS (SELECT FROM moved)),
       replaced AS (DELETE FROM onceflow.segments WHERE ${OURS} AND EXISTS (SELECT FROM moved) AND cardinality($13::text[]) > 0
         AND (step, key_group) IN (SELECT * FROM unnest($13::text[], $14::integer[])))
-      SELECT FROM moved`,
+      SELECT ${ANY_QUEUED} AS waiting FROM moved`,
       [...key, ...valuesOf(entry), whole.map(({ step }) => step), whole.map(({ group }) => group)],
     );
     if (moved.length === 0) {
@@ -156,7 +160,7 @@ export class PostgresLedger implements Ledger {
       );
     }
     if (reloaded) await this.#endReload(connection);
-    const storable = await this.#storable();
+    this.letters.waiting = moved[0].waiting;
     await copyRows(connection, "onceflow.segments", segments, ({ step, group, epoch, full, bytes }) => [
       ...key,
       step,
@@ -166,18 +170,7 @@ export class PostgresLedger implements Ledger {
       bytes,
     ]);
     await copyRows(connection, "onceflow.outbox", outbox.entries(), (part) => [...key, ...part]);
-    await copyRows(
-      connection,
-      "onceflow.dead_letters (pipeline, step, origin, reason, payload)",
-      deadLetters,
-      (letter) => [
-        key[0],
-        ...[letter.step, letter.origin, letter.reason].map((text) =>
-          storable(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}...` : text),
-        ),
-        letter.payload,
-      ],
-    );
+    await this.letters.write(connection, deadLetters, replayed);
   }
 
   async #forget(connection: Connection): Promise<void> {
@@ -199,17 +192,12 @@ export class PostgresLedger implements Ledger {
     );
   }
 
-  /** Escapes what a text column of this database could reject. */
-  async #storable(): Promise<(text: string) => string> {
-    const { encoding } = await this.#database.facts();
-    return encoding === "UTF8" ? (text) => text.replaceAll("\0", asciiOnly) : asciiOnly;
-  }
-
   /** Takes the row as a whole, so that a format with other columns is still recognized. */
   async #select(connection: Connection, lock = ""): Promise<LedgerEntry | undefined> {
-    const sql = `SELECT to_json(ledger)::text AS row FROM onceflow.ledger WHERE ${OURS} ${lock}`;
-    const [found] = await connection.query<{ row: string }>(sql, this.#key);
+    const sql = `SELECT to_json(ledger)::text AS row, ${ANY_QUEUED} AS waiting FROM onceflow.ledger WHERE ${OURS} ${lock}`;
+    const [found] = await connection.query<{ row: string; waiting: boolean }>(sql, this.#key);
     if (!found) return undefined;
+    this.letters.waiting = found.waiting;
     const row: LedgerRow = JSON.parse(found.row);
     if (row.format === FORMAT) return entryOf(row);
     const what = `The ledger of ${this.#key[0]} in ${this.#database.address.label} has format ${row.format}`;
@@ -229,11 +217,13 @@ export class PostgresLedger implements Ledger {
       [...key, ...valuesOf(entry)],
     );
     if (stored.length === 0) return false;
-    if (drop === "everything") await this.#forget(connection);
-    else if (drop)
+    if (drop === "everything") {
+      await this.#forget(connection);
+      await this.letters.retire(connection);
+    } else if (drop)
       await connection.query(`DELETE FROM onceflow.segments WHERE ${OURS} AND step = ANY ($3)`, [...key, drop]);
     if (record) {
-      const texts = [record.command, record.detail].map(await this.#storable());
+      const texts = [record.command, record.detail].map(await storableIn(this.#database));
       await connection.query("INSERT INTO onceflow.history VALUES ($1, $2, $3, $4)", [...key, ...texts]);
     }
     return true;

@@ -19,7 +19,9 @@ const TABLES: Readonly<Record<string, string>> = {
     bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, step, key_group, epoch)`,
   outbox: "pipeline text, shard integer, part integer, bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, part)",
   dead_letters: `pipeline text NOT NULL, step text NOT NULL, origin text NOT NULL, reason text NOT NULL,
-    payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now()`,
+    payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now(), id bigint GENERATED ALWAYS AS IDENTITY,
+    key bytea, context text, original bytea, queued boolean NOT NULL DEFAULT false, ticket text, new_payload bytea,
+    new_key bytea, held text, PRIMARY KEY (pipeline, id)`,
   history: `pipeline text NOT NULL, shard integer NOT NULL, command text NOT NULL, detail text NOT NULL,
     role text NOT NULL DEFAULT session_user, at timestamptz NOT NULL DEFAULT now()`,
   targets: "pipeline text, shard integer, name text, relation regclass NOT NULL, PRIMARY KEY (pipeline, shard, name)",
@@ -30,6 +32,8 @@ export const OWN_TABLES: readonly string[] = Object.keys(TABLES);
 
 const DEFINITION = `
   ${OWN_TABLES.map((name) => `CREATE TABLE IF NOT EXISTS onceflow.${name} (${TABLES[name]})`).join(";")};
+  CREATE INDEX IF NOT EXISTS dead_letters_queued ON onceflow.dead_letters (pipeline, id) WHERE queued;
+  CREATE INDEX IF NOT EXISTS dead_letters_ticket ON onceflow.dead_letters (ticket) WHERE ticket IS NOT NULL;
   ALTER TABLE onceflow.segments ALTER bytes SET STORAGE EXTERNAL;
   ALTER TABLE onceflow.outbox ALTER bytes SET STORAGE EXTERNAL;
   CREATE OR REPLACE FUNCTION onceflow.refuse(reason text) RETURNS boolean LANGUAGE plpgsql

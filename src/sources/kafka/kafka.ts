@@ -3,7 +3,7 @@ import type { Format } from "../../data/formats/format.ts";
 import type { Source } from "../source.ts";
 import { originOf } from "./batch.ts";
 import { type KafkaMetadata, type MetadataRow, metadataFields } from "./metadata.ts";
-import type { KafkaDetail, KafkaPosition } from "./position.ts";
+import { type KafkaDetail, type KafkaPosition, NO_EPOCH } from "./position.ts";
 import { checkStartAt, type StartAt } from "./start-at.ts";
 
 export type { KafkaConnection, KafkaSasl } from "../../clients/kafka/options.ts";
@@ -51,6 +51,7 @@ export function kafka<Row, const Names extends KafkaMetadata = Record<never, nev
     metadata: fields.map(({ field }) => field),
     floodScope: "source",
     joins: options.set !== undefined,
+    log: { offsetOf: ({ offset }) => offset, at: ({ topicId }, offset) => ({ topicId, offset, epoch: NO_EPOCH }) },
     connect: async (context) => (await import("./session.ts")).connect(options, context),
     unpacker: async () => (await import("./unpack.ts")).unpacker(fields, origin, format.keyed),
     origin,

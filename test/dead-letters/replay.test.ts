@@ -1,0 +1,308 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import {
+  count,
+  discardDeadLetters,
+  exportDeadLetters,
+  file,
+  json,
+  load,
+  pipeline,
+  postgres,
+  readDeadLetters,
+  reset,
+  type Stream,
+  sliding,
+  t,
+  tumbling,
+} from "../../src/index.ts";
+import { MemorySink, MemorySource } from "../../src/testing/index.ts";
+import { type Database, scratchDatabase } from "../support/database.ts";
+import { until } from "../support/poll.ts";
+import { scratchFolder } from "../support/scratch.ts";
+import { all, follow, lettersOf, replay, rows, runToEnd } from "./running.ts";
+
+const Item = t.record({ id: t.int32(), qty: t.int32(), at: t.timestamp() });
+type Item = { id: number; qty: number; at: bigint };
+const item = (id: number, qty: unknown, second = 0) => JSON.stringify({ id, qty, at: new Date(second * 1000) });
+
+let db: Database;
+beforeAll(async () => {
+  db = await scratchDatabase();
+});
+afterAll(() => db.drop());
+beforeEach(async () => {
+  await db.query(`DROP SCHEMA IF EXISTS onceflow, public CASCADE; CREATE SCHEMA public;
+    CREATE TABLE strict (id int, qty int CONSTRAINT small CHECK (qty < 10), at timestamptz)`);
+});
+
+const table = (name: string, options = {}) => postgres(db.url).table(name, options);
+const relax = () => db.query("ALTER TABLE strict DROP CONSTRAINT small");
+const ids = (name: string) => rows(db, `SELECT id FROM ${name}`);
+
+function items(records: string[], declare: (stream: Stream<Item>) => void) {
+  const source = new MemorySource({ format: json(Item), records });
+  return Object.assign(
+    pipeline("items", (p) => declare(p.from(source))),
+    { source },
+  );
+}
+
+function fileWith(name: string, content: string | Uint8Array): string {
+  const path = join(scratchFolder(), name);
+  writeFileSync(path, content);
+  return path;
+}
+
+test("a letter goes in at the step that refused it, and stays under its id until that step takes it", async () => {
+  const program = items([item(1, 1), item(2, 20), item(3, "x"), item(2, 5)], (stream) => {
+    stream.to(table("raw"));
+    stream.eventTime("at").keyBy("id").dedupe("once").to(table("strict"));
+  });
+  await runToEnd(program);
+  const [refused, broken] = await lettersOf(program);
+  expect([refused.step, broken.step]).toEqual(["postgres:strict", "memory:input"]);
+
+  const corrections = [{ id: broken.id, payload: Buffer.from(item(3, 30)) }, { id: refused.id }];
+  expect(await replay(program, { corrections })).toMatchObject({ replayed: 0, refused: 2, held: 0 });
+  expect((await lettersOf(program))[1]).toMatchObject({
+    id: broken.id,
+    step: "postgres:strict",
+    reason: expect.stringContaining("small"),
+    payload: Buffer.from(item(3, 30)),
+    original: broken.payload,
+  });
+
+  await relax();
+  expect(await replay(program)).toMatchObject({ replayed: 2, refused: 0 });
+  expect(await replay(program, { corrections })).toMatchObject({ replayed: 0, missing: 2 });
+  await runToEnd(program);
+  expect(await rows(db, "SELECT id, qty FROM raw")).toEqual(["1 1", "2 20", "2 5", "3 30"]);
+  expect(await rows(db, "SELECT id, qty FROM strict")).toEqual(["1 1", "2 20", "3 30"]);
+  expect(await lettersOf(program)).toEqual([]);
+});
+
+test("a step whose function was fixed has another id, and gets the letters only when it is named", async () => {
+  const source = new MemorySource({ format: json(Item), records: [item(1, 1), item(2, 0)] });
+  const version = (share: (row: { qty: number }) => { share: bigint }) =>
+    pipeline("items", (p) => {
+      const positive = p.from(source).filter(["id"], ({ id }) => id > 0);
+      positive.derive(["qty"], { share: t.int64() }, share).drop("at").to(table("shares"));
+    });
+  await runToEnd(version(({ qty }) => ({ share: 10n / BigInt(qty) })));
+  const fixed = version(({ qty }) => ({ share: 10n / BigInt(qty || 10) }));
+  const { held, reasons } = await replay(fixed);
+  const at = /--at "(.*)"/.exec(reasons[0].reason)?.[1];
+  const [{ step, reason }] = await lettersOf(fixed);
+  expect([held, reason]).toEqual([1, expect.stringContaining("zero")]);
+  expect(await replay(fixed, { step, at })).toMatchObject({ replayed: 1 });
+  expect(await rows(db, "SELECT id, share FROM shares")).toEqual(["1 10", "2 1"]);
+});
+
+test("a window's result is replayed as a row, and a follower gets its replayed rows through the outbox", async () => {
+  await db.query(
+    "CREATE TABLE counts (id int, window_start timestamptz, window_end timestamptz, n bigint CONSTRAINT one CHECK (n = 1))",
+  );
+  let picky = true;
+  const follower = new MemorySink({ role: "follower", refuse: ({ qty }) => (picky && qty === 2 ? "No." : undefined) });
+  const program = items([item(1, 1), item(1, 2), item(2, 1)], (stream) => {
+    stream.to(follower.table("copy"));
+    stream.eventTime("at").keyBy("id").window(tumbling("1m")).aggregate("n", { n: count() }).to(table("counts"));
+  });
+  await runToEnd(program);
+  await db.query("ALTER TABLE counts DROP CONSTRAINT one");
+  picky = false;
+  expect(await replay(program)).toMatchObject({ replayed: 2, refused: 0, held: 0 });
+  expect(await rows(db, "SELECT id, n FROM counts")).toEqual(["1 2", "2 1"]);
+  expect(follower.rows("copy").map(({ qty }) => qty)).toEqual([1, 1, 2]);
+});
+
+test.each<[string, RegExp, (stream: Stream<Item>) => void]>([
+  [
+    "a step that gives several rows",
+    /would take effect there twice/,
+    (s) => s.flatMap(["qty"], { qty: t.int32() }, ({ qty }) => [{ qty }, { qty: 0 }]).to(table("strict")),
+  ],
+  ["two ways to one table", /several ways/, (s) => s.union(s.filter(["id"], () => true)).to(table("strict"))],
+  [
+    "a sliding window",
+    /some of its sliding windows/,
+    (s) =>
+      s.eventTime("at").keyBy("id").window(sliding("1m", "30s")).aggregate("n", { n: count() }).to(table("counts")),
+  ],
+  [
+    "an upsert from a source that is no log",
+    /could overwrite a newer change/,
+    (s) => s.to(table("strict", { mode: "upsert", key: ["id"] })),
+  ],
+])("a letter is not sent through %s", async (name, why, declare) => {
+  if (name.includes("upsert")) await db.query("CREATE UNIQUE INDEX ON strict (id)");
+  const program = items([item(1, 1, 70), item(2, 20, 40)], declare);
+  await runToEnd(program);
+  await relax();
+  const before = [await ids("strict"), (await lettersOf(program)).map(({ reason }) => reason)];
+  expect(await replay(program)).toMatchObject({ replayed: 0, refused: 0 });
+  const letters = await lettersOf(program);
+  expect([await ids("strict"), letters.map(({ reason }) => reason)]).toEqual(before);
+  expect(letters[0].held).toMatch(why);
+});
+
+test("a letter from before a reset is not sent, and one that was discarded is gone and recorded", async () => {
+  const program = items([item(1, 1), item(2, 20), item(3, 30)], (stream) => stream.to(table("strict")));
+  await runToEnd(program);
+  await reset(program, { confirm: true });
+  await db.query("TRUNCATE strict");
+  await relax();
+  await runToEnd(program);
+  expect(await replay(program)).toMatchObject({ held: 2, reasons: [{ reason: expect.stringContaining("reset") }] });
+  const [first, second] = await lettersOf(program);
+  expect(await discardDeadLetters(program)).toMatchObject({ count: 2, applied: false });
+  expect(await discardDeadLetters(program, { ids: [first.id], confirm: true })).toMatchObject({ count: 1 });
+  expect([await ids("strict"), await lettersOf(program)]).toEqual([["1", "2", "3"], [second]]);
+  expect(await rows(db, "SELECT command FROM onceflow.history")).toEqual([
+    "dead-letters discard",
+    "dead-letters replay",
+    "reset",
+  ]);
+});
+
+test("a running copy replays without a restart, and is not evicted by a command that is too impatient", async () => {
+  const program = items([item(1, 10), item(2, 20)], (stream) => stream.to(table("strict")));
+  const running = await follow(program);
+  await until("the letters", async () => (await db.count("onceflow.dead_letters")) === 2);
+  await relax();
+  const [first] = await lettersOf(program);
+  expect(await replay(program, { ids: [first.id], patience: 30_000 })).toMatchObject({ replayed: 1 });
+  expect(running.events).not.toContain("recovering");
+  const replaying = replay(program);
+  for (let id = 3; id < 9; id++) {
+    program.source.append([item(id, 1)]);
+    await until("the row", async () => (await ids("strict")).includes(String(id)));
+  }
+  expect(await replaying).toMatchObject({ replayed: 1 });
+  expect(await running.stop()).toMatchObject({ kind: "stopped" });
+  expect((await ids("strict")).join("")).toBe("12345678");
+});
+
+test("a letter that is discarded while it is being replayed does not load", async () => {
+  const program = items([item(1, 10), item(2, 20)], (stream) => stream.to(table("strict")));
+  await runToEnd(program);
+  await relax();
+  await db.query(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.4); RETURN NEW; END';
+    CREATE TRIGGER slow BEFORE INSERT ON strict FOR EACH ROW WHEN (NEW.id = 1) EXECUTE FUNCTION slow()`);
+  const [first] = await lettersOf(program);
+  const replaying = replay(program);
+  const sleeping = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+  await until("the insert", async () => (await db.query(sleeping)).length);
+  const discarded = await discardDeadLetters(program, { ids: [first.id], confirm: true });
+  await replaying;
+  expect(await ids("strict")).toEqual(discarded.count === 1 ? ["2"] : ["1", "2"]);
+});
+
+test("a CSV row is replayed under its file's header and with its metadata, though the file is gone", async () => {
+  await db.query("ALTER TABLE strict ADD line bigint");
+  const path = fileWith("in.csv", "qty;id\n1;1\n20;2\n");
+  const program = load("csv", {
+    source: { kind: "file", path },
+    target: db.url,
+    table: "strict",
+    format: "csv",
+    metadata: { line: "line" },
+  });
+  await runToEnd(program);
+  writeFileSync(path, "");
+  await relax();
+  expect(await replay(program)).toMatchObject({ replayed: 1 });
+  expect(await rows(db, "SELECT id, qty, line FROM strict")).toEqual(["1 1 2", "2 20 3"]);
+});
+
+test("a corrected record may need a wider table", async () => {
+  const path = fileWith("in.jsonl", '{"id":1}\n{"id":\n');
+  const program = load("wide", { source: { kind: "file", path }, target: db.url, table: "wide" });
+  await runToEnd(program);
+  const [{ id }] = await lettersOf(program);
+  await replay(program, { corrections: [{ id, payload: Buffer.from('{"id":2,"note":"new"}') }] });
+  expect(await rows(db, "SELECT id, note FROM wide")).toEqual(["1 ", "2 new"]);
+});
+
+test.each(["jsonl", "csv"] as const)(
+  "an export as %s is inert and reads back exactly, page after page",
+  async (format) => {
+    const texts = [
+      "=1+1",
+      "a;=cmd|x",
+      "\x1b[2J\x9b\u202e",
+      "\ufeffx",
+      "\0",
+      'a"b,c\r',
+      "007 ",
+      "é".repeat(40_000),
+      "postgres://a:b@c",
+    ];
+    const binary = Array.from({ length: 1200 }, (_, i) =>
+      Buffer.from([0x78, i % 11, 0xff, 0x80 + (i % 128)].map((b) => (b === 10 ? 0 : b))),
+    );
+    const payloads = [...texts.map((text) => Buffer.from(text)), ...binary];
+    const path = fileWith(
+      "=in.jsonl",
+      Buffer.concat([Buffer.from(`${item(1, 1)}\n`), ...payloads.flatMap((p) => [p, Buffer.from("\n")])]),
+    );
+    const program = pipeline("bytes", (p) => p.from(file({ path, format: json(Item) })).to(table("strict")));
+    await runToEnd(program);
+    const letters = await lettersOf(program);
+    expect(letters).toHaveLength(payloads.length);
+    const exported = (await all(exportDeadLetters(program, { format }))).join("");
+    expect(exported.replace(/\r?\n/g, "")).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
+    if (format === "csv") expect(exported).not.toMatch(/(^|[,;])"?[=+@-]/m);
+    const corrections = await all(readDeadLetters(fileWith(`out.${format}`, exported)));
+    const fits = (payload: Uint8Array) => format === "jsonl" || payload.length < 32_000;
+    expect(corrections).toEqual(
+      letters.map(({ id, origin, payload }) => ({ id, origin, payload: fits(payload) ? payload : undefined })),
+    );
+    expect(await replay(program, { corrections })).toMatchObject({ refused: payloads.length });
+    expect(await lettersOf(program)).toEqual(letters);
+  },
+);
+
+test("a faulty file of corrections queues nothing", async () => {
+  const program = items([item(1, 10), item(2, 20)], (stream) => stream.to(table("strict")));
+  await runToEnd(program);
+  for (const [line, why] of [
+    ['{"id":1}', /given twice/],
+    ['{"id":2,"origin":"elsewhere"}', /another database/],
+    ['{"id":2,"payload":{"id":2}}', /line 2 .* must be a string/],
+    ['{"id":2,"paylod":"x"}', /no part of a dead letter/],
+    ['{"id":2,"payloadBase64":"!"}', /not base64/],
+    ['{"id":"2 OR 1"}', /not the id/],
+    ['{"id":2,"payload":"\xff"}', /utf-8/],
+  ] as const) {
+    const corrections = readDeadLetters(fileWith("fixed.jsonl", Buffer.from(`{"id":1}\n${line}\n`, "latin1")));
+    await expect(replay(program, { corrections })).rejects.toThrow(why);
+  }
+  expect((await lettersOf(program)).map(({ queued }) => queued)).toEqual([false, false]);
+});
+
+test("the stream of dead letters gives each to any sink once, and does not feed on its own", async () => {
+  const source = new MemorySource({ format: json(Item), records: [item(1, 1), item(2, 20), "{"] });
+  const alerts = new MemorySink({
+    role: "follower",
+    refuse: ({ step }) => (step === "memory:input" ? "No." : undefined),
+  });
+  const program = pipeline("items", (p) => {
+    p.from(source).to(table("strict"));
+    p.deadLetters().to(table("refusals"));
+    p.deadLetters().to(alerts.table("alerts"));
+  });
+  await runToEnd(program);
+  const stored = () => rows(db, "SELECT convert_from(payload, 'UTF8') FROM refusals");
+  expect(await stored()).toEqual([item(2, 20), "{"].sort());
+  const running = await follow(program);
+  source.append([item(3, 30)]);
+  await until("the alert", () => alerts.rows("alerts").length === 2);
+  await running.stop();
+  await runToEnd(program);
+  expect(await stored()).toEqual([item(2, 20), item(3, 30), "{"].sort());
+  expect(alerts.rows("alerts").map(({ origin }) => origin)).toEqual(["memory:input[0]@1", "memory:input[0]@3"]);
+  expect(await lettersOf(program)).toHaveLength(4);
+});
