@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { csv } from "../../src/data/formats/csv/csv.ts";
 import { t } from "../../src/data/t.ts";
-import { scratchFile } from "../file/reader.ts";
+import { noWaiting, scratchFile } from "../file/reader.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { Load } from "./loading.ts";
 
@@ -39,6 +39,7 @@ test.each<[string, () => string | Uint8Array]>([
 });
 
 test("a quote that is never closed, and a field of several pieces", async () => {
+  noWaiting();
   const huge = "y\n".repeat(2_000_000);
   const load = await loadOf(scratchFile(`id,s\n1,"${huge}"\n2,"open\n${"3,a\n".repeat(100_000)}`, "a.csv")).run();
   expect([load.rows.length, load.rows[0].s === huge]).toEqual([100_001, true]);
@@ -46,6 +47,7 @@ test("a quote that is never closed, and a field of several pieces", async () => 
 });
 
 test("each file of a folder has its own header and delimiter", async () => {
+  noWaiting();
   const folder = scratchFolder();
   writeFileSync(join(folder, "1.csv"), "id,s\n1,a\n");
   writeFileSync(join(folder, "2.csv"), "S;more;ID\nb;;2");
@@ -73,6 +75,7 @@ test("a followed file's last row waits for its newline and its closing quote", a
 });
 
 test("a last row with no newline is never loaded twice, and is reported if it grows", async () => {
+  noWaiting();
   const path = scratchFile("id,s\n1,a", "a.csv");
   const load = await loadOf(path).run();
   for (const more of ["\r\n2", ",b\n3,c", "d\n4,e\n"]) {

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { parquet } from "../../src/data/formats/parquet/parquet.ts";
 import { t } from "../../src/data/t.ts";
-import { scratchFile } from "../file/reader.ts";
+import { noWaiting, scratchFile } from "../file/reader.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { INFER, Load } from "./loading.ts";
 
@@ -97,6 +97,7 @@ test("a bad value refuses its row alone", async () => {
 });
 
 test("the files of a folder may differ in columns and types", async () => {
+  noWaiting();
   const folder = scratchFolder();
   copyFileSync(fixture("duckdb"), join(folder, "1.parquet"));
   copyFileSync(fixture("zstd"), join(folder, "2.parquet"));
@@ -121,6 +122,7 @@ test.for<[string, Uint8Array, RegExp]>([
   ["a broken footer", Buffer.from(whole).fill(255, whole.length - 200, whole.length - 8), /damaged.*in its footer/],
   ["text", Buffer.from("id,name\n1,a\n"), /a.parquet is not a Parquet file/],
 ])("%s stops the run with no row", async ([, bytes, message], { expect }) => {
+  noWaiting();
   const load = inferring(scratchFile(bytes, "a.parquet"));
   await expect(load.run()).rejects.toThrow(message);
   expect(load.rows).toEqual([]);

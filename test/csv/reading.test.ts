@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { type CsvOptions, csv } from "../../src/data/formats/csv/csv.ts";
 import { t } from "../../src/data/t.ts";
-import { scratchFile } from "../file/reader.ts";
+import { noWaiting, scratchFile } from "../file/reader.ts";
 import { INFER, Load } from "./loading.ts";
 
 const infer = (content: string | Uint8Array, options?: CsvOptions, encoding?: string) =>
@@ -215,6 +215,7 @@ test("columns that match no field", async () => {
 });
 
 test("a broken row is a dead letter that takes no other with it", async () => {
+  noWaiting();
   const lines = [
     "id,s",
     "1,a",

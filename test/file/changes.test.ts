@@ -16,7 +16,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Digest } from "../../src/sources/file/digest.ts";
 import { until } from "../support/poll.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { lines, Reader, record, records, scratchFile } from "./reader.ts";
+import { lines, noWaiting, Reader, record, records, scratchFile } from "./reader.ts";
 
 function folderOf(files: Record<string, string | Uint8Array>) {
   const root = scratchFolder();
@@ -26,13 +26,6 @@ function folderOf(files: Record<string, string | Uint8Array>) {
     writeFileSync(at(name), content);
   }
   return { root, at };
-}
-
-/** Makes every file look as if it had been at rest for a while, for tests that are not about waiting. */
-function noWaiting(): void {
-  const now = Date.now;
-  const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + 10_000);
-  onTestFinished(() => clock.mockRestore());
 }
 
 const codes = (conflicts: readonly { code: string }[]) => conflicts.map(({ code }) => code);

@@ -7,7 +7,7 @@ import { Cutter } from "../../src/sources/file/cutter.ts";
 import { Digest } from "../../src/sources/file/digest.ts";
 import type { FilePosition } from "../../src/sources/file/position.ts";
 import { unpacker } from "../../src/sources/file/unpack.ts";
-import { lines, Reader, readAll, record, records, scratchFile } from "./reader.ts";
+import { lines, noWaiting, Reader, readAll, record, records, scratchFile } from "./reader.ts";
 
 const ROWS = [
   { id: 1, s: 'a"]},{\\' },
@@ -148,6 +148,7 @@ describe("files that cannot be read say why", () => {
     ["a gzip whose checksum fails", Buffer.from(zipped).fill(0, zipped.length - 8, zipped.length - 4), /damaged gzip/],
     ["a truncated array", `[\n${record(1)},\n{"id":`, /ends inside its JSON array.* line 3/],
   ])("%s", async (_, content, message) => {
+    noWaiting();
     const reader = new Reader(scratchFile(content));
     await expect(reader.run()).rejects.toThrow(message);
     expect(reader.texts.length).toBeLessThan(2);

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import type { Conflict } from "../../src/data/errors.ts";
 import { json } from "../../src/data/formats/json/json.ts";
 import { type FilePosition, file } from "../../src/sources/file/file.ts";
@@ -14,6 +14,13 @@ export function scratchFile(content: string | Uint8Array, name = "a.json"): stri
   const path = join(scratchFolder(), name);
   writeFileSync(path, content);
   return path;
+}
+
+/** Makes every file look as if it had been at rest for a while, for tests that are not about waiting. */
+export function noWaiting(): void {
+  const now = Date.now;
+  const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + 10_000);
+  onTestFinished(() => clock.mockRestore());
 }
 
 /** Stands where the engine does, and commits every event at once. */
