@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Progress } from "../../src/cli/report/progress.ts";
-import { inert, redacted, shellQuoted, withoutPassword } from "../../src/cli/text.ts";
+import { redacted, shellQuoted, withoutPassword } from "../../src/cli/text.ts";
+import { inert } from "../../src/data/inert.ts";
 
 test.each([
   ["postgres://app:secret@db:5432/shop", "postgres://app@db:5432/shop"],

@@ -198,18 +198,18 @@ describe.skipIf(lacks("openssl"))("a PostgreSQL that wants TLS", () => {
       ]);
     });
 
-    test("the command line creates a table, from the variables alone", async () => {
+    test("the command line creates a table and keeps its dead letters, from the variables alone", async () => {
       const { db, role, folder } = await setUp("GRANT CREATE ON SCHEMA sales TO loader");
-      writeFileSync(join(folder, "new.jsonl"), '{"id":1}\n');
+      writeFileSync(join(folder, "new.jsonl"), '{"id":1}\nbroken\n');
       const env = {
         ...{ PGHOST: "127.0.0.1", PGPORT: `${server.port}`, PGDATABASE: db.name, PGUSER: role },
         ...{ PGPASSWORD_FILE: files.save("loader", "hunter2"), PGSSLROOTCERT: files.path("ca.crt") },
       };
-      for (const command of ["load", "status"]) {
-        const args = [command, "new.jsonl", "postgres://", "--table", "sales.made"];
-        expect(await runCli(args, { cwd: folder, env })).toMatchObject({ code: 0 });
+      for (const [command, code] of Object.entries({ load: 3, status: 0, "dead-letters discard --yes": 0 })) {
+        const args = [...command.split(" "), "new.jsonl", "postgres://", "--table", "sales.made"];
+        expect(await runCli(args, { cwd: folder, env })).toMatchObject({ code });
       }
-      expect(await db.count("sales.made")).toBe(1);
+      expect([await db.count("sales.made"), await db.count("onceflow.dead_letters")]).toEqual([1, 0]);
     });
   });
 });
