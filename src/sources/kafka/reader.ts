@@ -51,6 +51,9 @@ export class Reader {
   #refreshing: Promise<void> | undefined;
   #failure: { readonly error: unknown } | undefined;
   #stopped = false;
+  /** The bytes of its pieces that wait. */
+  #held = 0;
+  #resting = false;
   #wake = () => {};
   readonly #retry = () => this.#dispatch();
 
@@ -96,6 +99,20 @@ export class Reader {
     return { unit: "records", done: this.#done, left: this.#partitions.reduce((sum, { left }) => sum + left, 0) };
   }
 
+  /** While it rests it fetches nothing, and what it holds takes no room from the other topics of its set. */
+  rest(resting: boolean): void {
+    if (resting === this.#resting) return;
+    this.#resting = resting;
+    if (resting) this.#pool.readAhead.release(this.#held);
+    else this.#pool.readAhead.hold(this.#held);
+    this.#dispatch();
+  }
+
+  #release(bytes: number): void {
+    this.#held -= bytes;
+    if (!this.#resting) this.#pool.readAhead.release(bytes);
+  }
+
   #change(): Promise<void> {
     return new Promise((resolve) => {
       this.#wake = resolve;
@@ -110,9 +127,9 @@ export class Reader {
     const bytes = event.kind === "piece" ? event.piece.bytes.length : 0;
     // The engine holds a piece of each topic until it has room, so in a set that one still counts.
     const early = this.#pool.topics > 1 ? 0 : bytes;
-    this.#pool.readAhead.release(early);
+    this.#release(early);
     yield event;
-    this.#pool.readAhead.release(bytes - early);
+    this.#release(bytes - early);
   }
 
   #complete(): boolean {
@@ -172,7 +189,7 @@ export class Reader {
 
   /** Sends a fetch to each leader that has none under way, in turn, as far as there is room. */
   #dispatch(): void {
-    if (this.#stopped || this.#complete()) return;
+    if (this.#stopped || this.#resting || this.#complete()) return;
     const leaders = new Map<string, Partition[]>();
     for (const partition of this.#partitions) {
       const { leader } = partition;
@@ -240,7 +257,8 @@ export class Reader {
         0,
       );
       if (taken.events.length > 0) partition.served = ++this.#clock;
-      this.#pool.readAhead.hold(bytes);
+      this.#held += bytes;
+      if (!this.#resting) this.#pool.readAhead.hold(bytes);
       this.#wasted = Math.max(this.#wasted, taken.wasted);
       events.push(...taken.events);
       sightings.push({ partition: partition.name, hasPieces: bytes > 0, atEnd: partition.atEnd });

@@ -79,6 +79,10 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
     }
   }
 
+  rest(resting: boolean): void {
+    this.#reader?.rest(resting);
+  }
+
   async acknowledge(positions: Positions<KafkaPosition>): Promise<void> {
     const offsets = Object.entries(positions).map(([name, position]) => ({ ...position, index: Number(name) }));
     if (offsets.length > 0) await this.#group.commit(this.#options.topic, offsets);
