@@ -4,7 +4,7 @@ const { INPUT, DATABASE_URL, TABLE } = process.env;
 
 function stir({ customer }) {
   let score = customer;
-  for (let round = 0; round < 8000; round++) score = Math.imul(score ^ (score >>> 15), 0x2c1b3c6d) + round;
+  for (let round = 0; round < 8000; round++) score = Math.imul(score ^ (score >>> 15), 0x2c1b3c6d) ^ round;
   return { score: score & 0xffff };
 }
 

@@ -21,7 +21,8 @@ const [CREATE, READ, UPDATE, REMOVE, CLEAR] = Buffer.from("crudt");
 const REFUSED = 0xff;
 
 const UNKNOWN = 'The change event has an operation other than "c", "r", "u", "d" and "t", so it cannot be applied.';
-const NEEDS_KEY = "The change event is no insert, and neither it nor the table has a key to apply it by. Pass --key.";
+const NEEDS_KEY =
+  "The change event is no insert, and neither it nor the table has a key to apply it by. Pass --key, with --mode upsert.";
 const UNORDERED =
   "The change event is a truncate on a topic with several partitions, so it is unknown which rows came before it.";
 const KEY_MOVED = "The update changes the row's key, and its message has no key, so the old row would stay.";

@@ -3,6 +3,7 @@ const MOST_BYTES = 64 * 1024;
 
 /** What other languages and lenient parsers allow, as it looks once strings are emptied. */
 const CAUSES: readonly (readonly [RegExp, string])[] = [
+  [/^\0.{4}/s, "it starts as records of a schema registry do. Pass --format avro, protobuf or json-schema"],
   [/(?:^|[\s,{[\]}])(?:\/[/*]|#)/, "it has a comment"],
   [/[{[,:]\s*'/, "it has single quotes, where JSON needs double ones"],
   [/[:[,]\s*[+-]?(?:NaN|Infinity|inf|nan)\b/, "it has NaN or Infinity, which must be null or in quotes"],
