@@ -1,5 +1,5 @@
 import { ChaosServers, chaos, type PipelineOptions, reportText } from "onceflow/testing";
-import { FOLLOWED, LOTTERY, pipelineFile, TWO_TABLES } from "../test/chaos/cases.ts";
+import { FOLLOWED, LOTTERY, pipelineFile, RELOADS, TWO_TABLES, UPSERTS } from "../test/chaos/cases.ts";
 import { Tally } from "./tally.ts";
 
 export const CASES: Readonly<Record<string, PipelineOptions>> = {
@@ -7,6 +7,8 @@ export const CASES: Readonly<Record<string, PipelineOptions>> = {
   plain: { pipeline: pipelineFile("plain") },
   lottery: LOTTERY,
   followed: FOLLOWED,
+  upserts: UPSERTS,
+  reloads: RELOADS,
 };
 
 /** Each run ends in an audit of some seconds, and its tables grow dearer to poll the longer it lasts. */
@@ -22,7 +24,7 @@ export async function soakReal(faults: number, first: number): Promise<Tally> {
     for (let seed = first, left = faults; left > 0; seed++, left -= FAULTS_A_RUN) {
       const [name, count] = [names[seed % names.length], Math.min(left, FAULTS_A_RUN)];
       const repeat = `${name}: npm run soak -- --seed ${seed} --faults ${count} --seeds 0`;
-      const report = await chaos({ ...CASES[name], servers, seed, count, rate: RATE }).catch((error) => {
+      const report = await chaos({ rate: RATE, ...CASES[name], servers, seed, count }).catch((error) => {
         tally.failures.push(`${repeat}\n${error.stack}`);
       });
       if (!report) break;

@@ -22,7 +22,8 @@ function failure(folder: string, error: unknown): OnceflowError {
 
 /** Undefined if another copy holds the lock. */
 async function openLevel(path: string): Promise<Level | undefined> {
-  const level: Level = new ClassicLevel(path, { valueEncoding: "view", compression: false });
+  // LevelDB maps each open file into memory, and 74 is the least that it takes.
+  const level: Level = new ClassicLevel(path, { valueEncoding: "view", compression: false, maxOpenFiles: 74 });
   try {
     await level.open();
     return level;

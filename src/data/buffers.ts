@@ -17,7 +17,7 @@ const spares: ArrayBuffer[] = [];
 let spareBytes = 0;
 
 /** Bytes that are not cleared first, in a buffer of their own that can be transferred. */
-export function allocate(size: number): Uint8Array {
+export function allocate(size: number): Uint8Array<ArrayBuffer> {
   return new Uint8Array(Buffer.allocUnsafeSlow(size).buffer);
 }
 

@@ -59,6 +59,11 @@ export class Budget {
     });
   }
 
+  /** Once there is a spill index, half of the budget is left to its buffers, mapped files and filters. */
+  get #room(): number {
+    return this.#options.memoryBytes / (this.#spill ? 2 : 1);
+  }
+
   /** Gives the disk work that has to follow, if any. */
   #tidy(): (() => Promise<void>) | undefined {
     const spill = this.#spill;
@@ -70,7 +75,7 @@ export class Budget {
       bytes += table.memoryBytes;
       largest = Math.max(largest, table.memoryBytes);
     }
-    if (bytes > this.#options.memoryBytes || largest > MAX_TABLE_BYTES) return () => this.#evict();
+    if (bytes > this.#room || largest > MAX_TABLE_BYTES) return () => this.#evict();
     // An entry that was dropped from memory no longer hides its spilled copy, which therefore has to go first.
     if (spill && (spill.waiting > waiting || waiting >= MAX_WAITING_WRITES)) return () => spill.flush();
   }
@@ -92,7 +97,7 @@ export class Budget {
       table.evict(table.spilled ?? spill.group());
       bytes += table.memoryBytes;
       if (spill.waiting >= MAX_WAITING_WRITES) await spill.flush();
-    } while (bytes > 0.95 * this.#options.memoryBytes);
+    } while (bytes > 0.95 * this.#room);
     await spill.flush();
   }
 }

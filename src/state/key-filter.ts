@@ -1,5 +1,5 @@
-/** A word of the filter takes this many keys, of four bits each. About one absent key in fifty then passes a layer. */
-const KEYS_PER_WORD = 3;
+/** A word of the filter takes this many keys, of four bits each. About one absent key in 150 then passes a layer. */
+const KEYS_PER_WORD = 2;
 
 function bitsOf(hash: number): number {
   const mixed = Math.imul(hash, 0x9e3779b1 | 0);
@@ -14,7 +14,7 @@ export class KeyFilter {
   add(hash: number): void {
     if (this.mayHave(hash)) return;
     if (this.#room === 0) {
-      this.#layers.unshift(new Int32Array(2 * (this.#layers[0]?.length ?? 1024)));
+      this.#layers.unshift(new Int32Array(4 * (this.#layers[0]?.length ?? 1024)));
       this.#room = KEYS_PER_WORD * this.#layers[0].length;
     }
     this.#room--;

@@ -3,7 +3,7 @@ import type { ChainedBatch, ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { hashOf, SEED } from "./arena.ts";
 import { KeyFilter } from "./key-filter.ts";
-import { DUE, EXPIRING, KEY, keyBytesOf, Records, TIMED } from "./records.ts";
+import { DUE, EXPIRING, KEY, keyBytesOf, packedKeyAt, TIMED, VALUE_BYTES } from "./records.ts";
 import { viewOf, Words } from "./words.ts";
 
 type Level = ClassicLevel<Buffer, Buffer>;
@@ -36,9 +36,11 @@ export class Spill {
     const level = new ClassicLevel<Buffer, Buffer>(folder, {
       keyEncoding: "buffer",
       valueEncoding: "buffer",
-      writeBufferSize: 32 << 20,
-      // LevelDB maps each open file of 2 MiB, and mapped pages count as the process's memory.
-      maxOpenFiles: 128,
+      writeBufferSize: 16 << 20,
+      // The least it takes. LevelDB maps each open file, and mapped pages count as the process's memory.
+      maxOpenFiles: 74,
+      cacheSize: 1 << 20,
+      compression: false,
     });
     await level.open();
     return new Spill(level);
@@ -76,7 +78,6 @@ function flip(bytes: Buffer, negative: boolean): void {
   else bytes[PREFIX] ^= 0x80;
 }
 
-const packed = new Records();
 const scratchKey = new Words();
 
 /** The spilled entries of one table, and their timers in order. An entry in memory hides its copy here. */
@@ -99,12 +100,13 @@ export class SpilledGroup {
     if (!this.#filter.mayHave(hash)) return undefined;
     const name = this.#name(0, 4 * key.length);
     for (let i = 0; i < key.length; i++) name.writeInt32LE(key.items[i], PREFIX + 4 * i);
-    let record: Buffer | undefined;
+    let stored: Buffer | undefined;
     try {
-      record = this.#spill.level.getSync(name);
+      stored = this.#spill.level.getSync(name);
     } catch (error) {
       throw spillFailure(this.#spill.level.location, error);
     }
+    const record = stored && recordOf(name, stored);
     if (record && record[0] & TIMED) this.#spill.batch.del(this.#timerName(viewOf(record), 0));
     return record;
   }
@@ -112,9 +114,7 @@ export class SpilledGroup {
   put(view: DataView, entry: number, changed: boolean): void {
     if (changed) {
       this.#filter.add(hashOf(view, entry));
-      packed.length = 0;
-      packed.add(view, entry);
-      this.#spill.batch.put(this.#recordName(view, entry), Buffer.from(packed.view.buffer, 0, packed.length));
+      this.#spill.batch.put(this.#recordName(view, entry), withoutKey(view, entry));
     }
     const head = view.getInt32(entry, true);
     if (!(head & TIMED)) return;
@@ -138,11 +138,11 @@ export class SpilledGroup {
     this.#filter = new KeyFilter();
     try {
       for (let some = await iterator.nextv(4096); some.length > 0; some = await iterator.nextv(4096)) {
-        for (const [name, record] of some) {
+        for (const [name, stored] of some) {
           const key = keyIn(name, PREFIX);
           const hash = key.quickHash(SEED);
           this.#filter.add(hash);
-          visit(key, hash, record);
+          visit(key, hash, recordOf(name, stored));
         }
       }
     } finally {
@@ -196,4 +196,20 @@ function withKey(name: Buffer, start: number, view: DataView, at: number): Buffe
 
 function keyIn(name: Buffer, start: number): Words {
   return scratchKey.cut().pushStored(viewOf(name), start, (name.length - start) >> 2);
+}
+
+/** The index has a record's key in its name, and so stores the rest. */
+function withoutKey(view: DataView, at: number): Buffer {
+  const head = view.getInt32(at, true);
+  const keyAt = packedKeyAt(head);
+  const stored = Buffer.allocUnsafe(keyAt + view.getInt32(at + VALUE_BYTES, true));
+  const skipped = KEY + keyBytesOf(head) - keyAt;
+  for (let i = 0; i < stored.length; i += 4)
+    stored.writeInt32LE(view.getInt32(at + i + (i < keyAt ? 0 : skipped), true), i);
+  return stored;
+}
+
+function recordOf(name: Buffer, stored: Buffer): Buffer {
+  const keyAt = packedKeyAt(stored.readInt32LE(0));
+  return Buffer.concat([stored.subarray(0, keyAt), name.subarray(PREFIX), stored.subarray(keyAt)]);
 }
