@@ -1,13 +1,16 @@
 import { defineConfig } from "vitest/config";
 
-export default defineConfig({
+/** `--mode quick` runs the engine's tests, which need no server. */
+const QUICK = { include: ["test/{data,engine,operators,plan,state}/*.test.ts"], exclude: ["**/examples.test.ts"] };
+const ALL = { include: ["test/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" };
+
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ["test/**/*.test.ts"],
-    globalSetup: "test/support/global-setup.ts",
+    ...(mode === "quick" ? QUICK : ALL),
     // The tests share their cores with a broker, a database and the loaders that they start.
     maxWorkers: 2,
     testTimeout: 60_000,
     hookTimeout: 240_000,
     env: { KAFKAJS_NO_PARTITIONER_WARNING: "1" },
   },
-});
+}));
