@@ -68,6 +68,7 @@ export {
 export type { Outcome, Phase, RunEvent } from "./runtime/events.ts";
 export { readDeadLetters } from "./runtime/letter-files.ts";
 export type { Program, RunOptions } from "./runtime/options.ts";
+export { type Rewind, type RewindOptions, rewind } from "./runtime/rewind.ts";
 export { run } from "./runtime/run.ts";
 export type { Correction, LetterFilter } from "./sinks/ledger.ts";
 export { describeTable } from "./sinks/postgres/describe.ts";

@@ -10,6 +10,7 @@ import type { Barrier, Draft } from "./draft.ts";
 import { FloodGuard } from "./flood.ts";
 import { deliver, lateLetters } from "./follow.ts";
 import { type Parcel, packParcel } from "./outbox.ts";
+import { pastAfter, type Recall, rereadLetters } from "./past.ts";
 import type { SnapshotStore } from "./store.ts";
 
 /** What the last decision left for the next one to do. */
@@ -23,6 +24,7 @@ export interface CommitterOptions {
   readonly debt: Debt;
   readonly destinations: readonly OpenDestination[];
   readonly store: SnapshotStore;
+  readonly recall: Recall;
   readonly maxRejected: number;
   /** The end of the sources is for good: no later run goes on from it. */
   readonly drains: boolean;
@@ -73,7 +75,7 @@ export class Committer {
   }
 
   async commit(draft: Draft, barrier: Barrier): Promise<void> {
-    const { destinations, store, phase, reloading } = this.#options;
+    const { destinations, store, phase, reloading, recall } = this.#options;
     const { checkpoint, segments } = draft;
     const { epoch } = checkpoint;
     invariant(checkpoint.parent === this.#entry.checkpoint?.id, "a checkpoint came before its parent was decided");
@@ -100,13 +102,22 @@ export class Committer {
     const { positions } = barrier;
     const reloaded = barrier.final && !!reloading;
     const reached = reloaded ? { snapshot: checkpoint.id, positions: {}, fingerprint: {} } : { snapshot, positions };
-    const entry = { ...this.#entry, ...reached, checkpoint, totals, decidedAt: this.#options.now() };
+    const { marks, ...past } = pastAfter(this.#entry, recall, draft, positions);
+    const entry = { ...this.#entry, ...reached, ...past, checkpoint, totals, decidedAt: this.#options.now() };
     if (reloaded) reloading(checkpoint.id);
     const lead = draft.staging(destinations.find((destination) => destination.leads) as OpenDestination);
     const deadLetters = this.#letters([...letters, ...again], refusing);
     const replayed = replays.flatMap((replay) => replay.letters);
     await phase("decide", epoch, () =>
-      lead.transaction.commit({ entry, segments: reloaded ? [] : segments, outbox, deadLetters, reloaded, replayed }),
+      lead.transaction.commit({
+        entry,
+        segments: reloaded ? [] : segments,
+        outbox,
+        deadLetters,
+        reloaded,
+        replayed,
+        marks,
+      }),
     );
     this.#entry = entry;
     this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
@@ -158,7 +169,11 @@ export class Committer {
 
   *#letters(ready: readonly DeadLetter[], refusing: readonly KeptPiece[]): Iterable<DeadLetter> {
     yield* ready;
-    for (const kept of refusing) yield* lettersOf(kept, this.#unpackers.get(kept.source) as Unpack);
+    for (const kept of refusing) {
+      const letters = lettersOf(kept, this.#unpackers.get(kept.source) as Unpack);
+      const rewound = this.#entry.past?.rewound;
+      yield* rewound ? rereadLetters(letters, rewound, this.#options.recall) : letters;
+    }
   }
 }
 

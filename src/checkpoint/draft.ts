@@ -3,6 +3,7 @@ import type { Checkpoint, DeadLetter, LedgerEntry, Segment } from "../sinks/ledg
 import type { SinkTransaction } from "../sinks/sink.ts";
 import type { KeptPiece, RecordRefusal, ReplayedPiece } from "./dead-letters.ts";
 import type { OpenDestination } from "./destination.ts";
+import type { ClockReading } from "./past.ts";
 
 /** What is remembered of a written chunk, to make dead letters and the outbox from. */
 export interface Staged {
@@ -29,6 +30,8 @@ export class Draft {
   /** Letters that need no piece. */
   readonly letters: DeadLetter[] = [];
   readonly segments: Segment[] = [];
+  /** By step, as at the barrier. */
+  readonly clocks = new Map<string, ClockReading>();
   readonly #stagings = new Map<OpenDestination, Staging>();
 
   constructor(checkpoint: Checkpoint) {

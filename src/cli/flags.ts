@@ -19,7 +19,14 @@ export interface RunFlags {
 
 export type Flags = RunFlags &
   LetterFlags &
-  LoadFlags & { readonly yes?: boolean; readonly json?: boolean; readonly mermaid?: boolean };
+  LoadFlags & {
+    readonly yes?: boolean;
+    readonly json?: boolean;
+    readonly mermaid?: boolean;
+    readonly to?: string;
+    readonly keep?: readonly string[];
+    readonly by?: string;
+  };
 
 /** Has commander name the option in a parser's complaint. */
 function asArgument<T>(parse: () => T): T {
@@ -71,6 +78,18 @@ export function timeZone(value: string): string {
 
 export function workersOption(): Option {
   return new Option("--workers <n>", "worker threads (default: cores - 1, at most 4)").argParser(positive);
+}
+
+export function rewindOptions(): Option[] {
+  return [
+    new Option("--to <time>", "a time with its offset, or start")
+      .argParser((value) => (value === "start" ? value : instant(value)))
+      .makeOptionMandatory(),
+    new Option("--keep <table>", "leave this table as it is (can be repeated)").argParser(
+      (value, earlier: string[] = []) => [...earlier, text(value)],
+    ),
+    new Option("--by <field>", "the field that tells a row's time, if there is no event time").argParser(text),
+  ];
 }
 
 /** The options of every command that names a pipeline. */

@@ -47,9 +47,13 @@ function job(
     verb,
     options: { ...own, name, state, checkpointEvery, workers, until, drain, maxRejected, connectTimeout },
     suggest(purpose, command, ...more) {
-      const words = argv
+      const given = argv
         .slice(argv.indexOf(typed.split(" ").at(-1) as string) + 1)
         .filter((word) => !["--yes", "--json"].includes(word));
+      const foreign = (word = "") => command !== typed && /^--(to|keep|by)(=|$)/.test(word);
+      const words = given.filter(
+        (word, i) => !foreign(word) && !(foreign(given[i - 1]) && !given[i - 1].includes("=")),
+      );
       const shown = words.map(withoutPassword);
       const launcher = process.env.npm_command === "exec" ? ["npx", "onceflow"] : ["onceflow"];
       const end = shown.includes("--") ? shown.indexOf("--") : shown.length;

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
 import { EXIT } from "./exit.ts";
-import { type Flags, runOptions, workersOption } from "./flags.ts";
+import { type Flags, rewindOptions, runOptions, workersOption } from "./flags.ts";
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
 import { letterCommands } from "./letter-flags.ts";
 import { loadOptions } from "./load/flags.ts";
@@ -73,6 +73,11 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   command("reset", EITHER, yes("also if a target holds rows, which the next run would double"), jobOf, reset)
     .summary("forget positions and state, to start over")
     .description(`Forgets a pipeline's positions and state, and deletes no rows. ${SAME}`);
+
+  const rewind: Action = async (job, flags) => (await import("./rewind.ts")).rewindJob(job, flags);
+  command("rewind", `${EITHER} --to TIME`, [...rewindOptions(), ...yes("go ahead")], jobOf, rewind)
+    .summary("take positions, state and rows back to a time, to rebuild them")
+    .description(`Shows what going back to a time would delete, and does it in one transaction. ${SAME}`);
 
   program
     .command("dead-letters")

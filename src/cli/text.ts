@@ -1,7 +1,5 @@
 import { inert } from "../data/inert.ts";
 
-export { inert };
-
 /** It runs to the last `@`, since people do not escape passwords. */
 const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
 /** Parameters that follow a path. An `@` in these ends no password. */

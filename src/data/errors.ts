@@ -47,6 +47,11 @@ export function classify(error: unknown): OnceflowError {
     : new OnceflowError("fatal", "UNEXPECTED", messageOf(error), { cause: error });
 }
 
+/** `why` is one or more sentences. */
+export function cannotRewind(why: string): OnceflowError {
+  return new OnceflowError("fatal", "CANNOT_REWIND", `Cannot rewind, and nothing was changed. ${why}`);
+}
+
 /** Assertions stay on: a broken invariant must stop the run before it commits. */
 export function invariant(holds: unknown, what: string): asserts holds {
   if (!holds) throw new OnceflowError("fatal", "INTERNAL", `Internal error: ${what}.`);

@@ -46,6 +46,11 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
     clock = { watermark, newest };
     table().put(key, new Words().pushFloat(watermark).pushFloat(newest));
   };
+  const started = () => {
+    clock = restored();
+    move(Math.max(clock.watermark, context.floor ?? -Infinity), clock.newest);
+    return clock;
+  };
   /** A partition's newest time is the time of its entry's timer, and is forgotten once it cannot lift the watermark. */
   const newestOf = (partition: string) => {
     const state = table();
@@ -65,10 +70,10 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
     context.refuse(batch, row, `The event time in ${JSON.stringify(field)} ${fault}.`);
   const ahead = `is more than ${durationText(maxAhead)} ahead of the clock. If such times are right, raise maxAhead`;
 
-  return keyedOperator(context, {
+  const operator = keyedOperator(context, {
     rows(batch) {
       backlogs.see(context.turn);
-      clock ??= restored();
+      clock ??= started();
       const partition = partitionId(context.turn.source, context.turn.partition);
       const others = limit(clock.watermark, partition);
       const before = newestOf(partition);
@@ -106,13 +111,14 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
     },
     now() {
       backlogs.see(context.turn);
-      clock ??= restored();
+      clock ??= started();
       if (context.turn.end === "drain") drained.add(context.turn.source);
       move(Math.max(clock.watermark, Math.min(limit(clock.watermark), clock.newest - lateness)), clock.newest);
       return clock.watermark;
     },
     watermark: () => (context.sources.every((id) => drained.has(id)) ? Infinity : (clock?.watermark ?? -Infinity)),
   });
+  return { ...operator, clock: () => clock };
 }
 
 export function eventTimeStep(flow: Flow, field: string, options: EventTimeOptions): Step {

@@ -22,6 +22,8 @@ export interface Turn {
   readonly backlog?: Readonly<Record<string, Backlog>>;
   /** The source has ended. `drain`: its windows close. `keep`: they stay open for the next run. */
   readonly end?: "drain" | "keep";
+  /** How many of the piece's first records had been read before a rewind. */
+  readonly reread?: number;
   /** The wall clock when the turn was dealt, in milliseconds since 1970. Turns come about each second at least. */
   readonly now: number;
 }
@@ -39,6 +41,8 @@ export interface OperatorContext {
   readonly watermark: number;
   /** This step's checkpointed state. Only for steps with a signature. It is restored before the first call. */
   readonly state: KeyedState;
+  /** After a rewind: the time before which all windows have been written, so the watermark starts there. */
+  readonly floor?: number;
   /** Aborted when this worker is given up. */
   readonly signal: AbortSignal;
   /** Queues a batch, which nobody changes afterwards. After a few MiB, return a `Pause`. */
@@ -58,4 +62,6 @@ export interface Operator {
   advance?(watermark: number): Pause | undefined;
   /** The output's watermark after `advance`, if it is not the input's. */
   watermark?(): number;
+  /** For `eventTime`, after `advance`: the watermark that its state holds, and the newest time that it has seen. */
+  clock?(): { readonly watermark: number; readonly newest: number } | undefined;
 }

@@ -64,6 +64,13 @@ export function consumersOf(graph: Graph, { id }: Node): Node[] {
   return graph.flatMap((node) => node.inputs.filter((port) => port.node === id).map(() => node));
 }
 
+/** These nodes, and all that lead to them. */
+export function upstreamOf(graph: Graph, nodes: readonly Node[]): Set<Node> {
+  const found = new Set(nodes);
+  for (const node of found) for (const port of node.inputs) found.add(producerOf(graph, port));
+  return found;
+}
+
 /** `wanted`, with a number if that is taken. */
 export function freshId(graph: Graph, wanted: string): string {
   const taken = new Set(graph.map((node) => node.id));

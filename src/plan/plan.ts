@@ -39,6 +39,8 @@ export interface OperatorNode {
   readonly parts?: readonly string[];
   /** It drops rows that it has seen, so a replayed record that passed it once goes round it. */
   readonly sifts?: boolean;
+  /** For `eventTime`, its field. */
+  readonly time?: string;
   /** All of one schema. More than one is a union. */
   readonly inputs: readonly Edge[];
   readonly route: Route;

@@ -29,6 +29,7 @@ export function lower(name: string, graph: Graph): Plan {
       id,
       step: blame,
       parts: node.parts?.map((part) => part.blame),
+      time: step.kind === "eventTime" ? (step.time as string) : undefined,
       sifts: step.kind === "dedupe",
       inputs,
       route,

@@ -76,9 +76,13 @@ export function differences(stored: Fingerprint, planned: Fingerprint): Conflict
   });
 }
 
+/** The signature of each step that has state, by its id. */
+export function signaturesOf(fingerprint: Fingerprint): Map<string, string> {
+  const steps = Object.entries(fingerprint).filter(([part]) => part.startsWith(STEP));
+  return new Map(steps.map(([part, signature]) => [part.slice(STEP.length), signature]));
+}
+
 /** The steps whose stored state does not fit the plan. */
 export function outdatedSteps(stored: Fingerprint, planned: Fingerprint): string[] {
-  return Object.keys(stored)
-    .filter((part) => part.startsWith(STEP) && stored[part] !== planned[part])
-    .map((part) => part.slice(STEP.length));
+  return [...signaturesOf(stored)].flatMap(([step, signature]) => (signature === planned[STEP + step] ? [] : step));
 }

@@ -106,10 +106,11 @@ export class Collector {
     const { underWay, sealed, turnEnded } = this.#options;
     const { weight, barrier } = underWay.get(turn) as TurnUnderWay;
     underWay.delete(turn);
-    for (const { refusals, letters, segments } of this.#aligner.finish()) {
+    for (const { refusals, letters, segments, clocks } of this.#aligner.finish()) {
       for (const refusal of refusals) this.#draft.refuse(turn, refusal);
       for (const letter of letters) this.#draft.letters.push(letter);
       this.#draft.segments.push(...segments);
+      for (const clock of clocks) this.#draft.clocks.set(clock.step, clock);
       weight.input += letters.reduce(
         (sum, { payload }) => sum + payload.length,
         (refusals.length + letters.length) * ENTRY_BYTES,

@@ -2,6 +2,7 @@ import type { Conflict } from "../data/errors.ts";
 import { OnceflowError } from "../data/errors.ts";
 import { blankEntry, misfits } from "../recovery/claim.ts";
 import { outdatedSteps } from "../recovery/fingerprint.ts";
+import { withoutLogs } from "../recovery/past.ts";
 import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
 import type { Amendment, Claim, Ledger, LedgerEntry } from "../sinks/ledger.ts";
 import type { Inspection } from "../sources/source.ts";
@@ -31,12 +32,14 @@ export interface ConfirmOptions extends ProgramOptions {
 export function command<T>(
   program: Program,
   options: ProgramOptions,
-  work: (found: Approach) => Promise<T>,
+  work: (found: Approach, signal: AbortSignal) => Promise<T>,
   guest = false,
 ): Promise<T> {
   const attempt = new Attempt(system.clock, () => undefined);
   const settings = settle({ params: options.params, name: options.name });
-  return attempt.run(async () => work(await approach(attempt, new RunState(program, settings, system, guest))));
+  return attempt.run(async () =>
+    work(await approach(attempt, new RunState(program, settings, system, guest)), attempt.signal),
+  );
 }
 
 async function examine(found: Approach) {
@@ -55,7 +58,7 @@ async function examine(found: Approach) {
 }
 
 /** Amends the entry that was examined, under a new claim that fences any running copy. */
-async function amend({ lead }: Approach, change: (claim: Claim) => Amendment): Promise<void> {
+export async function amend({ lead }: Approach, change: (claim: Claim) => Amendment): Promise<void> {
   const run = system.randomId();
   await lead.ledger.amend((entry) => {
     if (entry?.snapshot === lead.entry?.snapshot)
@@ -85,7 +88,11 @@ export function resolve(
 ): Promise<{ readonly pipeline: string; readonly conflicts: readonly Conflict[]; readonly applied: boolean }> {
   return command(program, options, async (found) => {
     const { plan, lead, destinations, fingerprint } = found;
-    const { conflicts, positions, standings } = await examine(found);
+    const { conflicts, positions, standings, inspections } = await examine(found);
+    // Offsets mean other records in a log that was re-created or cut back.
+    const unmark = Object.keys(inspections).filter((id) =>
+      inspections[id].conflicts.some(({ code }) => code !== "OFFSETS_EXPIRED"),
+    );
     if (conflicts.length === 0 || !options.confirm) return { pipeline: plan.name, conflicts, applied: false };
     await amend(found, (claim) => {
       const entry = lead.entry ?? blankEntry(claim);
@@ -93,8 +100,9 @@ export function resolve(
       const detail = conflicts.map(({ code, what, consequence }) => `${code}: ${what} ${consequence}`).join("\n");
       const snapshot = drop.length > 0 ? claim.run : entry.snapshot;
       return {
-        entry: { ...entry, claim, positions, fingerprint, snapshot },
+        entry: { ...withoutLogs(entry, unmark), claim, positions, fingerprint, snapshot },
         drop,
+        unmark,
         record: { command: "resolve", detail },
       };
     });

@@ -3,6 +3,7 @@ import { type Barrier, Draft } from "../checkpoint/draft.ts";
 import { LetterSession } from "../checkpoint/letter-source.ts";
 import { recycle, releaseSpares } from "../data/buffers.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
+import { rereadCounter } from "../recovery/past.ts";
 import { requireUnmoved } from "../recovery/restore.ts";
 import type { Checkpoint } from "../sinks/ledger.ts";
 import { Acknowledger } from "./acknowledger.ts";
@@ -186,10 +187,12 @@ export class Dataflow {
     const open = () => !this.#replayer.holding && hasRoom(this.#facts(), this.#pace);
     try {
       if (own) (session as unknown as LetterSession).watch(ledger.letters, (seen) => this.#moreLetters(seen));
+      const ends = committer.entry.past?.rewound?.ends[source.id];
+      const reread = ends && (await rereadCounter(source, ends));
       for await (const event of session.read(committer.entry.positions[source.id])) {
         while (this.#facts().reading && !open()) await this.#changed.wait();
         if (!this.#facts().reading) return;
-        this.#dealer.event(source, event);
+        this.#dealer.event(source, event, reread?.(event));
         if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
       }
       if (!this.#facts().reading) return;

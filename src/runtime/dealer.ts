@@ -48,7 +48,7 @@ export class Dealer {
     this.lastTurnAt = this.lastBarrierAt = clock.elapsed();
   }
 
-  event(source: Source, event: SourceEvent): void {
+  event(source: Source, event: SourceEvent, reread = 0): void {
     if (event.kind === "backlog") {
       this.#deal({ source: source.id, backlog: event.partitions });
       return;
@@ -61,7 +61,7 @@ export class Dealer {
     if (event.kind === "moved") return;
     const bytes = event.piece.bytes.buffer.byteLength;
     this.weight.input += bytes;
-    this.#deal({ source: source.id, partition }, { from: { source, partition, bytes } }, event.piece);
+    this.#deal({ source: source.id, partition, reread }, { from: { source, partition, bytes } }, event.piece);
   }
 
   /** Sends letters in again, as records of `source` or, with none, as rows for a sink. */

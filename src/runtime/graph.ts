@@ -12,6 +12,7 @@ import { encodeOperator } from "./encode.ts";
 import type { DealtTurn, FromWorker, Output, Seat, Setup, TurnReport } from "./messages.ts";
 import { Credit } from "./outlet.ts";
 import { bypassed, GatedStep, takingRows } from "./reentry.ts";
+import { clocked, floorOf, rereading } from "./reread.ts";
 import type { Step, StepHost } from "./step.ts";
 import { type Placement, placementsOf } from "./topology.ts";
 import { Wiring } from "./wiring.ts";
@@ -71,13 +72,15 @@ export class Graph {
   /** Creates the operators, once, after the state has been restored. */
   start(): Promise<void> {
     this.#started ??= Promise.all(
-      this.#steps.map(async (step, index) => step.attach(await this.#operatorOf(step, index))),
+      this.#steps.map(async (step, index) =>
+        step.attach(rereading(await this.#operatorOf(step, index), step, this.#plan, index, this.#setup.rewound)),
+      ),
     ).then(() => undefined);
     return this.#started;
   }
 
   deal(turn: DealtTurn, piece: Piece | undefined): void {
-    const report = { refusals: [], letters: [], segments: [] };
+    const report = { refusals: [], letters: [], segments: [], clocks: [] };
     this.#turns.set(turn.number, { turn, piece, report, left: this.#steps.length });
   }
 
@@ -115,7 +118,7 @@ export class Graph {
         state: this.#states.get(node.id),
       },
       { ...this.#host, turn: (number) => this.#turns.get(number), ended: (turn) => this.#ended(turn) },
-      { index, consumers: this.wiring.consumers },
+      { index, consumers: this.wiring.consumers, floor: floorOf(node, this.#setup.rewound) },
     );
   }
 
@@ -126,6 +129,7 @@ export class Graph {
       post({ kind: "output", turn: step.turn.number, output }, transfer);
     if (node.kind === "operator") {
       if (this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)) return ELSEWHERE;
+      if (node.time !== undefined) return clocked(node.create(step), step, node.id, node.time);
       return node.sifts ? bypassed(node.create(step), step, index) : node.create(step);
     }
     const host: DecodeHost = {

@@ -1,11 +1,12 @@
 import type { RecordRefusal } from "../checkpoint/dead-letters.ts";
+import type { ClockReading } from "../checkpoint/past.ts";
 import type { Batch } from "../data/batch.ts";
 import type { ErrorKind } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
 import type { Turn } from "../operators/operator.ts";
 import type { PlanOptions } from "../plan/plan.ts";
 import type { Way } from "../plan/reentry.ts";
-import type { DeadLetter, Segment } from "../sinks/ledger.ts";
+import type { DeadLetter, Rewound, Segment } from "../sinks/ledger.ts";
 import type { Piece } from "../sources/source.ts";
 import type { StateOptions } from "../state/state.ts";
 
@@ -34,6 +35,7 @@ export interface Setup {
   readonly sinks: Readonly<Record<number, { readonly recipe: unknown; readonly follows: boolean }>>;
   readonly state: StateOptions;
   readonly bufferBytes: number;
+  readonly rewound?: Rewound;
 }
 
 export type ToWorker =
@@ -63,6 +65,7 @@ export interface TurnReport {
   readonly refusals: RecordRefusal[];
   readonly letters: DeadLetter[];
   readonly segments: Segment[];
+  readonly clocks: ClockReading[];
 }
 
 export type FromWorker =

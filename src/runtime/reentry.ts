@@ -11,10 +11,12 @@ interface Place {
   /** The step's node. */
   readonly index: number;
   readonly consumers: ReadonlyMap<Outlet, number>;
+  readonly floor: number | undefined;
 }
 
 /** A step that passes replayed records only towards the step that refused them. */
 export class GatedStep extends Step {
+  readonly floor: number | undefined;
   readonly #outlets: StepOptions["outlets"];
   readonly #place: Place;
 
@@ -22,6 +24,7 @@ export class GatedStep extends Step {
     super(options, host);
     this.#outlets = options.outlets;
     this.#place = place;
+    this.floor = place.floor;
   }
 
   override emit(batch: Batch, output = 0): void {

@@ -16,7 +16,8 @@ export interface ReplayHost {
   changed(): void;
 }
 
-const RETIRED = "The pipeline has been reset or rewound since, so its record is read again and would load twice.";
+const RETIRED = "A reset or a rewind has had its record read again, so it could load twice.";
+const REREADING = "It could overwrite a newer change that the pipeline has not read again yet. Let it catch up first.";
 const RELOADS = "Each run replaces all rows of the table. Correct the input, and run again.";
 /** From the reason that a sliding window gives. */
 const PARTLY_COUNTED = "counts only in any that are open";
@@ -85,7 +86,8 @@ export class Replayer {
     const key = JSON.stringify([source, letter.step]);
     const reentry = this.#reentries.get(key) ?? reentryOf(this.#started.plan, source, letter.step);
     this.#reentries.set(key, reentry);
-    return reentry;
+    const rereading = this.#started.committer.entry.past?.rewound;
+    return rereading && typeof reentry !== "string" && reentry.keys.length > 0 ? REREADING : reentry;
   }
 
   async #replay(store: LetterStore, page: readonly QueuedLetter[]): Promise<boolean> {

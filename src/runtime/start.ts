@@ -4,6 +4,7 @@ import { SnapshotStore } from "../checkpoint/store.ts";
 import type { Plan } from "../plan/plan.ts";
 import { decideClaim, misfits, type Stop } from "../recovery/claim.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
+import { occupiedTargets, recallOf, withPast } from "../recovery/past.ts";
 import { endedReload, reloadsOf } from "../recovery/reload.ts";
 import { replay } from "../recovery/replay.ts";
 import { ledgerMoved, requireUnmoved, restore } from "../recovery/restore.ts";
@@ -47,6 +48,7 @@ async function claim(
   for (const [id, start] of Object.entries(positions)) {
     if (!lead.entry?.positions[id]) state.startPoints = { [id]: start, ...state.startPoints };
   }
+  const occupied = await occupiedTargets(found, lead.entry);
   let decision = early as ReturnType<typeof decideClaim>;
   await attempt.phase("claim", early.entry.checkpoint?.epoch ?? 0, () =>
     lead.ledger.amend((entry) => {
@@ -55,6 +57,7 @@ async function claim(
       // So does the end of a reload: the positions that were surveyed lie in its middle.
       if (endedReload(entry) && entry?.snapshot !== lead.entry?.snapshot) throw ledgerMoved();
       decision = decideClaim(entry, { ...claimant, startPoints: { ...positions, ...state.startPoints } });
+      if (decision.kind === "claim") decision = { ...decision, entry: withPast(decision.entry, found.plan, occupied) };
       return decision.kind === "claim" ? decision : undefined;
     }),
   );
@@ -118,6 +121,7 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
     sinks: Object.fromEntries(sinks),
     state: { spillFolder: disk.scratch, memoryBytes: settings.stateMemory },
     bufferBytes: settings.bufferBytes,
+    rewound: entry.past?.rewound,
   });
   const store = new SnapshotStore(disk);
   const restored = await phase("restore", epoch, () =>
@@ -131,6 +135,7 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
     destinations,
     store,
     phase,
+    recall: recallOf(plan, entry.past?.rewound),
     maxRejected: settings.maxRejected,
     drains: reloads || !!settings.drain || sources.every(({ source }) => source.drains),
     reloading: reloads

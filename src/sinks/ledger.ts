@@ -21,6 +21,64 @@ export interface Totals {
   readonly deadLetters: number;
 }
 
+/** By source id, then by partition. */
+export type Offsets = Readonly<Record<string, Readonly<Record<string, number>>>>;
+
+/** What keeps the records that are read again after a rewind from the rows that stayed. */
+export interface Rewound {
+  /** Rows of this time and later were deleted, in microseconds. Null if all were. */
+  readonly from: number | null;
+  /** The `to` steps whose rows were deleted. */
+  readonly rebuilt: readonly string[];
+  /** The steps that drop what lies before `from`, each with its field of time. */
+  readonly gates: Readonly<Record<string, string>>;
+  /** How far the sources had been read. */
+  readonly ends: Offsets;
+}
+
+/** What a rewind must know of a pipeline's life. Times are event times in microseconds, or null for none. */
+export interface Past {
+  /** For each target's name, whether it held rows when the pipeline first wrote to it. */
+  readonly occupied: Readonly<Record<string, boolean>>;
+  /** The sources whose first positions have been marked. */
+  readonly begun: readonly string[];
+  /** The `eventTime` steps that have seen every record of their sources. Marks speak of these. */
+  readonly witnesses: readonly string[];
+  /** The newest time that they have seen, and what that was at the last mark. */
+  readonly newest: number | null;
+  readonly marked: number | null;
+  /** The newest time that came from a dead letter, which the marks may know nothing of. */
+  readonly replayed: number | null;
+  /** By `eventTime` step. */
+  readonly watermarks: Readonly<Record<string, number | null>>;
+  /** Set from a rewind until the sources are back where they were. */
+  readonly rewound?: Rewound;
+}
+
+/** No record of the source before these positions has a later time than `newest`. With null, it began here. */
+export interface Mark {
+  readonly source: string;
+  readonly newest: number | null;
+  readonly positions: Positions;
+}
+
+/** The rows that a rewind deletes. */
+export interface Erasure {
+  /** In ISO 8601. Undefined for all rows. */
+  readonly from: string | undefined;
+  /** `field` holds a row's time, or the start of its window, which then ends at `endField`. */
+  readonly cuts: readonly { readonly target: string; readonly field?: string; readonly endField?: string }[];
+  /** The ids of the dead letters whose records are read again. */
+  readonly letters: readonly string[];
+}
+
+export interface Rewinder {
+  /** A source's last mark whose `newest` lies before a time or, with null or if there is none, its first. */
+  mark(source: string, before: number | null): Promise<Mark | undefined>;
+  /** Counts each cut's rows. Throws if deleting them would not be exact. */
+  preview(erasure: Erasure): Promise<number[]>;
+}
+
 /** One pipeline's and shard's row in the lead. It is the truth about what has taken effect. */
 export interface LedgerEntry {
   readonly claim: Claim;
@@ -34,6 +92,8 @@ export interface LedgerEntry {
   readonly totals: Totals;
   /** When the checkpoint was decided, in milliseconds since 1970. */
   readonly decidedAt: number | undefined;
+  /** Kept if the lead can rewind, and a source is a log. */
+  readonly past?: Past;
 }
 
 /** What changed in one key group of one step in one epoch. The bytes carry their own version and checksum. */
@@ -57,9 +117,14 @@ export interface DeadLetter {
   readonly context?: string;
   /** The id of the stored letter that was being replayed. The first such letter takes that one's place. */
   readonly replayOf?: string;
+  /**
+   * Its record was read again after a rewind. If the rewind set aside a letter of this origin and step, that one is
+   * brought back in its place. If not, and it is `doubtful`, it is stored with no context.
+   */
+  readonly reread?: "safe" | "doubtful";
 }
 
-export interface StoredLetter extends Omit<DeadLetter, "replayOf"> {
+export interface StoredLetter extends Omit<DeadLetter, "replayOf" | "reread"> {
   /** A whole number. A pipeline's ids rise in the order of their commits, and none is used again. */
   readonly id: string;
   /** When it was first refused, in ISO 8601. */
@@ -143,6 +208,7 @@ export interface Decision {
   readonly segments: readonly Segment[];
   /** The followers' rows, in parts. Replaces the stored outbox. */
   readonly outbox: readonly Uint8Array[];
+  readonly marks?: readonly Mark[];
   /** It ends a reload: all stored segments are deleted, and so are the dead letters of earlier reloads. */
   readonly reloaded?: boolean;
   /** Can be iterated once. */
@@ -156,6 +222,9 @@ export interface Amendment {
   readonly entry: LedgerEntry;
   /** Steps whose segments are deleted, or all of them together with the outbox and the dead letters' contexts. */
   readonly drop?: readonly string[] | "everything";
+  /** Sources whose marks are deleted. */
+  readonly unmark?: readonly string[];
+  readonly erase?: Erasure;
   /** Kept in the lead's history. */
   readonly record?: { readonly command: string; readonly detail: string };
 }
@@ -164,6 +233,8 @@ export interface Amendment {
 export interface Ledger {
   /** Present if the dead letters can be read and replayed. */
   readonly letters?: LetterStore;
+  /** Present if it keeps `past` and marks, and can erase. */
+  readonly rewinder?: Rewinder;
   read(): Promise<LedgerEntry | undefined>;
   /**
    * Gives the entry to `decide` under a lock that no decision in flight can pass, and stores the result

@@ -57,6 +57,8 @@ export interface Log<Position = Json> {
   offsetOf(position: Position): number;
   /** The position of another offset in the same partition. */
   at(position: Position, offset: number): Position;
+  /** Why records may have gone from the middle of the log, as a sentence, or undefined if none can have. */
+  holes?(signal: AbortSignal): Promise<string | undefined>;
 }
 
 export interface SourceProgress {

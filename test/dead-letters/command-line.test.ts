@@ -44,8 +44,11 @@ test("a replay that is killed in the middle of its transactions loads each lette
   await db.query("CREATE TABLE t (id int CONSTRAINT none CHECK (id < 0))");
   await run("load", ...load, "--max-rejected", "1");
   // The second page waits while its rows go in, and the third when they are in and its letters have been deleted.
+  // Each waits only the first time, until the next run evicts its backend.
   await db.query(`ALTER TABLE t DROP CONSTRAINT none;
-    CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NEW; END';
+    CREATE SEQUENCE calls;
+    CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+      AS $$BEGIN PERFORM pg_sleep(60 * (nextval('public.calls') % 2)); RETURN NEW; END$$;
     CREATE TRIGGER slow BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id = 9999) EXECUTE FUNCTION slow();
     CREATE TRIGGER slow AFTER DELETE ON onceflow.dead_letters
       FOR EACH ROW WHEN (OLD.origin = 'in.jsonl:15000') EXECUTE FUNCTION slow()`);

@@ -148,6 +148,17 @@ test.each<[string, RegExp, (stream: Stream<Item>) => void]>([
   expect(letters[0].held).toMatch(why);
 });
 
+test("a version column lets a letter in only where the table has nothing newer", async () => {
+  await db.query("CREATE UNIQUE INDEX ON strict (id)");
+  const program = items([item(1, 10, 1), item(1, 1, 2), item(2, 2, 1), item(2, 20, 2)], (stream) =>
+    stream.to(table("strict", { mode: "upsert", key: ["id"], version: "at" })),
+  );
+  await runToEnd(program);
+  await relax();
+  expect(await replay(program)).toMatchObject({ replayed: 2, held: 0 });
+  expect(await rows(db, "SELECT id, qty FROM strict")).toEqual(["1 1", "2 20"]);
+});
+
 test("a letter from before a reset is not sent, and one that was discarded is gone and recorded", async () => {
   const program = items([item(1, 1), item(2, 20), item(3, 30)], (stream) => stream.to(table("strict")));
   await runToEnd(program);

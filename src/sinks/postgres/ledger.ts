@@ -3,10 +3,11 @@ import { copyRows } from "../../clients/postgres/copy.ts";
 import type { Database } from "../../clients/postgres/database.ts";
 import { asciiOnly, block } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
-import type { Amendment, Decision, Ledger, LedgerEntry, Segment } from "../ledger.ts";
+import type { Amendment, Decision, Ledger, LedgerEntry, Past, Segment } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
 import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
+import { PostgresRewinder } from "./rewind.ts";
 import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
 
 interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "fingerprint" | "totals"> {
@@ -17,16 +18,18 @@ interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "finger
   readonly parent: string | null;
   readonly epoch: number | null;
   readonly decided_at: string | null;
+  readonly past: Past | null;
 }
 
 const OURS = "pipeline = $1 AND shard = $2";
 const COLUMNS =
-  "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at";
-const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12`;
+  "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at, past";
+const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`;
 const PAGE_BYTES = 8 * 1024 * 1024;
 const COMMONEST = 5;
 
-function valuesOf({ claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt }: LedgerEntry): unknown[] {
+function valuesOf(entry: LedgerEntry): unknown[] {
+  const { claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt, past } = entry;
   const documents = [positions, fingerprint, totals].map((value) => asciiOnly(JSON.stringify(value)));
   const at = decidedAt === undefined ? undefined : new Date(decidedAt).toISOString();
   return [
@@ -38,6 +41,7 @@ function valuesOf({ claim, checkpoint, snapshot, positions, fingerprint, totals,
     snapshot,
     ...documents,
     at,
+    past && asciiOnly(JSON.stringify(past)),
   ];
 }
 
@@ -45,7 +49,8 @@ function entryOf(row: LedgerRow): LedgerEntry {
   const { generation, run, checkpoint: id, parent, epoch, snapshot, positions, fingerprint, totals } = row;
   const checkpoint = id === null ? undefined : { id, parent: parent ?? undefined, epoch: epoch as number };
   const decidedAt = row.decided_at === null ? undefined : Date.parse(row.decided_at);
-  return { claim: { generation, run }, checkpoint, snapshot, positions, fingerprint, totals, decidedAt };
+  const entry = { claim: { generation, run }, checkpoint, snapshot, positions, fingerprint, totals, decidedAt };
+  return row.past ? { ...entry, past: row.past } : entry;
 }
 
 /** One pipeline's and shard's part of the `onceflow` schema. */
@@ -53,16 +58,19 @@ export class PostgresLedger implements Ledger {
   /** Begins each transaction that writes, and marks it as one for a later claimant to end. Nothing waits for this lock. */
   readonly enlist: string;
   readonly letters: PostgresLetters;
+  readonly rewinder: PostgresRewinder;
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
   readonly #evict: string;
   readonly #dropSideTables: string;
 
-  constructor(database: Database, { pipeline, shard }: SinkContext) {
+  constructor(database: Database, context: SinkContext) {
+    const { pipeline, shard } = context;
     const [high, low] = lockKey("pipeline", pipeline, shard);
     this.#database = database;
     this.#key = [pipeline, shard];
     this.letters = new PostgresLetters(database, this.#key);
+    this.rewinder = new PostgresRewinder(database, context);
     this.#dropSideTables = dropSideTables(sidePrefix({ pipeline, shard }));
     this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
     // A copy under another role cannot be ended. It is still fenced, and is waited for.
@@ -139,7 +147,7 @@ export class PostgresLedger implements Ledger {
 
   /** Writes a decision in the transaction of its rows, which from here to its end holds the ledger row's lock. */
   async decide(connection: Connection, decision: Decision): Promise<void> {
-    const { entry, segments, outbox, deadLetters, reloaded, replayed = [] } = decision;
+    const { entry, segments, outbox, deadLetters, reloaded, replayed = [], marks = [] } = decision;
     const key = this.#key;
     const whole = segments.filter((segment) => segment.full);
     const moved = await connection.query<{ waiting: boolean }>(
@@ -147,8 +155,8 @@ export class PostgresLedger implements Ledger {
         UPDATE onceflow.ledger SET (${COLUMNS}) = (${VALUES})
         WHERE ${OURS} AND format = ${FORMAT} AND generation = $3 AND run = $4 AND checkpoint IS NOT DISTINCT FROM $6 RETURNING 1),
       delivered AS (DELETE FROM onceflow.outbox WHERE ${OURS} AND EXISTS (SELECT FROM moved)),
-      replaced AS (DELETE FROM onceflow.segments WHERE ${OURS} AND EXISTS (SELECT FROM moved) AND cardinality($13::text[]) > 0
-        AND (step, key_group) IN (SELECT * FROM unnest($13::text[], $14::integer[])))
+      replaced AS (DELETE FROM onceflow.segments WHERE ${OURS} AND EXISTS (SELECT FROM moved) AND cardinality($14::text[]) > 0
+        AND (step, key_group) IN (SELECT * FROM unnest($14::text[], $15::integer[])))
       SELECT ${ANY_QUEUED} AS waiting FROM moved`,
       [...key, ...valuesOf(entry), whole.map(({ step }) => step), whole.map(({ group }) => group)],
     );
@@ -170,11 +178,12 @@ export class PostgresLedger implements Ledger {
       bytes,
     ]);
     await copyRows(connection, "onceflow.outbox", outbox.entries(), (part) => [...key, ...part]);
+    await this.rewinder.write(connection, marks);
     await this.letters.write(connection, deadLetters, replayed);
   }
 
   async #forget(connection: Connection): Promise<void> {
-    for (const table of ["segments", "outbox", "targets"])
+    for (const table of ["segments", "outbox", "targets", "marks"])
       await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, this.#key);
     await connection.query(this.#dropSideTables);
   }
@@ -208,7 +217,8 @@ export class PostgresLedger implements Ledger {
     );
   }
 
-  async #store(connection: Connection, { entry, drop, record }: Amendment, exists: boolean): Promise<boolean> {
+  async #store(connection: Connection, amendment: Amendment, exists: boolean): Promise<boolean> {
+    const { entry, drop, unmark, erase, record } = amendment;
     const key = this.#key;
     const stored = await connection.query(
       exists
@@ -222,6 +232,11 @@ export class PostgresLedger implements Ledger {
       await this.letters.retire(connection);
     } else if (drop)
       await connection.query(`DELETE FROM onceflow.segments WHERE ${OURS} AND step = ANY ($3)`, [...key, drop]);
+    if (unmark?.length) await this.rewinder.unmark(connection, unmark);
+    if (erase) {
+      await this.rewinder.erase(connection, erase);
+      await this.letters.setAside(connection, erase.letters);
+    }
     if (record) {
       const texts = [record.command, record.detail].map(await storableIn(this.#database));
       await connection.query("INSERT INTO onceflow.history VALUES ($1, $2, $3, $4)", [...key, ...texts]);

@@ -14,14 +14,16 @@ export const FORMAT = 1;
 const TABLES: Readonly<Record<string, string>> = {
   ledger: `pipeline text, shard integer, format integer NOT NULL, generation bigint NOT NULL, run text NOT NULL,
     checkpoint text, parent text, epoch bigint, snapshot text NOT NULL, positions json NOT NULL,
-    fingerprint json NOT NULL, totals json NOT NULL, decided_at timestamptz, PRIMARY KEY (pipeline, shard)`,
+    fingerprint json NOT NULL, totals json NOT NULL, decided_at timestamptz, past json, PRIMARY KEY (pipeline, shard)`,
   segments: `pipeline text, shard integer, step text, key_group integer, epoch bigint, whole boolean NOT NULL,
     bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, step, key_group, epoch)`,
   outbox: "pipeline text, shard integer, part integer, bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, part)",
   dead_letters: `pipeline text NOT NULL, step text NOT NULL, origin text NOT NULL, reason text NOT NULL,
     payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now(), id bigint GENERATED ALWAYS AS IDENTITY,
     key bytea, context text, original bytea, queued boolean NOT NULL DEFAULT false, ticket text, new_payload bytea,
-    new_key bytea, held text, PRIMARY KEY (pipeline, id)`,
+    new_key bytea, held text, rewound boolean NOT NULL DEFAULT false, PRIMARY KEY (pipeline, id)`,
+  marks: `pipeline text, shard integer, source text, newest double precision, positions json NOT NULL,
+    PRIMARY KEY (pipeline, shard, source, newest)`,
   history: `pipeline text NOT NULL, shard integer NOT NULL, command text NOT NULL, detail text NOT NULL,
     role text NOT NULL DEFAULT session_user, at timestamptz NOT NULL DEFAULT now()`,
   targets: "pipeline text, shard integer, name text, relation regclass NOT NULL, PRIMARY KEY (pipeline, shard, name)",
@@ -34,6 +36,7 @@ const DEFINITION = `
   ${OWN_TABLES.map((name) => `CREATE TABLE IF NOT EXISTS onceflow.${name} (${TABLES[name]})`).join(";")};
   CREATE INDEX IF NOT EXISTS dead_letters_queued ON onceflow.dead_letters (pipeline, id) WHERE queued;
   CREATE INDEX IF NOT EXISTS dead_letters_ticket ON onceflow.dead_letters (ticket) WHERE ticket IS NOT NULL;
+  CREATE INDEX IF NOT EXISTS dead_letters_rewound ON onceflow.dead_letters USING hash (origin) WHERE rewound;
   ALTER TABLE onceflow.segments ALTER bytes SET STORAGE EXTERNAL;
   ALTER TABLE onceflow.outbox ALTER bytes SET STORAGE EXTERNAL;
   CREATE OR REPLACE FUNCTION onceflow.refuse(reason text) RETURNS boolean LANGUAGE plpgsql

@@ -51,7 +51,11 @@ export function kafka<Row, const Names extends KafkaMetadata = Record<never, nev
     metadata: fields.map(({ field }) => field),
     floodScope: "source",
     joins: options.set !== undefined,
-    log: { offsetOf: ({ offset }) => offset, at: ({ topicId }, offset) => ({ topicId, offset, epoch: NO_EPOCH }) },
+    log: {
+      offsetOf: ({ offset }) => offset,
+      at: ({ topicId }, offset) => ({ topicId, offset, epoch: NO_EPOCH }),
+      holes: async (signal) => (await import("./compaction.ts")).compactionOf(options, signal),
+    },
     connect: async (context) => (await import("./session.ts")).connect(options, context),
     unpacker: async () => (await import("./unpack.ts")).unpacker(fields, origin, format.keyed),
     origin,

@@ -25,6 +25,7 @@ const COMMONEST = 5;
 
 const MATCHES = `pipeline = $1 AND ($2::int8[] IS NULL OR id = ANY ($2)) AND id > $3 AND ($4::text IS NULL OR step = $4)
   AND strpos(reason, $5) > 0 AND at >= $6 AND at < $7`;
+const CONTEXT = "CASE WHEN NOT rewound THEN nullif(context, '') END AS context";
 const UNQUEUED = "queued = false, new_payload = NULL, new_key = NULL";
 
 /** The first letters that meet a condition, up to a count and to about `PAGE_BYTES` of `size`. */
@@ -72,8 +73,16 @@ export class PostgresLetters implements LetterStore {
 
   /** Their records will be read again, so these letters must never be replayed. */
   async retire(connection: Connection): Promise<void> {
-    const sql = `UPDATE ${TABLE} SET context = '', ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND (queued OR context <> '')`;
+    const sql = `UPDATE ${TABLE} SET context = '', rewound = false, ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND (queued OR context <> '')`;
     await connection.query(sql, [this.#pipeline]);
+  }
+
+  /** These cannot be replayed unless their records are refused again. Those of an earlier rewind never will be. */
+  async setAside(connection: Connection, ids: readonly string[]): Promise<void> {
+    const ours = [this.#pipeline];
+    await connection.query(`UPDATE ${TABLE} SET context = '', rewound = false WHERE pipeline = $1 AND rewound`, ours);
+    const sql = `UPDATE ${TABLE} SET rewound = true, ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND id = ANY ($2::int8[])`;
+    await connection.query(sql, [...ours, ids]);
   }
 
   count(filter: LetterFilter): Promise<number> {
@@ -85,7 +94,7 @@ export class PostgresLetters implements LetterStore {
 
   page(filter: LetterFilter, limit: number, cut?: number): Promise<StoredLetter[]> {
     const bytes = cut === undefined ? "payload, original" : `substring(payload FOR ${cut}) AS payload`;
-    const columns = `id::text, step, origin, reason, ${bytes}, nullif(key, '') AS key, nullif(context, '') AS context,
+    const columns = `id::text, step, origin, reason, ${bytes}, nullif(key, '') AS key, ${CONTEXT},
       to_char(at, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS at, queued, held`;
     const size = `${cut ?? "length(payload) + coalesce(length(original), 0)"} + coalesce(length(key), 0)`;
     return this.#use([], async (connection, text) =>
@@ -130,7 +139,7 @@ export class PostgresLetters implements LetterStore {
 
   async queued(): Promise<QueuedLetter[]> {
     const columns = `id::text, ticket, step, origin, reason, coalesce(new_payload, payload) AS payload,
-      nullif(coalesce(new_key, key), '') AS key, nullif(context, '') AS context`;
+      nullif(coalesce(new_key, key), '') AS key, ${CONTEXT}`;
     const size = "coalesce(length(new_payload), length(payload)) + coalesce(octet_length(context), 0)";
     const sql = paged(columns, "pipeline = $1 AND queued", size, QUEUE_PAGE);
     const rows = await this.#use([], (connection) => connection.query<object>(sql, [this.#pipeline]));
@@ -153,7 +162,7 @@ export class PostgresLetters implements LetterStore {
 
   among(origins: readonly string[], steps: readonly string[]): Promise<string[]> {
     return this.#use([], async (connection, text) => {
-      const sql = `SELECT DISTINCT origin FROM ${TABLE} WHERE pipeline = $1 AND origin = ANY ($2) AND step = ANY ($3) AND context <> ''`;
+      const sql = `SELECT DISTINCT origin FROM ${TABLE} WHERE pipeline = $1 AND origin = ANY ($2) AND step = ANY ($3) AND context <> '' AND NOT rewound`;
       const rows = await connection.query<{ origin: string }>(sql, [
         this.#pipeline,
         origins.map(text),

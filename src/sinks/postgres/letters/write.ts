@@ -40,6 +40,10 @@ const SETTLE = `WITH sent AS (SELECT * FROM unnest($2::int8[], $3::text[], $4::t
     FROM sent WHERE l.pipeline = $1 AND l.id = ANY ($2) AND l.id = sent.id AND l.queued AND l.ticket = sent.ticket AND sent.step IS NOT NULL RETURNING 1)
   SELECT ((SELECT count(*) FROM gone) + (SELECT count(*) FROM stayed))::int AS settled`;
 
+const REVIVE = `UPDATE onceflow.dead_letters l SET rewound = false, held = NULL, reason = made.reason
+  FROM unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS made (step, origin, reason, n)
+  WHERE l.pipeline = $1 AND l.rewound AND l.origin = ANY ($3) AND l.origin = made.origin AND l.step = made.step RETURNING n::int`;
+
 /** Stores a decision's dead letters, and settles those that it replayed. */
 export async function writeLetters(
   connection: Connection,
@@ -49,20 +53,34 @@ export async function writeLetters(
   replayed: NonNullable<Decision["replayed"]>,
 ): Promise<void> {
   const again = new Map<string | undefined, DeadLetter>();
+  const reread: DeadLetter[] = [];
   function* fresh() {
     for (const letter of letters) {
-      if (letter.replayOf === undefined || again.has(letter.replayOf)) yield letter;
+      if (letter.reread) reread.push(letter);
+      else if (letter.replayOf === undefined || again.has(letter.replayOf)) yield letter;
       else again.set(letter.replayOf, letter);
     }
   }
-  const columns = "pipeline, step, origin, reason, payload, key, context";
-  await copyRows(connection, `onceflow.dead_letters (${columns})`, fresh(), (letter) => [
-    pipeline,
-    ...[letter.step, letter.origin, letter.reason].map(text),
-    letter.payload,
-    letter.key ?? NOTHING,
-    letter.context ?? "",
-  ]);
+  const insert = (some: Iterable<DeadLetter>) =>
+    copyRows(
+      connection,
+      "onceflow.dead_letters (pipeline, step, origin, reason, payload, key, context)",
+      some,
+      (letter) => [
+        pipeline,
+        ...[letter.step, letter.origin, letter.reason].map(text),
+        letter.payload,
+        letter.key ?? NOTHING,
+        (letter.reread !== "doubtful" && letter.context) || "",
+      ],
+    );
+  await insert(fresh());
+  if (reread.length > 0) {
+    const values = (["step", "origin", "reason"] as const).map((of) => reread.map((letter) => text(letter[of])));
+    const revived = await hashJoined(connection, () => connection.query<{ n: number }>(REVIVE, [pipeline, ...values]));
+    const twins = new Set(revived.map(({ n }) => n - 1));
+    await insert(reread.filter((_, index) => !twins.has(index)));
+  }
   if (replayed.length === 0) return;
   const texts = (of: "step" | "reason") =>
     replayed.map(({ id }) => again.get(id)).map((letter) => (letter ? text(letter[of]) : null));
