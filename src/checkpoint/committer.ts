@@ -140,7 +140,7 @@ export class Committer {
       const kept = draft.pieces.get(turn) as KeptPiece;
       return [...lettersOf({ ...kept, refusals }, await this.#unpacker(kept.source))];
     };
-    return { final: final && drains, maxRejected, letters };
+    return { final: final && drains, last: final, maxRejected, letters };
   }
 
   async #unpacker(source: Source): Promise<Unpack> {

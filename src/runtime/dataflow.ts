@@ -2,6 +2,7 @@ import { type Facts, hasRoom, nextMove, type Pace } from "../checkpoint/coordina
 import { type Barrier, Draft } from "../checkpoint/draft.ts";
 import { LetterSession } from "../checkpoint/letter-source.ts";
 import { recycle, releaseSpares } from "../data/buffers.ts";
+import type { PlanNode } from "../plan/plan.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { rereadCounter } from "../recovery/past.ts";
 import { requireUnmoved } from "../recovery/restore.ts";
@@ -190,7 +191,12 @@ export class Dataflow {
       const ends = committer.entry.past?.rewound?.ends[source.id];
       const reread = ends && (await rereadCounter(source, ends));
       for await (const event of session.read(committer.entry.positions[source.id])) {
-        while (this.#facts().reading && !open()) await this.#changed.wait();
+        while (this.#facts().reading) {
+          const resting = this.#isHeldUp(source);
+          session.rest?.(resting);
+          if (!resting && open()) break;
+          await this.#changed.wait();
+        }
         if (!this.#facts().reading) return;
         this.#dealer.event(source, event, reread?.(event));
         if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
@@ -202,6 +208,14 @@ export class Dataflow {
       if (this.#facts().reading) this.#sourceFailure = { error };
     }
     this.#changed.ring();
+  }
+
+  /** Whether a sink has asked for no more of what this source feeds it, until other sources have caught up. */
+  #isHeldUp(source: ConnectedSource["source"]): boolean {
+    const { plan, destinations } = this.#started;
+    const fed = (node: PlanNode): boolean =>
+      node.kind === "source" ? node.source.id === source.id : node.inputs.some((edge) => fed(plan.nodes[edge.node]));
+    return destinations.some(({ session, steps }) => session.heldUp?.().some((input) => fed(steps[input])));
   }
 
   #draftAfter(parent: Checkpoint | undefined): Draft {

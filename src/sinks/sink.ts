@@ -59,6 +59,8 @@ export interface WriteRefusal extends Refusal {
 export interface Closing {
   /** The input is over for good, so nothing may be held over. */
   readonly final: boolean;
+  /** No checkpoint of this run follows, though a later run may go on. */
+  readonly last: boolean;
   /** The share of refused rows above which a run stops. */
   readonly maxRejected: number;
   /** What the dead letters of a write's rows would be, but for their reasons. `rows` rise. */
@@ -120,6 +122,8 @@ export interface SinkSession<Chunk = unknown, Recipe = unknown> {
   open(): Promise<Opened<Recipe>>;
   /** The lead has rows held over that call for a checkpoint, even one with no input. `final` is as in `Closing`. */
   due?(final: boolean): boolean;
+  /** The inputs of which the lead holds over so many rows that their sources should rest. `due` must end that in time. */
+  heldUp?(): readonly number[];
   /** Cheap, and holds nothing until it is used: a checkpoint may stay empty for days. */
   begin(checkpoint: Checkpoint): SinkTransaction<Chunk>;
   /** Frees connections. Nothing correct depends on it. */

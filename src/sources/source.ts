@@ -80,6 +80,8 @@ export interface SourceSession<Position = Json, Detail = unknown> {
    * that turns up while reading is thrown as a passing error, and the next `inspect` must report it.
    */
   read(from: Positions<Position>): AsyncIterable<SourceEvent<Position, Detail>>;
+  /** While it rests, the engine reads other sources and not this one, so it must not hold room that they share. */
+  rest?(resting: boolean): void;
   /** These positions are committed. For lag tools only: it may be skipped, and a failure stops nothing. */
   acknowledge?(positions: Positions<Position>): Promise<void>;
   progress(): SourceProgress;
