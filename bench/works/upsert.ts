@@ -10,7 +10,6 @@ import { COLUMNS, type Order, orderJson, produceOrders, writeCopyFile } from "..
 import { type Contender, rateAgainst } from "../turns.ts";
 import type { Bench, Result } from "../work.ts";
 
-const SHARE = 0.3;
 /** About as many as a checkpoint holds. */
 const BATCH = 250_000;
 const HOT_KEYS = 10_000;
@@ -26,9 +25,10 @@ function withHotKey({ id, customer }: Order): Buffer {
 
 /** The loader by hand is told what Onceflow must find out: whether a batch can hold a key twice. */
 const WORKS = [
-  { work: "upsert of new keys", key: "id", customer: "customer", encode: undefined, latest: "staged" },
+  { work: "upsert of new keys", share: 0.2, key: "id", customer: "customer", encode: undefined, latest: "staged" },
   {
     work: "upsert of hot keys",
+    share: 0.5,
     key: "customer",
     customer: HOT_KEY,
     encode: withHotKey,
@@ -43,7 +43,7 @@ async function writeBatches({ url, folder }: Bench, records: number, customer: s
   await client.connect();
   const paths: string[] = [];
   for (let from = 0; from < records; from += BATCH) {
-    const rows = `SELECT ${values} FROM orders WHERE id > ${from} AND id <= ${from + BATCH}`;
+    const rows = `SELECT ${values} FROM orders WHERE id > ${from} AND id <= ${Math.min(records, from + BATCH)}`;
     paths.push(join(folder, `batch-${from}.copy`));
     const copy = client.query(copyStreams.to(`COPY (${rows}) TO STDOUT (FORMAT binary)`));
     await pipeline(copy, createWriteStream(paths.at(-1) as string));
@@ -55,20 +55,20 @@ async function writeBatches({ url, folder }: Bench, records: number, customer: s
 /** JSON from Kafka into a table with a primary key, against a COPY and a MERGE of the same rows, already encoded. */
 export default async function upsert(bench: Bench): Promise<Result[]> {
   const { url, folder } = bench;
-  const records = Math.ceil(bench.records * SHARE);
   const encoded = join(folder, "orders.copy");
-  await writeCopyFile(encoded, records);
-  await query(url, `CREATE UNLOGGED TABLE orders (${COLUMNS}) WITH (autovacuum_enabled = off)`);
+  await writeCopyFile(encoded, Math.ceil(bench.records * Math.max(...WORKS.map(({ share }) => share))));
+  await query(url, `CREATE TABLE orders (${COLUMNS}) WITH (autovacuum_enabled = off)`);
   await measure("contenders/copy.js", [encoded, url, "orders"]);
   await query(url, "CREATE INDEX ON orders USING brin (id); ANALYZE orders");
   rmSync(encoded);
 
   const results: Result[] = [];
-  for (const { work, key, customer, encode, latest } of WORKS) {
+  for (const { work, share, key, customer, encode, latest } of WORKS) {
+    const records = Math.ceil(bench.records * share);
     const topic = await produceOrders(bench, records, encode);
     const batches = await writeBatches(bench, records, customer);
-    const last = `SELECT max(id) AS id FROM orders GROUP BY ${customer}`;
-    const [{ total }] = await query(url, `SELECT sum(id) AS total FROM ${key === "id" ? "orders" : `(${last}) last`}`);
+    const last = `SELECT max(id) AS id FROM orders WHERE id <= ${records} GROUP BY ${key === "id" ? key : customer}`;
+    const [{ total }] = await query(url, `SELECT sum(id) AS total FROM (${last}) last`);
     const others = NAMES.filter((name) => name !== key);
     const merge = (table: string) => `MERGE INTO ${table} t USING ${latest} s ON t.${key} = s.${key}
       WHEN MATCHED THEN UPDATE SET ${others.map((name) => `${name} = s.${name}`)}
