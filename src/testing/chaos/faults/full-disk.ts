@@ -49,18 +49,20 @@ export const fullDatabaseDisk: Fault = {
     const [table] = await postgres.query<{ name: string; bytes: string }>(database, LARGEST_TABLE);
     if (!table) return undefined;
     const space = identifier(`small_${database}`);
-    const disk = await SmallDisk.mount(2 * Number(table.bytes) + 16 * MiB, postgres.owner);
+    const disk = await SmallDisk.mount(Number(table.bytes) + 16 * MiB, postgres.owner);
     try {
       await postgres.query(database, `CREATE TABLESPACE ${space} LOCATION ${literal(disk.path)}`);
       await postgres.query(database, `ALTER TABLE ${table.name} SET TABLESPACE ${space}`);
-      // A table whose rows are overwritten would go on reusing the room that it has.
-      if (scene.subject.stores.some(({ rewritten }) => rewritten.length > 0))
-        await postgres.query(database, `VACUUM FULL ${table.name}`);
       const noticed = setback(scene, (message) => message.includes("53100"));
       const logged = postgres.log().length;
       await disk.fill();
       await scene.hit();
-      await scene.until("the table to fill its disk", () => postgres.log().includes("53100 ERROR", logged));
+      // An open snapshot keeps a table whose rows are overwritten from reusing their room.
+      const { outlet } = scene.subject.stores.find(({ rewritten }) => rewritten.length > 0) ?? scene.subject.stores[0];
+      await outlet.read(async ({ query }) => {
+        await query("SELECT");
+        await scene.until("the table to fill its disk", () => postgres.log().includes("53100 ERROR", logged));
+      });
       return `the server could not extend ${table.name} (SQLSTATE 53100)${await noticed()}`;
     } finally {
       await disk.free();
