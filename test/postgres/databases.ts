@@ -1,11 +1,11 @@
 import { afterAll } from "vitest";
-import { type Database, query } from "../support/database.ts";
+import { type Database, databaseNamed, query } from "../support/database.ts";
 import { releaseAfterTest, uniqueName } from "../support/scratch.ts";
 
 // Making and dropping a database takes longer than most tests do, so those of a file hand theirs on.
 
 const SERVER = process.env.DATABASE_URL as string;
-const free: string[] = [];
+const free: Database[] = [];
 
 const EMPTY = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend';
@@ -17,31 +17,22 @@ const EMPTY = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
   END $$;
   CREATE SCHEMA public AUTHORIZATION pg_database_owner; GRANT USAGE ON SCHEMA public TO PUBLIC`;
 
-const drop = async (name: string) => void (await query(SERVER, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`));
-
-afterAll(() => Promise.all(free.map(drop)));
+afterAll(() => Promise.all(free.map(({ drop }) => drop())));
 
 /** A database that holds only what `sql` makes, for the length of a test. */
 export async function databaseWith(sql = ""): Promise<Database> {
   const used = free.pop();
-  const name = used ?? uniqueName();
-  await query(SERVER, used ? `ALTER DATABASE ${name} RESET ALL` : `CREATE DATABASE ${name}`);
-  const url = Object.assign(new URL(SERVER), { pathname: name }).href;
+  const database = used ?? databaseNamed(SERVER, uniqueName());
+  await query(SERVER, used ? `ALTER DATABASE ${used.name} RESET ALL` : `CREATE DATABASE ${database.name}`);
   let dropped = false;
-  releaseAfterTest(() => dropped || free.push(name));
-  if (used) await query(url, EMPTY);
-  await query(url, sql);
+  releaseAfterTest(() => dropped || free.push(database));
+  await used?.query(EMPTY);
+  await database.query(sql);
   return {
-    url,
-    name,
-    query: (text, values) => query(url, text, values),
-    async count(table) {
-      const [{ found }] = await query(url, "SELECT to_regclass($1) AS found", [table]);
-      return found ? Number((await query(url, `SELECT count(*) FROM ${found}`))[0].count) : 0;
-    },
+    ...database,
     drop() {
       dropped = true;
-      return drop(name);
+      return database.drop();
     },
   };
 }

@@ -17,10 +17,14 @@ export interface Database {
 export async function scratchDatabase(server = process.env.DATABASE_URL as string): Promise<Database> {
   const name = uniqueName();
   await query(server, `CREATE DATABASE ${name}`);
-  const url = Object.assign(new URL(server), { pathname: name }).href;
-  const drop = async () => void (await query(server, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`));
+  const database = databaseNamed(server, name);
   // A test's own server may be gone by then, and takes its databases with it.
-  if (server === process.env.DATABASE_URL) releaseAfterTest(drop);
+  if (server === process.env.DATABASE_URL) releaseAfterTest(database.drop);
+  return database;
+}
+
+export function databaseNamed(server: string, name: string): Database {
+  const url = Object.assign(new URL(server), { pathname: name }).href;
   return {
     url,
     name,
@@ -29,6 +33,6 @@ export async function scratchDatabase(server = process.env.DATABASE_URL as strin
       const [{ found }] = await query(url, "SELECT to_regclass($1) AS found", [table]);
       return found ? Number((await query(url, `SELECT count(*) FROM ${found}`))[0].count) : 0;
     },
-    drop,
+    drop: async () => void (await query(server, `DROP DATABASE IF EXISTS ${name} WITH (FORCE)`)),
   };
 }
