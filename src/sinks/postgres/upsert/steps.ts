@@ -1,19 +1,17 @@
 import { block, literal } from "../../../clients/postgres/sql.ts";
-import { DELETE, TRUNCATE, UPSERT } from "../../../data/change.ts";
+import { TRUNCATE, UPSERT } from "../../../data/change.ts";
 import {
   attempt,
   CHUNK_ROWS,
   forShadow,
-  insert,
   JUDGING,
   judge,
   noteRefusal,
-  type Staged,
   shadowOf,
   UNLESS_PASSING,
 } from "../statements.ts";
-import { assignmentsOf, type Changes, isCurrent, keyOf, marking, matches, setList, setsAny } from "./change.ts";
-import { outlivesDeletes, rememberDelete } from "./deleted.ts";
+import { type Changes, keyOf } from "./change.ts";
+import { applyOne, PLACE, UNKNOWN } from "./step.ts";
 
 /**
  * The changes that have yet to be applied one by one. Those of one key share a `slot`. A `trailing` one is a delete
@@ -48,69 +46,6 @@ export function listSteps(changes: Changes, done?: string): string {
     WINDOW same AS (PARTITION BY ${key})) listed WHERE done = 0`;
 }
 
-/** Updates the rows for which `where` holds. A trigger on certain columns must see just those that the change has. */
-function update(changes: Changes, staged: Staged, where: string, returning: string): string {
-  const { table, traits } = changes;
-  const assignments = assignmentsOf(changes, staged);
-  if (assignments.length === 0) return "NULL;";
-  const condition = `${where} AND ${isCurrent(changes, staged)}`;
-  if (!traits.columnTriggers || assignments.every(({ absent }) => !absent)) {
-    return `IF ${setsAny(assignments)} THEN UPDATE ${table.sql} t SET ${setList(assignments)} WHERE ${condition} ${returning}; END IF;`;
-  }
-  const parts = assignments.map(
-    ({ column, value, absent = "false" }) => `CASE WHEN NOT (${absent}) THEN ${literal(`${column} = ${value}`)} END`,
-  );
-  const rest = ` FROM ${shadowOf(staged)} s WHERE s.ctid = $1 AND ${matches(changes, staged)} AND ${isCurrent(changes, staged)}`;
-  return `IF ${setsAny(assignments)} THEN EXECUTE ${literal(`UPDATE ${table.sql} t SET `)}
-    || array_to_string(ARRAY[${parts}], ', ') || ${literal(rest)} USING _tid; END IF;`;
-}
-
-/**
- * The row is looked for first, since an UPDATE that finds none still fires statement triggers, and one that a trigger
- * cancels looks the same. It is locked, lest another writer delete it in between. An index leads to a row through all its versions of this transaction, which for a hot key
- * would take quadratic time. So the place of the latest is kept, and tried first.
- */
-function upsertOne(changes: Changes, staged: Staged): string {
-  const { table, traits } = changes;
-  const same = matches(changes, staged);
-  const tracks = traits.unique && !traits.ruled;
-  const returning = tracks ? "RETURNING t.ctid INTO _known.place" : "";
-  const there = `t.ctid = _known.place AND (${same}) IS TRUE`;
-  const routed = table.kind === "p" ? `t.ctid = _known.place AND ${same}` : there;
-  return `IF ${outlivesDeletes(changes, staged)} THEN
-    _known.place := _places[_item.slot];
-    IF _known.place = '(0,0)' THEN _known.place := NULL;
-    ELSE
-      PERFORM FROM ${table.sql} t WHERE ${routed};
-      IF NOT FOUND THEN _known.place := NULL; END IF;
-    END IF;
-    IF _known.place IS NOT NULL THEN ${update(changes, staged, routed, returning)}
-    ELSE
-      PERFORM FROM ${table.sql} t WHERE ${same} FOR NO KEY UPDATE;
-      IF FOUND THEN ${update(changes, staged, same, returning)}
-      ELSE ${insert(table, staged, "WHERE ctid = _tid")};
-      END IF;
-    END IF;
-    IF _known.place IS NOT NULL THEN _places[_item.slot] := _known.place; END IF;
-  END IF;`;
-}
-
-function applyOne(changes: Changes, staged: Staged): string {
-  const { table, keying, deleted } = changes;
-  const soft = marking(keying);
-  const remove = (where: string) =>
-    soft
-      ? `UPDATE ${table.sql} t SET ${soft.mark} WHERE ${soft.unmarked} AND ${where};`
-      : `DELETE FROM ${table.sql} t WHERE ${where};`;
-  const deleteOne = `IF ${outlivesDeletes(changes, staged)} THEN ${deleted ? `${rememberDelete(changes, staged)};` : ""}
-    ${remove(`${matches(changes, staged)} AND ${isCurrent(changes, staged)}`)} END IF;`;
-  return `SELECT * INTO s FROM ${shadowOf(staged)} WHERE ctid = _tid;
-    IF _item.kind = ${UPSERT} THEN ${upsertOne(changes, staged)}
-    ELSIF _item.kind = ${DELETE} THEN ${deleteOne}
-    ELSE ${remove("true")} ${deleted ? `DELETE FROM ${deleted};` : ""}
-    END IF`;
-}
-
 export interface Pass {
   /** A condition on the steps to take. */
   readonly only: string;
@@ -137,7 +72,7 @@ export function takeSteps(changes: Changes, { only, patience, hopeless, strict }
   return block(`#variable_conflict use_column
   DECLARE s record; _known record; _item ${STEP_TABLE}; _chunk ${STEP_TABLE}[]; ${JUDGING}
     _slots integer := (SELECT coalesce(max(slot), 0) FROM ${STEP_TABLE} WHERE ${ours});
-    _places tid[] := array_fill('(0,0)'::tid, ARRAY[_slots]); _held boolean[] := array_fill(false, ARRAY[_slots]);
+    _places tid[] := array_fill(${UNKNOWN}, ARRAY[_slots]); _before tid[]; _held boolean[] := array_fill(false, ARRAY[_slots]);
     _stayed bigint := (SELECT min(ordinal) FROM ${STEP_TABLE} WHERE ${ours} AND NOT (${only}));
     _halted boolean := false; _done boolean;
   BEGIN
@@ -149,17 +84,23 @@ export function takeSteps(changes: Changes, { only, patience, hopeless, strict }
       -- A plan made while the table is small must still do once the loop has filled it.
       SET LOCAL enable_seqscan = off;
       _done := true;
-      FOREACH _item IN ARRAY _chunk LOOP _done := _done AND _item.kind <> ${TRUNCATE} AND NOT (${held}); END LOOP;
+      _before := '{}';
+      FOREACH _item IN ARRAY _chunk LOOP
+        _done := _done AND _item.kind <> ${TRUNCATE} AND NOT (${held});
+        _before := array_append(_before, ${PLACE});
+      END LOOP;
       IF _done THEN
         BEGIN ${attempt(`FOREACH _item IN ARRAY _chunk LOOP ${one} END LOOP;`, strict)}
         ${UNLESS_PASSING} _done := false;
+          FOR _i IN 1 .. cardinality(_chunk) LOOP _places[(_chunk[_i]).slot] := _before[_i]; END LOOP;
         END;
       END IF;
       CONTINUE WHEN _done;
       FOREACH _item IN ARRAY _chunk LOOP
         IF ${held} THEN ${stay} CONTINUE; END IF;
+        _before[1] := ${PLACE};
         BEGIN ${attempt(one, strict)} ${truncated}
-        ${UNLESS_PASSING} ${judge(changes)}
+        ${UNLESS_PASSING} ${PLACE} := _before[1]; ${judge(changes)}
           IF _item.ordinal > '${patience}'::float8 AND (SQLSTATE IN ('23503', '23001') AND _rule <> ALL (ARRAY[${hopeless.map(literal)}]::text[])
             OR SQLSTATE IN ('23505', '23P01') AND _stayed < _item.ordinal)
           THEN
