@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { databaseWith, filled, start, texts } from "../postgres/loader.ts";
+import { databaseWith, filled, like, reasons, start, texts } from "../postgres/loader.ts";
 import { until } from "../support/poll.ts";
 import { feedFor, put, refused, remove, truncate } from "./feed.ts";
 
@@ -65,6 +65,17 @@ test("a child waits for its parent across runs and a changed table, with its key
   );
   expect(kept.length).toBeGreaterThan(0);
   for (const { tablename } of kept) expect(await db.count(`onceflow.${tablename}`)).toBe(0);
+});
+
+test("changes that wait follow a renamed column, and are not rounded by a narrowed one", async () => {
+  const db = await family();
+  await db.query("ALTER TABLE child ADD price numeric(4,2)");
+  const feed = await feedFor(db, WAITING, false);
+  await feed.load({ child: [1.5, 1.25].map((price, id) => put({ id, parent: 1, v: "kept", price })) });
+  await db.query("ALTER TABLE child RENAME v TO note; ALTER TABLE child ALTER price TYPE numeric(4,1)");
+  await feed.load({ parent: [put({ id: 1 })] });
+  expect(await texts(db, "id, note, price", "FROM child")).toEqual([["0", "kept", "1.5"]]);
+  expect(await reasons(db)).toEqual({ 1: like(/"price".*--round/) });
 });
 
 test("an orphan is a dead letter with its origin and payload once the input is drained", async () => {

@@ -8,6 +8,8 @@ import { type ColumnType, kindOf } from "./types.ts";
 
 interface Attribute {
   readonly name: string;
+  /** Stays the same when it is renamed. */
+  readonly number: number;
   /** The type as the table declares it. */
   readonly declared: string;
   /** `a` for GENERATED ALWAYS AS IDENTITY, `d` for BY DEFAULT. */
@@ -96,7 +98,7 @@ export function definitionOf({ schema, table }: Place): string {
       'key', ARRAY (SELECT attname FROM uniques, unnest(numbers) WITH ORDINALITY k (number, rank), pg_attribute
         WHERE (indisprimary OR rivals = 1) AND attrelid = root.oid AND attnum = number ORDER BY rank),
       'attributes', ARRAY (
-        SELECT json_build_object('name', attname, 'declared', format_type(atttypid, atttypmod), 'identity', attidentity,
+        SELECT json_build_object('name', attname, 'number', attnum, 'declared', format_type(atttypid, atttypmod), 'identity', attidentity,
           'generated', attgenerated <> '', 'required', attnotnull,
           'fallback', CASE attgenerated WHEN '' THEN pg_get_expr(coalesce(adbin, typdefaultbin), 0) END,
           'volatile', attidentity <> '' OR EXISTS (

@@ -108,7 +108,14 @@ export async function ensureTable(connection: Connection, input: SinkInput<Table
 
 function madeColumn(name: string, kind: ScalarKind, old?: TableColumn): TableColumn {
   const base = typeOf(kind);
-  const plain = { identity: "", generated: false, required: false, fallback: null, volatile: false } as const;
+  const plain = {
+    number: 0,
+    identity: "",
+    generated: false,
+    required: false,
+    fallback: null,
+    volatile: false,
+  } as const;
   const typing = { type: { name: CREATED[kind], modifier: -1 }, declared: base, base, modified: base };
   return { ...plain, ...old, ...typing, name, untyped: kind === "null" };
 }

@@ -74,11 +74,15 @@ function refusalOf(field: Field, column: TableColumn | undefined, table: Table |
   return `${about} has no column in ${table?.label}. Pass --new-fields add|ignore to add it or to leave it out.`;
 }
 
-export function castOf(source: string, { type, base, modified }: TableColumn, options: TableOptions): string {
+/** `unchecked` says that the encoder has not seen the column's modifier, so that the server must check it. */
+export function castOf(source: string, column: TableColumn, options: TableOptions, unchecked = false): string {
+  const { type, base, modified } = column;
   const value = `${source}::${base}`;
-  if (options.round || !isRoundedUnseen(type)) return value;
+  const rounds = unchecked && type.modifier >= 0 && /^(numeric|time|timestamp|timestamptz)$/.test(type.name);
+  if (options.round || !(rounds || isRoundedUnseen(type))) return value;
   const reason = literal(`it is finer than ${modified} keeps. Pass --round to round it`);
-  return `CASE WHEN ${source} IS NULL OR ${value}::${modified}::text = ${value}::text THEN ${value}
+  const as = rounds ? "" : "::text";
+  return `CASE WHEN ${source} IS NULL OR ${value}::${modified}${as} = ${value}${as} THEN ${value}
     WHEN onceflow.refuse(${reason}) THEN NULL END`;
 }
 

@@ -32,7 +32,9 @@ export async function openSession(url: string | undefined, context: SinkContext)
       await database.transaction((connection) => targets.open(connection), { setup: `${BRIEF}; ${ledger.enlist}` });
       return { recipes: targets.layouts.map((layout) => layout.recipe) };
     },
-    due: (final) => targets.shelves.due(final),
+    due: (final) => targets.waiting.due(final),
+    heldUp: () =>
+      targets.layouts.flatMap(({ table }, input) => (table && targets.waiting.isHeldUp(table) ? input : [])),
     begin(checkpoint) {
       invariant(targets.layouts.length > 0, "a checkpoint began before the sink was opened");
       // Through a pooler a run holds one server connection at a time. Two could deadlock with another

@@ -58,11 +58,11 @@ export class Shadows {
   #bytes = 0;
 
   constructor(targets: Targets, open: () => Promise<Staging>) {
-    const { layouts, shelves, clean } = targets;
+    const { layouts, waiting, clean } = targets;
     this.#targets = targets;
     this.#layouts = layouts;
     this.#open = open;
-    this.#bare = layouts.every(({ bare }) => bare) && !shelves.waiting && clean.worthTrying();
+    this.#bare = layouts.every(({ bare }) => bare) && !waiting.any && clean.worthTrying();
     this.#inputs = layouts.map((_, index) => ({
       index,
       counts: noCounts(),
@@ -164,11 +164,11 @@ export class Shadows {
   }
 
   #thinningOf(input: Input) {
-    const { layouts, shelves } = this.#targets;
+    const { layouts, waiting } = this.#targets;
     const { table } = layouts[input.index];
     const traits = table && this.#targets.habitsOf(table).traits;
     const alone = layouts.filter((layout) => layout.table?.oid === table?.oid).length === 1;
-    return traits && alone && !shelves.waiting ? thinningOf(this.#stagedOf(input), traits) : undefined;
+    return traits && alone && !waiting.any ? thinningOf(this.#stagedOf(input), traits) : undefined;
   }
 
   async #sendUnlessThinned(input: Input): Promise<void> {

@@ -12,6 +12,7 @@ import { requireNoCascade } from "./replace.ts";
 import { sidePrefix, sideTable } from "./schema.ts";
 import { Shelves } from "./shelves.ts";
 import { readTraits, type Traits } from "./upsert/traits.ts";
+import { Waiting } from "./upsert/waiting.ts";
 
 /** What earlier checkpoints have shown of a table that is upserted. */
 export interface Habits {
@@ -37,6 +38,7 @@ export class Targets {
   /** One for each input, from `open` on. They count on columns that the first `alter` has yet to add or widen. */
   layouts: readonly Layout[] = [];
   readonly shelves: Shelves;
+  readonly waiting: Waiting;
   /** That the database refuses no row of an append. */
   readonly clean = new Hunch();
   readonly #prefix: string;
@@ -51,7 +53,8 @@ export class Targets {
     this.#inputs = context.inputs as readonly SinkInput<TableOptions>[];
     this.#encoding = encoding;
     this.#prefix = sidePrefix(context);
-    this.shelves = new Shelves(this.#prefix, context.notice);
+    this.shelves = new Shelves(this.#prefix);
+    this.waiting = new Waiting(context.notice);
   }
 
   /** Creates the missing tables, and foresees the changes that the others need. */
@@ -76,7 +79,10 @@ export class Targets {
       if (table && keying) this.habitsOf(table).traits = await readTraits(connection, table, keying);
     }
     if (layouts.some(({ options }) => options.mode === "replace")) await requireNoCascade(connection, layouts);
-    await this.shelves.open(connection, layouts);
+    const held = await this.shelves.open(connection, layouts);
+    this.waiting.resume(
+      held.map(({ layout, rows, deletes }) => ({ table: layout.table as Table, count: rows + deletes })),
+    );
     this.layouts = layouts;
   }
 

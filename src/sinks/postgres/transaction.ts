@@ -66,13 +66,13 @@ export class Transaction implements SinkTransaction<Chunk> {
     const shadows = this.#shadows;
     const reloads = targets.layouts.some(({ options }) => options.mode === "replace");
     const final = !!closing?.final;
-    if (shadows.staged.length === 0 && !(reloads ? final : targets.shelves.due(final))) return [];
+    if (shadows.staged.length === 0 && !(reloads ? final : targets.waiting.due(final))) return [];
     const { connection, staging } = await this.#start();
     await shadows.finish();
     await targets.alter(connection);
     if (shadows.outdated) await shadows.restage();
     const round = { connection, targets, staged: shadows.staged, closing, writes: this.#writes };
-    const changes = targets.shelves.waiting || round.staged.some(({ layout }) => layout.keying);
+    const changes = targets.waiting.any || round.staged.some(({ layout }) => layout.keying);
     const outcome = await (reloads ? reload(round) : changes ? this.#upsert(round) : this.#append(round));
     shadows.release();
     this.#swapped = this.#next;
@@ -139,7 +139,7 @@ export class Transaction implements SinkTransaction<Chunk> {
     const seen = habits.map(({ traits }) => traits);
     await connection.query("SAVEPOINT thinned");
     const outcome = await upsert({ ...round, staged: await this.#shadows.sendThinned() });
-    const taken = outcome.refused.length === 0 && !targets.shelves.waiting;
+    const taken = outcome.refused.length === 0 && !targets.waiting.any;
     for (const { thinnable } of habits) thinnable.learn(taken);
     if (taken && habits.every(({ traits }, i) => isDeepStrictEqual(traits, seen[i]))) return outcome;
     await connection.query("ROLLBACK TO thinned");

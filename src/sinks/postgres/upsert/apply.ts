@@ -11,6 +11,7 @@ import { ensureDeleted } from "./deleted.ts";
 import { WINNERS } from "./fold.ts";
 import { STEP_TABLE, STEPS, takeSteps } from "./steps.ts";
 import { readTraits } from "./traits.ts";
+import { areLinked, type Queue, refersTo } from "./waiting.ts";
 
 export interface ApplyOptions {
   /** Checks deferred constraints as it goes. */
@@ -36,8 +37,6 @@ interface Progress {
 /** Changes that hold each other up in a longer chain than this go on in the next checkpoint, or are refused. */
 const MOST_ROUNDS = 64;
 
-const refersTo = (child: Table, parent: Table) => child.oid !== parent.oid && child.parents.includes(parent.oid);
-
 async function progressOf(connection: Connection, loads: readonly Load[], index: number, targets: Targets) {
   const { table, shadows } = loads[index];
   const { keying } = shadows[0].layout;
@@ -49,7 +48,7 @@ async function progressOf(connection: Connection, loads: readonly Load[], index:
   return {
     changes: { index, table, shadows: shadows.map(reviving), keying, traits, deleted },
     referenced: tables.some((other) => refersTo(other, table)),
-    linked: tables.filter((other) => refersTo(other, table) || refersTo(table, other)),
+    linked: tables.filter((other) => areLinked(other, table)),
     left: 0,
     first: 0,
     stale: false,
@@ -64,7 +63,7 @@ export async function applyChanges(
   connection: Connection,
   loads: readonly Load[],
   { strict, targets, patience }: ApplyOptions,
-): Promise<{ readonly refused: OrdinalRefusal[]; readonly waiting: Table[] }> {
+): Promise<{ readonly refused: OrdinalRefusal[]; readonly queues: Queue[] }> {
   await connection.query([STEPS, WINNERS].map(({ name, columns }) => declareTemporary(name, columns)).join(";"));
   const progresses: (Progress | undefined)[] = [];
   for (const index of loads.keys()) progresses.push(await progressOf(connection, loads, index, targets));
@@ -123,5 +122,6 @@ export async function applyChanges(
   for (const progress of keyed)
     if (progress.referenced && overdue(progress)) await pass(progress, early(progress), true);
   for (const progress of keyed.toReversed()) if (overdue(progress)) await pass(progress, "true", true);
-  return { refused: refused.flat(), waiting: keyed.filter(({ left }) => left > 0).map(({ changes }) => changes.table) };
+  const queues = keyed.flatMap(({ changes, left }) => (left > 0 ? { table: changes.table, count: left } : []));
+  return { refused: refused.flat(), queues };
 }

@@ -11,8 +11,8 @@ import { STEP_TABLE } from "./steps.ts";
 
 const DEFAULT_WAIT = 10 * 60_000;
 /** Past either of these, the changes that have waited longest are given up. */
-const MOST_WAITING = 100_000;
-const MOST_WAITING_BYTES = 256 * 1024 * 1024;
+const MOST_WAITING = 1_000_000;
+const MOST_WAITING_BYTES = 512 * 1024 * 1024;
 
 const waitOf = ({ waitForParents }: TableOptions) =>
   waitForParents === true ? DEFAULT_WAIT : Number(waitForParents ?? 0);
@@ -82,23 +82,29 @@ async function unshelve(connection: Connection, records: string, held: readonly 
 
 /** Applies a checkpoint that has changes, after those that wait, and shelves the ones that have to wait. */
 export async function upsert(round: Round): Promise<RoundOutcome> {
-  const { connection, targets, staged } = round;
-  const { shelves } = targets;
-  const held = shelves.waiting ? await shelves.list(connection, targets.layouts) : [];
+  const { connection, targets, staged, closing } = round;
+  const { shelves, waiting, layouts } = targets;
+  const began = performance.now();
+  const written = staged.map(({ layout }) => layout.table as Table);
+  const rested = layouts.flatMap(({ table }) =>
+    table && !closing?.last && waiting.rests(table, written) ? table : [],
+  );
+  const awake = layouts.filter(({ table }) => table && !rested.includes(table));
+  const held = waiting.any ? await shelves.list(connection, awake) : [];
   const loads = loadsOf([...held, ...staged]);
   if (loads.length === 0) {
-    shelves.tried([]);
+    waiting.note(began, written, rested, []);
     return { refused: [], overdue: [] };
   }
   const patience = await patienceOf(round, loads, held.length > 0);
   await enter(connection, loads, "ROW EXCLUSIVE");
-  const { refused, waiting } = await settle(connection, (strict) =>
+  const { refused, queues } = await settle(connection, (strict) =>
     applyChanges(connection, loads, { strict, targets, patience }),
   );
   const overdue = await shelves.records.letters(connection, refused);
   const given = refused.map(({ ordinal }) => ordinal).filter((ordinal) => ordinal < 0);
   await unshelve(connection, shelves.records.table, held, given);
-  if (waiting.length > 0) await shelve(round, loads);
-  shelves.tried(waiting);
+  if (queues.length > 0) await shelve(round, loads);
+  waiting.note(began, written, rested, queues);
   return { refused: refused.filter(({ ordinal }) => ordinal >= 0), overdue };
 }
