@@ -27,6 +27,16 @@ test.for(["", "ON DELETE RESTRICT", "ON DELETE CASCADE", "DEFERRABLE INITIALLY D
   },
 );
 
+test("a delete that a deferred key refuses leaves its row for the next change to update", async () => {
+  const db = await family("INITIALLY DEFERRED");
+  await db.query("INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1)");
+  await (await feedFor(db, { parent: {} })).load({
+    parent: [remove({ id: 1 }), put({ id: 1, email: "a" }), remove({ id: 1 })],
+  });
+  expect(await texts(db, "id, email", "FROM parent")).toEqual([["1", "a"]]);
+  expect(await refused(db)).toEqual(["parent@0", "parent@2"]);
+});
+
 test("tables that are truncated together are filled again", async () => {
   const db = await family();
   const feed = await feedFor(db, { parent: {}, child: {} });
