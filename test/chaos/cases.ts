@@ -48,17 +48,19 @@ export const LOTTERY = {
 
 export const FOLLOWED = { pipeline: pipelineFile("followed"), setup: TABLES } satisfies PipelineOptions;
 
-/** Half of the changes go to 20 hot keys. Some lack a field, some are refused, and one in ten is a delete. */
+/** Half of the changes go to 200 hot keys. Some lack a field, some are refused, and one in ten is a delete. */
 const accountChanges: RecordMaker = (index, random) => {
   const below = (bound: number) => Math.floor(random() * bound);
-  const id = below(below(2) === 0 ? 20 : 20 + index);
+  const id = below(below(2) === 0 ? 200 : 200 + index);
   return { id, n: index - below(50), cents: below(5) === 0 ? undefined : below(100), closed: below(10) === 0 };
 };
 
+/** Most of its changes go one by one, into three tables, so it flows slowly. */
 export const UPSERTS = {
   pipeline: pipelineFile("upserts"),
   input: accountChanges,
   setup: ACCOUNTS,
+  rate: 500,
   invariants: {
     "bulk and single changes agree": `SELECT (SELECT array_agg((id, n, cents) ORDER BY id) FROM accounts)
       IS NOT DISTINCT FROM (SELECT array_agg((id, n, cents) ORDER BY id) FROM counted)`,
