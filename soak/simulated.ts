@@ -17,7 +17,8 @@ export async function soakSimulated(seeds: number, first: number): Promise<Tally
     tally.add("rightly stopped with a follower ahead", report.diverged);
     for (const { seed, problems } of report.failures)
       tally.failures.push(`${name}, seed ${seed}: ${problems.join("\n")}`);
-    console.log(`${name}, seeds from ${first + done}: ${report.seeds} run, ${report.failures.length} failed`);
+    const failed = report.failures.map(({ seed }) => seed).join(" ") || "none";
+    console.log(`${name}, seeds from ${first + done}: ${report.seeds} run, ${failed} failed`);
   }
   return tally.end();
 }

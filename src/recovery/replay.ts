@@ -15,8 +15,8 @@ export async function replay(
   const { checkpoint } = entry;
   if (!checkpoint || standings.length === 0) return { letters: [], outbox: false };
   const parcels: Parcel[] = [];
-  for await (const part of ledger.outbox()) parcels.push(await unpackParcel(part));
-  // A newer copy may have decided meanwhile, and then this outbox is not our checkpoint's.
+  for await (const part of ledger.outbox(entry.snapshot)) parcels.push(await unpackParcel(part));
+  // A copy that has been replaced leaves the followers to its successor.
   await requireUnmoved(ledger, entry);
   const letters = await Promise.all(
     standings.map(({ follower, held, move }) => {

@@ -1,6 +1,6 @@
 import type { SnapshotStore } from "../checkpoint/store.ts";
 import { OnceflowError } from "../data/errors.ts";
-import type { Ledger, LedgerEntry, Segment } from "../sinks/ledger.ts";
+import { type Ledger, type LedgerEntry, ledgerMoved, type Segment } from "../sinks/ledger.ts";
 
 /** Loads state into fresh workers. */
 export type Load = (segments: AsyncIterable<Segment>) => Promise<void>;
@@ -26,13 +26,8 @@ export async function restore({ entry, ledger, store, load }: Restoration): Prom
       throw new OnceflowError("passing", "SNAPSHOT_DAMAGED", message, { cause });
     }
   }
-  try {
-    await load(store.rebuild(entry, ledger.segments()));
-    return "rebuilt";
-  } catch (error) {
-    await requireUnmoved(ledger, entry);
-    throw error;
-  }
+  await load(store.rebuild(entry, ledger.segments(entry.snapshot)));
+  return "rebuilt";
 }
 
 /** Throws a passing error unless the ledger still shows this entry's claim and checkpoint. */
@@ -40,8 +35,4 @@ export async function requireUnmoved(ledger: Ledger, entry: LedgerEntry): Promis
   const now = await ledger.read();
   if (now?.claim.run === entry.claim.run && now.snapshot === entry.snapshot) return;
   throw ledgerMoved();
-}
-
-export function ledgerMoved(): OnceflowError {
-  return new OnceflowError("passing", "LEDGER_MOVED", "The ledger is no longer as this run last saw it.");
 }

@@ -1,3 +1,4 @@
+import { OnceflowError } from "../data/errors.ts";
 import type { Positions } from "../sources/source.ts";
 
 /** Compare ids, never epochs: an epoch is used again after a recovery. */
@@ -242,10 +243,18 @@ export interface Ledger {
    * ended rather than waited for, but only if `decide` amends: so it is pure, and may be called more than once.
    */
   amend(decide: (entry: LedgerEntry | undefined) => Amendment | undefined): Promise<LedgerEntry | undefined>;
-  /** All stored segments, each group's by rising epoch, in bounded memory. */
-  segments(): AsyncIterable<Segment>;
-  /** The parts of the last decision's outbox, in order. */
-  outbox(): AsyncIterable<Uint8Array>;
+  /**
+   * All stored segments, each group's by rising epoch, in bounded memory. They are read as of one instant, at which
+   * the entry must name `snapshot`, or else it throws `ledgerMoved()`. A look at the entry before or after would not
+   * do: another copy may decide in between, and a failover undo that.
+   */
+  segments(snapshot: string): AsyncIterable<Segment>;
+  /** The parts of the last decision's outbox, in order, on the same condition. */
+  outbox(snapshot: string): AsyncIterable<Uint8Array>;
   /** The stored dead letters' commonest reasons, and how many there are in all. */
   deadLetters(): Promise<{ readonly count: number; readonly reasons: readonly { reason: string; count: number }[] }>;
+}
+
+export function ledgerMoved(): OnceflowError {
+  return new OnceflowError("passing", "LEDGER_MOVED", "The ledger is no longer as this run last saw it.");
 }

@@ -1,5 +1,13 @@
 import { OnceflowError } from "../data/errors.ts";
-import type { Amendment, DeadLetter, Decision, Ledger, LedgerEntry, Segment } from "../sinks/ledger.ts";
+import {
+  type Amendment,
+  type DeadLetter,
+  type Decision,
+  type Ledger,
+  type LedgerEntry,
+  ledgerMoved,
+  type Segment,
+} from "../sinks/ledger.ts";
 
 /** One pipeline's ledger, state, outbox and dead letters. Never changed, so keeping one is a backup. */
 export interface Books {
@@ -11,6 +19,11 @@ export interface Books {
 }
 
 export const BLANK_BOOKS: Books = { entry: undefined, segments: [], outbox: [], deadLetters: [], history: [] };
+
+function naming(books: Books, snapshot: string): Books {
+  if (books.entry?.snapshot !== snapshot) throw ledgerMoved();
+  return books;
+}
 
 export function decide(books: Books, { entry, segments, outbox, deadLetters }: Decision): Books {
   if (books.entry?.claim.run !== entry.claim.run || books.entry.checkpoint?.id !== entry.checkpoint.parent) {
@@ -46,11 +59,11 @@ export function memoryLedger(read: () => Books, write: (books: Books) => void): 
       if (amendment) write(amend(read(), amendment));
       return read().entry;
     },
-    async *segments() {
-      yield* read().segments;
+    async *segments(snapshot) {
+      yield* naming(read(), snapshot).segments;
     },
-    async *outbox() {
-      yield* read().outbox;
+    async *outbox(snapshot) {
+      yield* naming(read(), snapshot).outbox;
     },
     async deadLetters() {
       const { deadLetters } = read();

@@ -14,16 +14,15 @@ const segment = (step: string, group: number, epoch: number, full = false, size 
   bytes: new Uint8Array(size).fill(200 + epoch),
 });
 
+const MOVED = { kind: "passing", code: "LEDGER_MOVED" };
+const named = async (ledger) => (await ledger.read()).snapshot;
+
 test("reading creates nothing", async () => {
   const db = await databaseWith();
   const { session, ledger } = await connect(db.url);
   expect([await ledger.read(), await ledger.amend(() => undefined)]).toEqual([undefined, undefined]);
-  expect([
-    await all(ledger.segments()),
-    await all(ledger.outbox()),
-    await session.inspect(),
-    await session.occupied(),
-  ]).toEqual([[], [], [], []]);
+  expect([await session.inspect(), await session.occupied()]).toEqual([[], []]);
+  for (const read of [ledger.segments("s"), ledger.outbox("s")]) await expect(all(read)).rejects.toMatchObject(MOVED);
   expect(await ledger.deadLetters()).toEqual({ count: 0, reasons: [] });
   expect(await db.query("SELECT FROM pg_namespace WHERE nspname = 'onceflow'")).toEqual([]);
 });
@@ -48,7 +47,7 @@ test("a decision reads back as it was, for its pipeline and shard alone", async 
     deadLetters: [letter("x"), letter("y".repeat(9999)), letter("x")],
   });
   expect(await copy.ledger.read()).toEqual(entry);
-  expect(await all(copy.ledger.outbox())).toEqual([Uint8Array.of(0, 255), Uint8Array.of()]);
+  expect(await all(copy.ledger.outbox(await named(copy.ledger)))).toEqual([Uint8Array.of(0, 255), Uint8Array.of()]);
   expect(await copy.ledger.deadLetters()).toEqual({
     count: 3,
     reasons: [
@@ -58,10 +57,11 @@ test("a decision reads back as it was, for its pipeline and shard alone", async 
   });
   for (const other of [{ pipeline: "q" }, { shard: 1 }]) {
     const { ledger } = await connect(db.url, other);
-    expect([await ledger.read(), await all(ledger.outbox())]).toEqual([undefined, []]);
+    expect(await ledger.read()).toBeUndefined();
+    await expect(all(ledger.outbox(entry.snapshot))).rejects.toMatchObject(MOVED);
   }
   await copy.begin().commit({ outbox: [Uint8Array.of(7)] });
-  expect(await all(copy.ledger.outbox())).toEqual([Uint8Array.of(7)]);
+  expect(await all(copy.ledger.outbox(await named(copy.ledger)))).toEqual([Uint8Array.of(7)]);
 });
 
 test("segments come back by epoch, and a full one replaces its group's", async () => {
@@ -73,7 +73,7 @@ test("segments come back by epoch, and a full one replaces its group's", async (
   await copy.begin().commit({ segments: [segment("a", 0, 2, true), segment("a", 1, 2, false, big)] });
   const digests = (list: Segment[]) =>
     list.map((s) => ({ ...s, bytes: createHash("sha256").update(s.bytes).digest("hex") }));
-  const stored = async () => digests(await all(copy.ledger.segments()));
+  const stored = async () => digests(await all(copy.ledger.segments(await named(copy.ledger))));
   expect(await stored()).toEqual(
     digests([
       segment("a", 1, 1, true, big),
@@ -82,6 +82,7 @@ test("segments come back by epoch, and a full one replaces its group's", async (
       segment("a", 1, 2, false, big),
     ]),
   );
+  await expect(all(copy.ledger.segments("an earlier snapshot"))).rejects.toMatchObject(MOVED);
   await copy.ledger.amend((entry) => ({ entry, drop: ["a"] }));
   expect(await stored()).toEqual(digests([segment("b", 0, 1)]));
   await copy.ledger.amend((entry) => ({ entry, drop: "everything" }));

@@ -22,6 +22,14 @@ describe.each(SCENARIOS)("$name", ({ pipeline, options }) => {
   });
 });
 
+it("keeps a late copy from storing its successor's state under an older name, which a failover brings back", async () => {
+  const { failures, trace } = await simulate(deduped.pipeline, { ...deduped.options, seed: 12_545, seeds: 1 });
+  expect(failures).toEqual([]);
+  expect(trace.join("\n")).toMatch(
+    /copy0 FAULT frozen at after claim.*copy1 FAULT lost reply.*copy0 (recovers from LEDGER_MOVED|ended as replaced)/s,
+  );
+});
+
 it("runs a pipeline in memory on rows or text", async () => {
   const input = [{ id: 1, sku: "a", at: 5n }, '{"id":1,"sku":"b","at":"1970-01-01T00:00:00Z"}', "{"];
   const { tables, deadLetters } = await runInMemory(deduped.pipeline, { input });

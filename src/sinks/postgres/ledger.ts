@@ -3,7 +3,15 @@ import { copyRows } from "../../clients/postgres/copy.ts";
 import type { Database } from "../../clients/postgres/database.ts";
 import { asciiOnly, block } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
-import type { Amendment, Decision, Ledger, LedgerEntry, Past, Segment } from "../ledger.ts";
+import {
+  type Amendment,
+  type Decision,
+  type Ledger,
+  type LedgerEntry,
+  ledgerMoved,
+  type Past,
+  type Segment,
+} from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
 import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
@@ -118,15 +126,15 @@ export class PostgresLedger implements Ledger {
     );
   }
 
-  async *segments(): AsyncIterable<Segment> {
+  async *segments(snapshot: string): AsyncIterable<Segment> {
     const columns = `step, key_group AS group, epoch, whole AS full, bytes`;
-    for await (const row of this.#pages<Segment>("segments", columns, "epoch, step, key_group")) {
+    for await (const row of this.#pages<Segment>(snapshot, "segments", columns, "epoch, step, key_group")) {
       yield { ...row, epoch: Number(row.epoch), bytes: new Uint8Array(row.bytes) };
     }
   }
 
-  async *outbox(): AsyncIterable<Uint8Array> {
-    for await (const { bytes } of this.#pages<{ bytes: Uint8Array }>("outbox", "bytes", "part"))
+  async *outbox(snapshot: string): AsyncIterable<Uint8Array> {
+    for await (const { bytes } of this.#pages<{ bytes: Uint8Array }>(snapshot, "outbox", "bytes", "part"))
       yield new Uint8Array(bytes);
   }
 
@@ -160,13 +168,7 @@ export class PostgresLedger implements Ledger {
       SELECT ${ANY_QUEUED} AS waiting FROM moved`,
       [...key, ...valuesOf(entry), whole.map(({ step }) => step), whole.map(({ group }) => group)],
     );
-    if (moved.length === 0) {
-      throw new OnceflowError(
-        "passing",
-        "LEDGER_MOVED",
-        "The ledger no longer shows this run's claim and its last checkpoint.",
-      );
-    }
+    if (moved.length === 0) throw ledgerMoved();
     if (reloaded) await this.#endReload(connection);
     this.letters.waiting = moved[0].waiting;
     await copyRows(connection, "onceflow.segments", segments, ({ step, group, epoch, full, bytes }) => [
@@ -245,18 +247,19 @@ export class PostgresLedger implements Ledger {
   }
 
   /** Reads a table's rows from one snapshot, about `PAGE_BYTES` at a time. */
-  async *#pages<Row>(table: string, columns: string, order: string): AsyncIterable<Row> {
+  async *#pages<Row>(snapshot: string, table: string, columns: string, order: string): AsyncIterable<Row> {
     const connection = await this.#database.begin({ snapshot: true });
     let done = false;
     try {
-      const pages = (await isInstalled(connection))
-        ? await connection.query<{ tids: string }>(
-            `SELECT array_agg(ctid)::text AS tids FROM (
-              SELECT ctid, sum(octet_length(bytes) + 200) OVER (ORDER BY ${order}) AS upto FROM onceflow.${table} WHERE ${OURS}) sized
-            GROUP BY upto / ${PAGE_BYTES} ORDER BY min(upto)`,
-            this.#key,
-          )
-        : [];
+      const named = `SELECT FROM onceflow.ledger WHERE ${OURS} AND snapshot = $3`;
+      if (!(await isInstalled(connection)) || (await connection.query(named, [...this.#key, snapshot])).length === 0)
+        throw ledgerMoved();
+      const pages = await connection.query<{ tids: string }>(
+        `SELECT array_agg(ctid)::text AS tids FROM (
+          SELECT ctid, sum(octet_length(bytes) + 200) OVER (ORDER BY ${order}) AS upto FROM onceflow.${table} WHERE ${OURS}) sized
+        GROUP BY upto / ${PAGE_BYTES} ORDER BY min(upto)`,
+        this.#key,
+      );
       for (const { tids } of pages) {
         yield* await connection.query<Row>(
           `SELECT ${columns} FROM onceflow.${table} WHERE ctid = ANY ($1::tid[]) ORDER BY ${order}`,

@@ -26,8 +26,8 @@ async function* fetched<T>(process: Process, what: string, items: () => AsyncIte
 function remoteLedger(process: Process, ledger: Ledger): Ledger {
   return {
     ...remote(process, "ledger", ledger, ["read", "amend"]),
-    segments: () => fetched(process, "ledger segments", () => ledger.segments()),
-    outbox: () => fetched(process, "ledger outbox", () => ledger.outbox()),
+    segments: (snapshot) => fetched(process, "ledger segments", () => ledger.segments(snapshot)),
+    outbox: (snapshot) => fetched(process, "ledger outbox", () => ledger.outbox(snapshot)),
   };
 }
 
