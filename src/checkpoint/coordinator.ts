@@ -43,3 +43,19 @@ export function nextMove(facts: Facts, pace: Pace): Move {
 export function hasRoom(facts: Facts, pace: Pace): boolean {
   return facts.turnsUnderWay < pace.turns && facts.bytes < pace.checkpointBytes;
 }
+
+const FIRST_BYTES = 8 * 1024 * 1024;
+const LEAST_BYTES = 1024 * 1024;
+/** How long a commit takes, in milliseconds. */
+const QUICK = 2000;
+const SLOW = 5000;
+
+/**
+ * The size at which the next checkpoint is cut, given how the last one went. A transaction can cost the square of its
+ * size, as when a key is deleted again and again in it, and a backlog would then only make things worse.
+ */
+export function nextSize(most: number, last?: { readonly size: number; readonly took: number }): number {
+  if (!last) return Math.min(most, FIRST_BYTES);
+  const factor = last.took < QUICK ? 2 : last.took > SLOW ? 0.5 : 1;
+  return Math.min(most, Math.max(LEAST_BYTES, last.size * factor));
+}

@@ -1,4 +1,4 @@
-import { type Facts, hasRoom, nextMove, type Pace } from "../checkpoint/coordinator.ts";
+import { type Facts, hasRoom, nextMove, nextSize, type Pace } from "../checkpoint/coordinator.ts";
 import { type Barrier, Draft } from "../checkpoint/draft.ts";
 import { LetterSession } from "../checkpoint/letter-source.ts";
 import { recycle, releaseSpares } from "../data/buffers.ts";
@@ -28,7 +28,7 @@ export class Dataflow {
   readonly #attempt: Attempt;
   readonly #state: RunState;
   readonly #started: Started;
-  readonly #pace: Pace;
+  #pace: Pace;
   readonly #dealer: Dealer;
   readonly #collector: Collector;
   readonly #acknowledger: Acknowledger;
@@ -51,7 +51,7 @@ export class Dataflow {
     this.#attempt = attempt;
     this.#state = state;
     this.#started = started;
-    this.#pace = { checkpointEvery, checkpointBytes, turns: TURNS_PER_WORKER * workers };
+    this.#pace = { checkpointEvery, checkpointBytes: nextSize(checkpointBytes), turns: TURNS_PER_WORKER * workers };
     this.#sourcesLeft = sources.length;
     this.#records = state.committed.records;
     this.#verifiedAt = attempt.clock.elapsed();
@@ -240,7 +240,11 @@ export class Dataflow {
 
   async #commit(draft: Draft, barrier: Barrier): Promise<void> {
     const { committer } = this.#started;
+    const { clock } = this.#attempt;
+    const began = clock.elapsed();
     await committer.commit(draft, barrier);
+    const last = { size: this.#pace.checkpointBytes, took: clock.elapsed() - began };
+    this.#pace = { ...this.#pace, checkpointBytes: nextSize(this.#state.settings.checkpointBytes, last) };
     this.#acknowledger.offer({ ...committer.entry, positions: barrier.positions });
     recycle([...draft.pieces.values()].flatMap(({ piece }) => (piece?.bytes.buffer as ArrayBuffer) ?? []));
   }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { Aligner } from "../../src/checkpoint/aligner.ts";
-import { hasRoom, nextMove } from "../../src/checkpoint/coordinator.ts";
+import { hasRoom, nextMove, nextSize } from "../../src/checkpoint/coordinator.ts";
 import { FloodGuard } from "../../src/checkpoint/flood.ts";
 import { seal, unseal } from "../../src/checkpoint/seal.ts";
 import { OnceflowError } from "../../src/data/errors.ts";
@@ -188,4 +188,15 @@ describe("a seal", () => {
     for (const bytes of [...damaged, new Uint8Array(10), new Uint8Array(0)])
       expect(() => unseal(bytes, "It")).toThrow(/damaged/);
   });
+});
+
+it("grows checkpoints while commits are quick, and shrinks them while they are slow", () => {
+  const MiB = 2 ** 20;
+  let size = nextSize(32 * MiB);
+  const sizes = [100, 100, 100, 3000, ...Array(6).fill(9000), 100].map((took) => {
+    size = nextSize(32 * MiB, { size, took });
+    return size / MiB;
+  });
+  expect(sizes).toEqual([16, 32, 32, 32, 16, 8, 4, 2, 1, 1, 2]);
+  expect([nextSize(200), nextSize(200, { size: 200, took: 9000 })]).toEqual([200, 200]);
 });
