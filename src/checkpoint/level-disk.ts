@@ -23,7 +23,12 @@ function failure(folder: string, error: unknown): OnceflowError {
 /** Undefined if another copy holds the lock. */
 async function openLevel(path: string): Promise<Level | undefined> {
   // LevelDB maps each open file into memory, and 74 is the least that it takes.
-  const level: Level = new ClassicLevel(path, { valueEncoding: "view", compression: false, maxOpenFiles: 74 });
+  const level: Level = new ClassicLevel(path, {
+    valueEncoding: "view",
+    compression: false,
+    maxOpenFiles: 74,
+    writeBufferSize: 16 << 20,
+  });
   try {
     await level.open();
     return level;

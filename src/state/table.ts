@@ -216,7 +216,8 @@ export class Table {
   takeChanges(): Uint8Array | undefined {
     const changes = this.#changes;
     const view = this.view;
-    changes?.reserve(this.#dirty.reduce((sum, entry) => sum + packedBytes(view, entry), 0));
+    // A guess, since a pass to add up the sizes would miss the cache at every entry.
+    changes?.reserve(Math.ceil((this.liveBytes * this.#dirty.length) / (this.#arena.count + 1)));
     for (const entry of this.#dirty) {
       const flags = this.#flags(entry);
       if (flags & MOVED) continue;
