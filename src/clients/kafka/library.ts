@@ -56,3 +56,6 @@ export const groupApis = {
   classic: () => load<All["describeGroupsV5"]>("apis/admin/describe-groups-v5"),
   consumer: () => load<All["consumerGroupDescribeV0"]>("apis/admin/consumer-group-describe-v0"),
 };
+
+/** Needed only to rewind. */
+export const configsApi = () => load<All["describeConfigsV4"]>("apis/admin/describe-configs-v4");

@@ -27,6 +27,17 @@ function lineColumn(lines: Float64Array): Column {
   return { values: new BigInt64Array(words.buffer) };
 }
 
+/** The records without the room that was left over. */
+function trimmed(records: Records): Records {
+  const { count, starts, ends, positions } = records;
+  return {
+    ...records,
+    starts: starts.subarray(0, count),
+    ends: ends.subarray(0, count),
+    positions: positions.subarray(0, count),
+  };
+}
+
 /** Walks a piece's records, leaving out blank lines and the space and byte-order mark around a record. */
 class Splitter {
   readonly #piece: Piece<FileDetail>;
@@ -69,14 +80,7 @@ class Splitter {
     }
     this.#at = at;
     this.#lines = lines;
-    return {
-      count,
-      bytes,
-      starts: starts.subarray(0, count),
-      ends: ends.subarray(0, count),
-      positions: positions.subarray(0, count),
-      refused,
-    };
+    return trimmed({ count, bytes, starts, ends, positions, refused });
   }
 }
 
@@ -121,14 +125,7 @@ class RowSplitter {
     }
     this.#at = at;
     this.#line = line;
-    return {
-      count,
-      bytes,
-      starts: starts.subarray(0, count),
-      ends: ends.subarray(0, count),
-      positions: positions.subarray(0, count),
-      refused,
-    };
+    return trimmed({ count, bytes, starts, ends, positions, refused });
   }
 }
 

@@ -1,5 +1,5 @@
-import { describeConfigsV4 } from "@platformatic/kafka";
 import { errorName, refusal } from "../../clients/kafka/faults.ts";
+import { configsApi } from "../../clients/kafka/library.ts";
 import type { KafkaConnection } from "../../clients/kafka/options.ts";
 import { joinPool } from "./pool.ts";
 
@@ -8,11 +8,12 @@ const TOPIC = 2;
 /** Why compaction may have removed records of the topic, or undefined if it has not been turned on. */
 export async function compactionOf(options: KafkaConnection & { readonly topic: string }, signal: AbortSignal) {
   const { topic } = options;
+  const { api } = await configsApi();
   const { pool, leave } = joinPool(options, undefined, signal);
   try {
     const wanted = { resourceType: TOPIC, resourceName: topic } as const;
     const { results } = await pool.cluster.ask((link) =>
-      link.send(describeConfigsV4.api, [{ ...wanted, configurationKeys: ["cleanup.policy"] }], false, false),
+      link.send(api, [{ ...wanted, configurationKeys: ["cleanup.policy"] }], false, false),
     );
     const [{ errorCode, configs }] = results;
     if (errorName(errorCode) === "TOPIC_AUTHORIZATION_FAILED")
