@@ -4,9 +4,9 @@ import { takeRows } from "../data/select.ts";
 import type { DeadLetter, Decision, LedgerEntry } from "../sinks/ledger.ts";
 import type { Closing, WriteRefusal } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
-import { type KeptPiece, lettersAgain, lettersOf, rowLetter, type Unpack } from "./dead-letters.ts";
+import { type KeptPiece, lettersAgain, lettersOf, refusedRow, rowLetter, type Unpack } from "./dead-letters.ts";
 import { keptRows, type OpenDestination } from "./destination.ts";
-import type { Barrier, Draft } from "./draft.ts";
+import type { Barrier, Draft, Staged } from "./draft.ts";
 import { FloodGuard } from "./flood.ts";
 import { deliver, lateLetters } from "./follow.ts";
 import { type Parcel, packParcel } from "./outbox.ts";
@@ -130,11 +130,10 @@ export class Committer {
   #closing(draft: Draft, destination: OpenDestination, { final }: Barrier): Closing {
     const { drains, maxRejected } = this.#options;
     const letters = async (write: number, rows: readonly number[]) => {
-      const { turn, input, origins, batch } = draft.staging(destination).writes[write];
-      const step = destination.steps[input].id;
-      if (!origins)
-        return rows.map((row) => rowLetter(step, destination.inputs[input].schema, batch as Batch, row, ""));
-      const refusals = rows.map((row) => ({ step, record: origins[row], reason: "" }));
+      const staged = draft.staging(destination).writes[write];
+      const { turn, origins } = staged;
+      if (!origins) return rows.map((row) => originless(destination, staged, row, ""));
+      const refusals = rows.map((row) => refusalOf(destination, staged, row, ""));
       const replay = draft.replays.get(turn);
       if (replay) return lettersAgain({ ...replay, refusals }).map(({ replayOf, ...letter }) => letter);
       const kept = draft.pieces.get(turn) as KeptPiece;
@@ -177,6 +176,16 @@ export class Committer {
   }
 }
 
+function originless({ steps, inputs }: OpenDestination, { input, batch }: Staged, row: number, reason: string) {
+  return rowLetter(steps[input].id, refusedRow(inputs[input].schema, batch as Batch, row), reason);
+}
+
+function refusalOf({ steps, inputs }: OpenDestination, { input, origins, batch }: Staged, row: number, reason: string) {
+  const { id: step, place } = steps[input];
+  const refused = place === undefined ? undefined : refusedRow(inputs[input].schema, batch as Batch, row);
+  return { step, record: (origins as Uint32Array)[row], reason, row: refused };
+}
+
 async function prepare(draft: Draft, destination: OpenDestination, closing: Closing): Promise<Prepared> {
   const { transaction, writes } = draft.staging(destination);
   const refused = await transaction.prepare(closing);
@@ -187,10 +196,9 @@ async function prepare(draft: Draft, destination: OpenDestination, closing: Clos
     const { write, row, reason } = refusal;
     invariant(row < writes[write]?.rows, `${destination.sink.kind} refused a row that it was not given`);
     byWrite[write].push(refusal);
-    const { turn, input, origins, batch } = writes[write];
-    const step = destination.steps[input].id;
-    if (origins) draft.refuse(turn, { step, record: origins[row], reason });
-    else draft.letters.push(rowLetter(step, destination.inputs[input].schema, batch as Batch, row, reason));
+    const staged = writes[write];
+    if (staged.origins) draft.refuse(staged.turn, refusalOf(destination, staged, row, reason));
+    else draft.letters.push(originless(destination, staged, row, reason));
   }
   const parcels = (destination.leads ? [] : writes).map(({ input, rows, batch }, write) => ({
     step: destination.steps[input].id,

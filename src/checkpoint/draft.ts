@@ -11,7 +11,7 @@ export interface Staged {
   readonly input: number;
   readonly rows: number;
   readonly origins: Uint32Array | undefined;
-  /** Kept for a follower, and for rows with no origins. */
+  /** Kept for a follower, and for rows whose letters would hold them. */
   readonly batch: Batch | undefined;
 }
 

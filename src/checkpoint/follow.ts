@@ -3,7 +3,7 @@ import { OnceflowError } from "../data/errors.ts";
 import { takeRows } from "../data/select.ts";
 import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
 import type { Held, WriteRefusal } from "../sinks/sink.ts";
-import { rowLetter } from "./dead-letters.ts";
+import { refusedRow, rowLetter } from "./dead-letters.ts";
 import { encoderOf, keptRows, type OpenDestination } from "./destination.ts";
 import type { Parcel } from "./outbox.ts";
 
@@ -11,7 +11,7 @@ import type { Parcel } from "./outbox.ts";
 export function lateLetters(parcels: readonly Parcel[], refused: readonly WriteRefusal[]): DeadLetter[] {
   return refused.map(({ write, row, reason }) => {
     const { step, schema, batch } = parcels[write];
-    return rowLetter(step, schema, batch, row, reason);
+    return rowLetter(step, refusedRow(schema, batch, row), reason);
   });
 }
 

@@ -10,7 +10,9 @@ import type { Piece, Source } from "../sources/source.ts";
 
 /** All that a decoder knew of a record besides its payload and key, so that a replay needs no source. */
 export interface LetterContext {
-  /** Undefined if the payload is a row as JSON. */
+  /** Present if the payload is a row as JSON: where it stood in the plan, which for a sink is empty. It comes first. */
+  readonly row?: string;
+  /** Undefined for a row that stems from no record. */
   readonly source?: string;
   readonly partition?: string;
   readonly position?: number;
@@ -25,15 +27,19 @@ export interface LetterContext {
   readonly unfit?: string;
 }
 
-export const ROW_CONTEXT = "{}";
-
 const NO_METADATA = "The dead letter does not hold the metadata fields that the pipeline adds to a record.";
 
-const asciiJson = (value: unknown) =>
+export const asciiJson = (value: unknown) =>
   JSON.stringify(value).replace(/[\x7f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 export function contextOf({ context }: Pick<DeadLetter, "context">): LetterContext {
-  return JSON.parse(context ?? ROW_CONTEXT);
+  return JSON.parse(context ?? "{}");
+}
+
+/** The context of a row, with that of any record that it stems from. */
+export function rowContext(place: string, record: Pick<DeadLetter, "context"> = {}): string {
+  const { row, ...rest } = contextOf(record);
+  return asciiJson({ row: place, ...rest });
 }
 
 export function keyOf({ keys, bytes }: Records, row: number): Uint8Array | undefined {

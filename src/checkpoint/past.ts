@@ -3,6 +3,7 @@ import type { DeadLetter, LedgerEntry, Mark, Offsets, Past, QueuedLetter, Rewoun
 import type { Log, Positions } from "../sources/source.ts";
 import type { Draft } from "./draft.ts";
 import { contextOf } from "./letter-context.ts";
+import { owedAnew } from "./owed.ts";
 
 /** An `eventTime` step at a barrier. Times are in microseconds, and `-Infinity` for none. */
 export interface ClockReading {
@@ -81,13 +82,15 @@ export function pastAfter(
 /** Tells the lead which of these letters are of records that were read again. */
 export function* rereadLetters(
   letters: Iterable<DeadLetter>,
-  { ends }: Rewound,
+  rewound: Rewound,
   { doubtful }: Recall,
 ): Iterable<DeadLetter> {
   for (const letter of letters) {
-    const { source = "", partition = "", position = 0 } = contextOf(letter);
-    yield position < ends[source]?.[partition]
-      ? { ...letter, reread: doubtful.has(letter.step) ? "doubtful" : "safe" }
-      : letter;
+    const { source = "", partition = "", position = 0, row } = contextOf(letter);
+    if (position < rewound.ends[source]?.[partition]) {
+      // One of a record's several rows has no twin that its origin could tell.
+      const owed = doubtful.has(letter.step) ? owedAnew(rewound, source) : undefined;
+      yield { ...letter, reread: row === undefined, owed };
+    } else yield letter;
   }
 }

@@ -97,7 +97,7 @@ async function show(job: Job, flags: Flags): Promise<number> {
         ...standingLines(letter),
         ...part("Key", key),
         ...part("Payload", payload),
-        ...part("Payload before it was corrected", original),
+        ...part("Original payload", original),
       ]);
     }
   }

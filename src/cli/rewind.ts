@@ -7,7 +7,7 @@ import { counted, print } from "./text.ts";
 /** `onceflow rewind`. */
 export async function rewindJob(job: Job, { to, keep, by, yes }: Flags): Promise<number> {
   const result = await rewind(job.program, { ...job.options, to: to as string, keep, by, confirm: yes });
-  const { pipeline, from, tables, kept, steps, reread, deadLetters, applied } = result;
+  const { pipeline, from, tables, kept, steps, reread, deadLetters, corrections, applied } = result;
   print([
     `Rewinding ${pipeline} to ${from ?? "its start"}:`,
     ...tables.map(({ name, field, rows }) =>
@@ -18,6 +18,7 @@ export async function rewindJob(job: Job, { to, keep, by, yes }: Flags): Promise
     ...kept.map((name) => `  leaves ${name} as it is`),
     ...(steps.length > 0 ? [`  drops the state of ${steps.join(", ")}`] : []),
     ...(deadLetters > 0 ? [`  sets ${counted(deadLetters, "dead letter")} aside, unless refused again`] : []),
+    ...(corrections > 0 ? [`  brings back ${counted(corrections, "replayed correction")}`] : []),
     `  has the next run read ${counted(reread, "offset")} again`,
     ...(applied
       ? job.suggest("This is done and recorded. To rebuild the rows", job.verb)

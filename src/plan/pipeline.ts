@@ -3,6 +3,7 @@ import type { Source } from "../sources/source.ts";
 import { GraphBuilder } from "./builder.ts";
 import { misuse } from "./fields.ts";
 import type { Graph } from "./graph.ts";
+import { withPlaces } from "./places.ts";
 import type { Pipeline } from "./plan.ts";
 import { lower, planned } from "./planner.ts";
 import { Stream } from "./stream.ts";
@@ -60,7 +61,7 @@ export function pipeline<Params = unknown>(
     declared,
     plan: (params, planOptions) => {
       const graph = declared(params);
-      return { ...lower(name, planned(graph, planOptions)), declared: graph };
+      return withPlaces(lower(name, planned(graph, planOptions)), graph);
     },
     prepare: options.prepare,
     outdated: options.outdated,

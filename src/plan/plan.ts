@@ -39,6 +39,8 @@ export interface OperatorNode {
   readonly parts?: readonly string[];
   /** It drops rows that it has seen, so a replayed record that passed it once goes round it. */
   readonly sifts?: boolean;
+  /** Present if its letters hold its input rows in place of their records. It tells those rows' place in the plan. */
+  readonly place?: string;
   /** For `eventTime`, its field. */
   readonly time?: string;
   /** All of one schema. More than one is a union. */
@@ -59,6 +61,8 @@ export interface SinkNode {
   /** `owner` if the rows of a turn may be on several workers, else `local`. */
   readonly route: Route;
   readonly target: Target;
+  /** Empty if its letters hold its rows in place of their records. */
+  readonly place?: string;
 }
 
 export type PlanNode = SourceNode | OperatorNode | SinkNode;
@@ -99,4 +103,19 @@ export interface Pipeline<Params = unknown> {
 export function inputSchema(plan: Plan, node: OperatorNode | SinkNode): Schema {
   const [edge] = node.inputs;
   return (plan.nodes[edge.node] as SourceNode | OperatorNode).outputs[edge.output];
+}
+
+/** The ids that a node's dead letters can name. */
+export function stepsIn(node: PlanNode): readonly string[] {
+  return node.kind === "operator" ? (node.parts ?? [node.step ?? node.id]) : [node.id];
+}
+
+/** The indexes of the nodes with these ids, and of all that lead to them. */
+export function leadingTo({ nodes }: Plan, ids: readonly string[]): Set<number> {
+  const leading = new Set([...nodes.keys()].filter((at) => ids.includes(nodes[at].id)));
+  for (const at of leading) {
+    const node = nodes[at];
+    if (node.kind !== "source") for (const edge of node.inputs) leading.add(edge.node);
+  }
+  return leading;
 }

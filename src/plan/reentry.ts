@@ -1,8 +1,9 @@
 import { hasChanges } from "../data/change.ts";
+import { placementsOf } from "../runtime/topology.ts";
 import type { Source } from "../sources/source.ts";
 import type { Graph, Node, Port } from "./graph.ts";
-import { producerOf } from "./graph.ts";
-import type { Plan, PlanNode } from "./plan.ts";
+import { producerOf, upstreamOf } from "./graph.ts";
+import { leadingTo, type Plan, type PlanNode, stepsIn } from "./plan.ts";
 
 /** How a replayed record travels through a plan, by the indexes of nodes. */
 export interface Way {
@@ -12,11 +13,13 @@ export interface Way {
   readonly entries: readonly number[];
   /** The nodes that lead there. Their other consumers had the record the first time, and must not get it again. */
   readonly before: readonly number[];
+  /** Set if only some targets lack it: those, and the nodes that lead to them. */
+  readonly open?: readonly number[];
 }
 
 export interface Reentry {
   readonly way: Way;
-  /** Undefined for a row that stems from no record. */
+  /** Undefined for a row. */
   readonly source: Source | undefined;
   /** For each target in which it could overwrite a newer change, the source's fields that hold the key. */
   readonly keys: readonly (readonly string[])[];
@@ -52,6 +55,19 @@ function arrivals(graph: Graph, node: Node, entry: Node, known = new Map<Node, n
   return Math.max(0, ...byOutput);
 }
 
+/** Whether a record that a step refuses could be sent there again, to give just the row that was refused. */
+export function takesRecords(graph: Graph, entry: Node): boolean {
+  const above = [...upstreamOf(graph, [entry])];
+  const counts = above.filter(({ kind }) => kind === "source").map((source) => arrivals(above, source, entry));
+  return counts.every((count) => count === 0 || count === 1);
+}
+
+/** The ids of the `to` steps that a step leads to. */
+export function sinksAfter(graph: Graph, step: string): string[] {
+  const follows = (sink: Node) => [...upstreamOf(graph, [sink])].some(({ id }) => id === step);
+  return graph.filter((node) => node.kind === "sink" && follows(node)).map(({ id }) => id);
+}
+
 /** The nodes that get the record's own values from `entry` on. An aggregate's result is new, whatever went into it. */
 function reached(graph: Graph, entry: Node): Set<Node> {
   const nodes = new Set([entry]);
@@ -63,7 +79,11 @@ function reached(graph: Graph, entry: Node): Set<Node> {
 }
 
 /** For each way that leads to a port, the source and the field that a field is a copy of, or undefined. */
-function originsOf(graph: Graph, port: Port, field: string): (readonly [source: string, field: string] | undefined)[] {
+export function originsOf(
+  graph: Graph,
+  port: Port,
+  field: string,
+): (readonly [source: string, field: string] | undefined)[] {
   const node = producerOf(graph, port);
   if (node.kind !== "step") return [[node.id, field]];
   const before = node.step.passes(field, port.output);
@@ -99,10 +119,9 @@ function keyOf(graph: Graph, { target }: SinkNode, source: Source | undefined): 
   return fields;
 }
 
-function wayOf({ nodes }: Plan, source: Source | undefined, step: string): Way {
-  const runs = (node: PlanNode) =>
-    node.kind === "operator" ? (node.parts ?? [node.step ?? node.id]).includes(step) : node.id === step;
-  const entries = [...nodes.keys()].filter((index) => runs(nodes[index]));
+function wayOf(plan: Plan, source: Source | undefined, step: string, only: Sent["only"]): Way {
+  const { nodes } = plan;
+  const entries = [...nodes.keys()].filter((index) => stepsIn(nodes[index]).includes(step));
   const inputsOf = (node: PlanNode) => (node.kind === "source" ? [] : node.inputs.map((edge) => edge.node));
   const fed = new Set<number>();
   for (const [index, node] of nodes.entries()) {
@@ -111,7 +130,8 @@ function wayOf({ nodes }: Plan, source: Source | undefined, step: string): Way {
   }
   const leading = new Set(entries);
   for (const index of leading) for (const input of inputsOf(nodes[index])) if (fed.has(input)) leading.add(input);
-  return { step, entries, before: [...leading].filter((index) => fed.has(index)) };
+  const open = only && [...leadingTo(plan, only)];
+  return { step, entries, before: [...leading].filter((index) => fed.has(index)), open };
 }
 
 function missingStep(graph: Graph, step: string): string {
@@ -121,15 +141,44 @@ function missingStep(graph: Graph, step: string): string {
   return `The pipeline has no step ${step}. If another has taken its place, name that with --at ${guess}.`;
 }
 
-/** How to send a record of a source, or with no source a row, in again at a step. Or why that would not be exact. */
-export function reentryOf(plan: Plan, sourceId: string | undefined, step: string): Reentry | string {
+/** Why a stored row cannot be given to the node of its step, in the worker that decodes it. */
+function rowMisfit(plan: Plan, { step, entries }: Way, place: string | undefined): string | undefined {
+  const node = plan.nodes[entries[0]];
+  if (node?.kind === "sink" && !place) return undefined;
+  if (!place) return `It holds no row that ${step} was given, and that cannot be made again from it.`;
+  if (entries.length !== 1 || node.kind !== "operator" || node.place !== place)
+    return `The steps before ${step}, or the fields that it is given, are not those of the row that it refused.`;
+  const beside = new Set(entries);
+  for (const [index, next] of plan.nodes.entries()) {
+    if (next.kind === "operator" && next.route.kind === "local" && next.inputs.some((edge) => beside.has(edge.node)))
+      beside.add(index);
+  }
+  const keyed = [...beside].some((index) => "signature" in plan.nodes[index] && plan.nodes[index].signature);
+  if (!keyed || placementsOf(plan)[entries[0]].location === "owner") return undefined;
+  return "Its row must meet the state of its key, which another worker may hold. Replay it with --workers 1.";
+}
+
+/** What a letter holds, and where it is to go. */
+export interface Sent {
+  readonly step: string;
+  /** The id of its record's source, unless it holds a row. */
+  readonly source: string | undefined;
+  /** For a row, its place in the plan. */
+  readonly place: string | undefined;
+  /** The `to` steps that lack it, if not all do. */
+  readonly only: readonly string[] | undefined;
+}
+
+/** How to send a record or a row in again at a step. Or why that would not be exact. */
+export function reentryOf(plan: Plan, { step, source: sourceId, place, only }: Sent): Reentry | string {
   const graph = plan.declared ?? [];
   const entry = graph.find(({ id }) => id === step);
   if (!entry) return missingStep(graph, step);
   const start = graph.find((node) => node.kind === "source" && node.id === sourceId);
   const source = start?.kind === "source" ? start.source : undefined;
-  if (sourceId === undefined && entry.kind !== "sink")
-    return `It stems from no single record, and what ${step} was given cannot be made again from it.`;
+  const way = wayOf(plan, source, step, only);
+  const misfit = sourceId === undefined && rowMisfit(plan, way, place);
+  if (misfit) return misfit;
   if (sourceId !== undefined) {
     if (!start) return `The pipeline no longer reads ${sourceId}.`;
     const count = arrivals(graph, start, entry);
@@ -141,6 +190,7 @@ export function reentryOf(plan: Plan, sourceId: string | undefined, step: string
   const keys: (readonly string[])[] = [];
   const nodes = reached(graph, entry);
   for (const node of nodes) {
+    if (node.kind === "sink" && only && !only.includes(node.id)) continue;
     if (node.kind === "step" && node.step.signature?.includes("with the table's newest row")) {
       if (node === entry || nodes.has(producerOf(graph, node.inputs[1])))
         return `It could overwrite a newer row in the table of ${node.id}. Send the record through the source again.`;
@@ -152,5 +202,5 @@ export function reentryOf(plan: Plan, sourceId: string | undefined, step: string
     if (typeof key === "string") return key;
     keys.push(key);
   }
-  return { way: wayOf(plan, source, step), source, keys };
+  return { way, source, keys };
 }

@@ -1,8 +1,10 @@
 import { letterSource } from "../checkpoint/letter-source.ts";
+import { NO_SOURCE } from "../checkpoint/owed.ts";
 import { cannotRewind } from "../data/errors.ts";
 import { type FixedWindows, lastStart } from "../operators/windows.ts";
 import { type Graph, type Node, upstreamOf } from "../plan/graph.ts";
-import { isEventTime, stateBefore, TO_START, tieOf, tumblingOf } from "../plan/ties.ts";
+import { originsOf } from "../plan/reentry.ts";
+import { isEventTime, stateBefore, type Tie, TO_START, tieOf, tumblingOf } from "../plan/ties.ts";
 import type { Erasure, Fingerprint, LedgerEntry, Past, Rewound } from "../sinks/ledger.ts";
 import type { Source } from "../sources/source.ts";
 import { differences, signaturesOf } from "./fingerprint.ts";
@@ -82,6 +84,19 @@ function rebuiltOf(graph: Graph, keep: readonly string[]): SinkNode[] {
   return rebuilt;
 }
 
+/** By source, the field that a sink's rows have their time from. */
+function fieldsOf(graph: Graph, tie: Tie | undefined): Record<string, string> {
+  if (!tie) return {};
+  const origins = graph
+    .filter(({ id }) => Object.hasOwn(tie.gates, id))
+    .flatMap(({ id, inputs }) => inputs.flatMap((port) => originsOf(graph, port, tie.gates[id])))
+    .filter((origin) => origin !== undefined);
+  const agreed = origins.filter(([source, field]) =>
+    origins.every((other) => other[0] !== source || other[1] === field),
+  );
+  return Object.fromEntries([[NO_SOURCE, tie.field], ...agreed]);
+}
+
 /** Which rows go, and what keeps the others from being written twice. Throws unless that is exact. */
 export function courseOf(graph: Graph, entry: LedgerEntry, fingerprint: Fingerprint, wish: Wish): Course {
   const rebuilt = rebuiltOf(graph, wish.keep);
@@ -129,6 +144,7 @@ export function courseOf(graph: Graph, entry: LedgerEntry, fingerprint: Fingerpr
     from: wish.to === null ? null : cutTime(before, now, past, wish.to),
     rebuilt: rebuilt.map(({ id }) => id),
     gates: Object.assign({}, ...ties.map((tie) => tie?.gates)),
+    fields: Object.fromEntries(rebuilt.map(({ id }, index) => [id, fieldsOf(graph, ties[index])])),
     cuts: [...cuts.values()],
     kept: [...new Set(kept.map(({ target }) => target.name))],
     sources,

@@ -113,7 +113,10 @@ export class Collector {
       for (const clock of clocks) this.#draft.clocks.set(clock.step, clock);
       weight.input += letters.reduce(
         (sum, { payload }) => sum + payload.length,
-        (refusals.length + letters.length) * ENTRY_BYTES,
+        refusals.reduce(
+          (sum, { row }) => sum + (row?.json.length ?? 0),
+          (refusals.length + letters.length) * ENTRY_BYTES,
+        ),
       );
     }
     const kept = this.#draft.pieces.get(turn);

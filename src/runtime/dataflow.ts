@@ -201,6 +201,8 @@ export class Dataflow {
         this.#dealer.event(source, event, reread?.(event));
         if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
       }
+      // Corrections that a rewind brought back are queued by the checkpoint that refuses their records.
+      if (ends && (await this.#checkpoint())) await this.#until(() => !this.#replayer.busy);
       if (!this.#facts().reading) return;
       this.#dealer.end(source, !!(drains || this.#state.settings.drain || reloads));
       this.#sourcesLeft--;

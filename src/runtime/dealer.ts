@@ -64,7 +64,7 @@ export class Dealer {
     this.#deal({ source: source.id, partition, reread }, { from: { source, partition, bytes } }, event.piece);
   }
 
-  /** Sends letters in again, as records of `source` or, with none, as rows for a sink. */
+  /** Sends letters in again, as records of `source` or, with none, as rows. */
   replay(source: Source | undefined, way: Way, letters: readonly QueuedLetter[]): void {
     const piece = letterPiece(letters);
     this.weight.input += piece.bytes.length;

@@ -13,7 +13,7 @@ export interface EncodeHost {
 
 /** A `to` step in a worker: it encodes batches for the main thread to write. */
 export async function encodeOperator(
-  { target }: SinkNode,
+  { target, place }: SinkNode,
   { recipe, follows }: Setup["sinks"][number],
   context: OperatorContext,
   host: EncodeHost,
@@ -29,7 +29,10 @@ export async function encodeOperator(
       for (const { row, reason } of refused) context.refuse(batch, row, reason);
       const rows = batch.length - refused.length;
       if (rows === 0) return undefined;
-      const wanted = follows || !batch.origins ? batch : { length: batch.length, columns: [], origins: batch.origins };
+      const wanted =
+        follows || !batch.origins || place !== undefined
+          ? batch
+          : { length: batch.length, columns: [], origins: batch.origins };
       const kept = refused.length > 0 ? takeRows(wanted, keptRows(batch.length, refused)) : wanted;
       const whole = wanted === batch;
       const bytes = buffers.reduce(

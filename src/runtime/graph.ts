@@ -109,6 +109,7 @@ export class Graph {
       {
         id: node.id,
         blames: (node.kind === "operator" && node.step) || node.id,
+        place: node.kind === "source" ? undefined : node.place,
         input: node.kind === "source" ? [] : inputSchema(this.#plan, node),
         outputs: node.kind === "sink" ? [] : node.outputs,
         sources: this.#placements[index].sources,
@@ -127,15 +128,12 @@ export class Graph {
     const { seat, post } = this.#host;
     const send = (output: Output, transfer?: readonly ArrayBuffer[]) =>
       post({ kind: "output", turn: step.turn.number, output }, transfer);
-    if (node.kind === "operator") {
-      if (this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)) return ELSEWHERE;
-      if (node.time !== undefined) return clocked(node.create(step), step, node.id, node.time);
-      return node.sifts ? bypassed(node.create(step), step, index) : node.create(step);
-    }
     const host: DecodeHost = {
       send,
       replaying: () => !!step.turn.replay,
-      refuseRecord: (record, reason) => step.report.refusals.push({ step: node.id, record, reason }),
+      // A letter that cannot be decoded keeps its step, or it would next go to the other branches too.
+      refuseRecord: (record, reason) =>
+        step.report.refusals.push({ step: step.turn.replay?.step ?? node.id, record, reason }),
       takePiece: () => {
         const open = this.#turns.get(step.turn.number) as OpenTurn;
         if (node.kind === "source" && open.turn.source !== node.source.id) return undefined;
@@ -145,6 +143,13 @@ export class Graph {
       },
     };
     if (node.kind === "source") return decodeOperator(node.source, node.outputs[0], step, host);
+    if (node.kind === "operator") {
+      if (this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)) return ELSEWHERE;
+      const made = node.create(step);
+      const sifting = node.sifts ? bypassed(made, step, index) : made;
+      const operator = node.time === undefined ? sifting : clocked(made, step, node.id, node.time);
+      return node.place === undefined ? operator : takingRows(operator, step, index, host);
+    }
     const credit = this.#sinkCredits.get(index) as Credit;
     const encode = await encodeOperator(node, this.#setup.sinks[index], step, { index, credit, send });
     return takingRows(encode, step, index, host);

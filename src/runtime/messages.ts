@@ -22,7 +22,7 @@ export interface DealtTurn extends Turn {
   readonly owner: number;
   /** Set on a barrier: the epoch that it ends. */
   readonly barrier?: number;
-  /** Set if the piece holds dead letters. With no `source` they are rows for a sink. */
+  /** Set if the piece holds dead letters. With no `source` they are rows. */
   readonly replay?: Way;
 }
 

@@ -1,5 +1,7 @@
 import { contextOf } from "../checkpoint/letter-context.ts";
+import { owedTo } from "../checkpoint/owed.ts";
 import { type Reentry, reentryOf } from "../plan/reentry.ts";
+import { Lacking } from "../recovery/lacking.ts";
 import { NewerChanges } from "../recovery/newer.ts";
 import type { LetterStore, QueuedLetter } from "../sinks/ledger.ts";
 import type { Source } from "../sources/source.ts";
@@ -16,7 +18,10 @@ export interface ReplayHost {
   changed(): void;
 }
 
-const RETIRED = "A reset or a rewind has had its record read again, so it could load twice.";
+const RETIRED = "A reset has had its record read again, so it could load twice.";
+const ASIDE = "A rewind has set it aside until its record has been read again. Let the pipeline catch up first.";
+const REBUILT = "A rewind has had its record read again for every table that lacked it, so it could load twice.";
+const UNDATED = "After a rewind its time tells which tables lack it, and no time can be read from it.";
 const REREADING = "It could overwrite a newer change that the pipeline has not read again yet. Let it catch up first.";
 const RELOADS = "Each run replaces all rows of the table. Correct the input, and run again.";
 /** From the reason that a sliding window gives. */
@@ -54,6 +59,7 @@ export class Replayer {
   readonly #started: Started;
   readonly #dealer: Dealer;
   readonly #host: ReplayHost;
+  readonly #lacking: Lacking;
   readonly #reentries = new Map<string, Reentry | string>();
 
   constructor(attempt: Attempt, started: Started, dealer: Dealer, host: ReplayHost) {
@@ -61,6 +67,7 @@ export class Replayer {
     this.#started = started;
     this.#dealer = dealer;
     this.#host = host;
+    this.#lacking = new Lacking(started.plan);
   }
 
   /** Sets to work if the ledger last showed queued letters. */
@@ -72,34 +79,49 @@ export class Replayer {
   }
 
   async #drain(store: LetterStore): Promise<void> {
-    for (let page = await store.queued(); page.length > 0; page = await store.queued()) {
-      if (!(await this.#replay(store, page))) return;
+    for (;;) {
+      // Taken first, since the checkpoint that catches up may change what the page's letters owe.
+      const rereading = !!this.#started.committer.entry.past?.rewound;
+      const page = await store.queued();
+      if (page.length === 0) break;
+      if (!(await this.#replay(store, page, rereading))) return;
     }
     this.busy = false;
     this.#host.changed();
   }
 
-  #reentryOf(letter: QueuedLetter, source: string | undefined): Reentry | string {
+  async #route(letter: QueuedLetter, rereading: boolean): Promise<Routed | string> {
     if (this.#started.reloads) return RELOADS;
     if (letter.context === undefined) return RETIRED;
     if (letter.reason.includes(PARTLY_COUNTED)) return "It counts in some of its sliding windows already.";
-    const key = JSON.stringify([source, letter.step]);
-    const reentry = this.#reentries.get(key) ?? reentryOf(this.#started.plan, source, letter.step);
+    if (letter.aside && rereading) return ASIDE;
+    const only = await this.#lacking.of(letter);
+    if (only === null) return UNDATED;
+    const { source, partition, position = 0, header, row: place } = contextOf(letter);
+    const sent = { step: letter.step, source: place === undefined ? source : undefined, place, only };
+    const key = JSON.stringify(sent);
+    const reentry = this.#reentries.get(key) ?? reentryOf(this.#started.plan, sent);
     this.#reentries.set(key, reentry);
-    const rereading = this.#started.committer.entry.past?.rewound;
-    return rereading && typeof reentry !== "string" && reentry.keys.length > 0 ? REREADING : reentry;
+    if (typeof reentry === "string") return reentry;
+    if (letter.aside && only?.length === 0) return REBUILT;
+    if (rereading && reentry.keys.length > 0) return REREADING;
+    return {
+      letter: { ...letter, owed: only && owedTo(only) },
+      reentry,
+      partition: `${source} ${partition}`,
+      position,
+      header: JSON.stringify(header),
+    };
   }
 
-  async #replay(store: LetterStore, page: readonly QueuedLetter[]): Promise<boolean> {
+  async #replay(store: LetterStore, page: readonly QueuedLetter[], rereading: boolean): Promise<boolean> {
     const held = new Map<QueuedLetter, string>();
-    const routed = page.flatMap((letter): Routed[] => {
-      const { source, partition, position = 0, header } = contextOf(letter);
-      const reentry = this.#reentryOf(letter, source);
-      if (typeof reentry !== "string")
-        return [{ letter, reentry, partition: `${source} ${partition}`, position, header: JSON.stringify(header) }];
-      held.set(letter, reentry);
-      return [];
-    });
+    const routed: Routed[] = [];
+    for (const letter of page) {
+      const one = await this.#route(letter, rereading);
+      if (typeof one === "string") held.set(letter, one);
+      else routed.push(one);
+    }
     for (const [letter, why] of await this.#overtaken(store, routed)) held.set(letter, why);
     for (const piece of piecesOf(routed.filter(({ letter }) => !held.has(letter)))) {
       if (!(await this.#host.room())) return false;

@@ -5,7 +5,7 @@ import type { Schema } from "../data/types.ts";
 import { timeAt, timeColumn } from "../operators/keyed.ts";
 import type { Operator } from "../operators/operator.ts";
 import { indexOf, misuse } from "../plan/fields.ts";
-import type { Plan, PlanNode } from "../plan/plan.ts";
+import { leadingTo, type Plan, type PlanNode } from "../plan/plan.ts";
 import type { Rewound } from "../sinks/ledger.ts";
 import type { Step } from "./step.ts";
 
@@ -48,15 +48,6 @@ export function floorOf({ id }: PlanNode, rewound: Rewound | undefined): number 
   return rewound && Object.hasOwn(rewound.gates, id) ? (rewound.from as number) : undefined;
 }
 
-function rebuilds({ nodes }: Plan, index: number, { rebuilt }: Rewound): boolean {
-  const leading = new Set([...nodes.keys()].filter((at) => rebuilt.includes(nodes[at].id)));
-  for (const at of leading) {
-    const node = nodes[at];
-    if (node.kind !== "source") for (const edge of node.inputs) leading.add(edge.node);
-  }
-  return leading.has(index);
-}
-
 /** A node's operator, given only those rows of reread records that the rewind has deleted. */
 export function rereading(
   operator: Operator,
@@ -68,7 +59,7 @@ export function rereading(
   if (!rewound) return operator;
   const node = plan.nodes[index];
   const from = floorOf(node, rewound);
-  if (from === undefined && rebuilds(plan, index, rewound)) return operator;
+  if (from === undefined && leadingTo(plan, rewound.rebuilt).has(index)) return operator;
   const sifted = (batch: Batch, origins: Uint32Array, reread: number) => {
     const timeOf = from === undefined ? undefined : timesIn(step.input, rewound.gates[node.id], batch);
     const rows = rowsWhere(

@@ -1,4 +1,5 @@
 import { contextOf } from "../checkpoint/letter-context.ts";
+import { setAside } from "../checkpoint/owed.ts";
 import { offsetsOf } from "../checkpoint/past.ts";
 import { cannotRewind } from "../data/errors.ts";
 import { fromDate, fromIso, toIso } from "../data/time.ts";
@@ -6,7 +7,7 @@ import { witnessesOf } from "../plan/ties.ts";
 import { occupiedTargets, withPast } from "../recovery/past.ts";
 import { type Course, courseOf, type Wish } from "../recovery/rewind.ts";
 import { survey } from "../recovery/survey.ts";
-import type { LedgerEntry, LetterStore, Offsets, Past, Rewinder } from "../sinks/ledger.ts";
+import type { LedgerEntry, Offsets, Past, Rewinder, SetAside } from "../sinks/ledger.ts";
 import type { Log, Positions } from "../sources/source.ts";
 import type { Approach } from "./approach.ts";
 import { amend, type ConfirmOptions, command } from "./commands.ts";
@@ -34,10 +35,10 @@ export interface Rewind {
   readonly reread: number;
   /** How many dead letters are set aside. */
   readonly deadLetters: number;
+  /** How many replayed corrections are to be applied again. */
+  readonly corrections: number;
   readonly applied: boolean;
 }
-
-const LETTER_PAGE = 10_000;
 
 /** Where each source is read from again. Throws unless it still holds every record from there on. */
 async function positionsOf(found: Approach, past: Past, course: Course, signal: AbortSignal) {
@@ -64,18 +65,19 @@ async function positionsOf(found: Approach, past: Past, course: Course, signal: 
   return positions;
 }
 
-/** The ids of the letters that reading from these offsets on could make again. */
-async function lettersFrom(store: LetterStore | undefined, starts: Offsets, { spared }: Course): Promise<string[]> {
-  const ids: string[] = [];
-  let page = (await store?.page({}, LETTER_PAGE, 0)) ?? [];
-  for (; store && page.length > 0; page = await store.page({ after: page[page.length - 1].id }, LETTER_PAGE, 0)) {
-    for (const letter of page) {
-      if (letter.context === undefined || spared.includes(letter.step)) continue;
+/** The letters, or the replayed corrections, that reading from these offsets on could make again. */
+async function touched(found: Approach, what: "letters" | "corrections", starts: Offsets, course: Course) {
+  const rewinder = found.lead.ledger.rewinder as Rewinder;
+  const sinks = found.plan.nodes.filter(({ kind }) => kind === "sink").map(({ id }) => id);
+  const aside: SetAside[] = [];
+  let page = await rewinder.owing(what, "0");
+  for (; page.length > 0; page = await rewinder.owing(what, page[page.length - 1].id)) {
+    for (const letter of page.filter(({ step }) => !course.spared.includes(step))) {
       const { source, partition = "", position = 0 } = contextOf(letter);
-      if (source === undefined || position >= starts[source]?.[partition]) ids.push(letter.id);
+      if (source === undefined || position >= starts[source]?.[partition]) aside.push(setAside(letter, course, sinks));
     }
   }
-  return ids;
+  return aside;
 }
 
 async function rewindFound(found: Approach, wish: Wish, confirm: boolean, signal: AbortSignal): Promise<Rewind> {
@@ -83,7 +85,7 @@ async function rewindFound(found: Approach, wish: Wish, confirm: boolean, signal
   const { entry, ledger } = lead;
   if (!entry?.checkpoint) throw cannotRewind(`${plan.name} has loaded nothing yet.`);
   const course = courseOf(plan.declared ?? [], entry, fingerprint, wish);
-  const { cuts, kept, steps, sources, rebuilt, gates } = course;
+  const { cuts, kept, steps, sources, rebuilt, gates, fields } = course;
   const follower = destinations
     .flatMap((one) => (one === lead.destination ? [] : one.steps))
     .find(({ id }) => rebuilt.includes(id));
@@ -105,7 +107,9 @@ async function rewindFound(found: Approach, wish: Wish, confirm: boolean, signal
     Object.fromEntries(sources.map(({ id, log }) => [id, offsetsOf(log as Log, of[id])]));
   const [starts, ends] = [offsets(positions), offsets(entry.positions)];
   const from = course.from === null ? undefined : toIso(BigInt(course.from));
-  const erase = { from, cuts, letters: await lettersFrom(ledger.letters, starts, course) };
+  const letters = await touched(found, "letters", starts, course);
+  const corrections = await touched(found, "corrections", starts, course);
+  const erase = { from, cuts, letters, corrections };
   const rows = await (ledger.rewinder as Rewinder).preview(erase);
   const tables = cuts.map(({ target, field }, index) => ({ name: target, field, rows: rows[index] }));
   const reread = sources
@@ -119,7 +123,7 @@ async function rewindFound(found: Approach, wish: Wish, confirm: boolean, signal
         snapshot: claim.run,
         positions: { ...entry.positions, ...positions },
         fingerprint,
-        past: { ...past, rewound: { from: course.from, rebuilt, gates, ends } },
+        past: { ...past, rewound: { from: course.from, rebuilt, gates, fields, ends } },
       },
       drop: steps,
       erase,
@@ -133,7 +137,8 @@ async function rewindFound(found: Approach, wish: Wish, confirm: boolean, signal
     kept,
     steps,
     reread,
-    deadLetters: erase.letters.length,
+    deadLetters: letters.length,
+    corrections: corrections.length,
     applied: confirm,
   };
 }

@@ -1,4 +1,4 @@
-import { rowLetter } from "../checkpoint/dead-letters.ts";
+import { refusedRow, rowLetter } from "../checkpoint/dead-letters.ts";
 import { seal } from "../checkpoint/seal.ts";
 import type { Batch } from "../data/batch.ts";
 import { invariant } from "../data/errors.ts";
@@ -22,6 +22,8 @@ export interface StepOptions {
   readonly id: string;
   /** The step that its dead letters name. */
   readonly blames: string;
+  /** Present if its letters hold rows in place of their records. */
+  readonly place?: string;
   readonly input: Schema;
   readonly outputs: readonly Schema[];
   readonly sources: readonly string[];
@@ -89,8 +91,16 @@ export class Step implements OperatorContext {
 
   refuse(batch: Batch, row: number, reason: string, as?: { step: string; schema?: Schema }): void {
     const step = as?.step ?? this.#options.blames;
-    if (batch.origins) this.report.refusals.push({ step, record: batch.origins[row], reason });
-    else this.report.letters.push(rowLetter(step, as?.schema ?? this.input, batch, row, reason));
+    const place = as?.schema ? undefined : this.#options.place;
+    const render = () => refusedRow(as?.schema ?? this.input, batch, row, place);
+    if (!batch.origins) this.report.letters.push(rowLetter(step, render(), reason));
+    else
+      this.report.refusals.push({
+        step,
+        record: batch.origins[row],
+        reason,
+        row: place === undefined ? undefined : render(),
+      });
   }
 
   /** Makes one call of the operator. */

@@ -33,6 +33,8 @@ export interface Rewound {
   readonly rebuilt: readonly string[];
   /** The steps that drop what lies before `from`, each with its field of time. */
   readonly gates: Readonly<Record<string, string>>;
+  /** For each rebuilt step and each source, the field of the source that holds its rows' time, if one does. */
+  readonly fields: Readonly<Record<string, Readonly<Record<string, string>>>>;
   /** How far the sources had been read. */
   readonly ends: Offsets;
 }
@@ -63,14 +65,29 @@ export interface Mark {
   readonly positions: Positions;
 }
 
+/** What a rewind makes of a letter, or of a correction that has been replayed. */
+export interface SetAside extends Pick<DeadLetter, "owed"> {
+  readonly id: string;
+  /** What it owes once the same step has refused its record again. */
+  readonly again: DeadLetter["owed"];
+}
+
+/** A letter or a replayed correction, as far as a rewind must know it. */
+export interface Owing extends Pick<StoredLetter, "id" | "step" | "context">, Pick<DeadLetter, "owed"> {
+  /** Its payload is a correction that has gone in, and so stands for its record. */
+  readonly applied: boolean;
+}
+
 /** The rows that a rewind deletes. */
 export interface Erasure {
   /** In ISO 8601. Undefined for all rows. */
   readonly from: string | undefined;
   /** `field` holds a row's time, or the start of its window, which then ends at `endField`. */
   readonly cuts: readonly { readonly target: string; readonly field?: string; readonly endField?: string }[];
-  /** The ids of the dead letters whose records are read again. */
-  readonly letters: readonly string[];
+  /** The dead letters whose records are read again. */
+  readonly letters: readonly SetAside[];
+  /** The same for replayed corrections, which become letters again. */
+  readonly corrections: readonly SetAside[];
 }
 
 export interface Rewinder {
@@ -78,6 +95,8 @@ export interface Rewinder {
   mark(source: string, before: number | null): Promise<Mark | undefined>;
   /** Counts each cut's rows. Throws if deleting them would not be exact. */
   preview(erasure: Erasure): Promise<number[]>;
+  /** A page of those that could be replayed, by rising id. */
+  owing(what: "letters" | "corrections", after: string): Promise<Owing[]>;
 }
 
 /** One pipeline's and shard's row in the lead. It is the truth about what has taken effect. */
@@ -118,19 +137,20 @@ export interface DeadLetter {
   readonly context?: string;
   /** The id of the stored letter that was being replayed. The first such letter takes that one's place. */
   readonly replayOf?: string;
-  /**
-   * Its record was read again after a rewind. If the rewind set aside a letter of this origin and step, that one is
-   * brought back in its place. If not, and it is `doubtful`, it is stored with no context.
-   */
-  readonly reread?: "safe" | "doubtful";
+  /** The record, if the payload is one of its rows. */
+  readonly original?: Uint8Array;
+  /** After a rewind: the targets that still lack it, as ASCII. Default: all that its step leads to. */
+  readonly owed?: string;
+  /** Its record was read again. If the rewind set aside a letter of this origin and step, that one is back in its place. */
+  readonly reread?: boolean;
 }
 
-export interface StoredLetter extends Omit<DeadLetter, "replayOf" | "reread"> {
+export interface StoredLetter extends Omit<DeadLetter, "replayOf" | "reread" | "owed"> {
   /** A whole number. A pipeline's ids rise in the order of their commits, and none is used again. */
   readonly id: string;
   /** When it was first refused, in ISO 8601. */
   readonly at: string;
-  /** The payload as first refused, if a correction has been refused since. */
+  /** The record as it was read, if the payload is a correction or one of its rows. */
   readonly original?: Uint8Array;
   /** It waits to be replayed. */
   readonly queued: boolean;
@@ -139,8 +159,10 @@ export interface StoredLetter extends Omit<DeadLetter, "replayOf" | "reread"> {
 }
 
 /** A letter that waits to be replayed, with any correction applied. Each request to replay has its own ticket. */
-export interface QueuedLetter extends Omit<StoredLetter, "at" | "original" | "queued" | "held"> {
+export interface QueuedLetter extends Omit<StoredLetter, "at" | "queued" | "held">, Pick<DeadLetter, "owed"> {
   readonly ticket: string;
+  /** A rewind has set it aside, and its record has not been refused again. */
+  readonly aside: boolean;
 }
 
 /** The letters that meet all the conditions given. */

@@ -20,9 +20,10 @@ import {
   tumbling,
 } from "../../src/index.ts";
 import { expire, follow, lettersOf, replay, rows, runToEnd } from "../dead-letters/running.ts";
-import { runCli } from "../support/cli.ts";
+import { runCli, startCli } from "../support/cli.ts";
 import { type Database, scratchDatabase } from "../support/database.ts";
 import { lacksKafka, scratchTopic, type Topic } from "../support/kafka.ts";
+import { until } from "../support/poll.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 const Order = t.record({ id: t.int32(), sku: t.string(), qty: t.int32(), at: t.timestamp() });
@@ -144,17 +145,107 @@ describe.skipIf(lacksKafka())("rewind", () => {
     await runToEnd(program);
     const [first, second] = await lettersOf(program);
     await replay(program, { corrections: [{ id: first.id, payload: Buffer.from(order(1001, 199)) }] });
-    expect(await back(program, 60)).toMatchObject({ deadLetters: 1 });
-    expect(await replay(program)).toMatchObject({ held: 1 });
+    expect(await back(program, 60)).toMatchObject({ deadLetters: 1, corrections: 1 });
+    expect(await replay(program)).toMatchObject({ held: 2 });
     await runToEnd(program);
-    const letters = await lettersOf(program);
-    expect(letters.map(({ id, origin }) => [id === second.id, origin])).toEqual([
-      [true, second.origin],
-      [false, first.origin],
-    ]);
-    const corrections = letters.map(({ id }, i) => ({ id, payload: Buffer.from(order(1002 - i, 199)) }));
-    expect(await replay(program, { corrections })).toMatchObject({ replayed: 1, held: 1 });
+    expect(await lettersOf(program)).toMatchObject([{ id: second.id }]);
+    const corrections = [{ id: second.id, payload: Buffer.from(order(1002, 199)) }];
+    expect(await replay(program, { corrections })).toMatchObject({ replayed: 1 });
     expect(await rows(db, "SELECT id FROM orders WHERE id > 1000")).toEqual(["1001", "1002"]);
+    await runToEnd(program, { drain: true });
+    expect(await rollup()).toEqual(await expected(0, 9999));
+  });
+
+  test("replayed corrections go in again, wherever their rows were deleted and nowhere else", async () => {
+    const topic = await scratchTopic();
+    await db.query("CREATE TABLE copy (id int CONSTRAINT low CHECK (id < 900), sku text, qty int, at timestamptz)");
+    await topic.produce([order(1, 10), "{", "[", order(901, 50), order(902, 10), order(2, 50)]);
+    const program = over(topic, (all) => {
+      all.to(table("orders"));
+      all.to(table("copy"));
+    });
+    await runToEnd(program);
+    const fixes = [order(3, 10), order(4, 50), order(5, 50), order(6, 50)];
+    const corrections = (await lettersOf(program)).map(({ id }, i) => ({ id, payload: Buffer.from(fixes[i]) }));
+    expect(await replay(program, { corrections })).toMatchObject({ replayed: 4 });
+    const tables = async () => [await rows(db, "TABLE orders"), await rows(db, "TABLE copy")];
+    const before = await tables();
+
+    expect(await back(program, 30)).toMatchObject({ tables: [{ rows: 4 }], corrections: 4 });
+    await runToEnd(program);
+    // Its record lies before the time, so it is not refused again. The letter waits with the correction.
+    expect(await lettersOf(program)).toMatchObject([
+      { payload: Buffer.from(fixes[3]), original: Buffer.from(order(902, 10)) },
+    ]);
+    expect(await replay(program)).toMatchObject({ replayed: 1 });
+    expect(await tables()).toEqual(before);
+
+    await rewind(program, { to: "start", confirm: true });
+    await runToEnd(program);
+    expect([await tables(), await lettersOf(program)]).toEqual([before, []]);
+  });
+
+  test("a letter that was set aside still goes to the tables that lack its record", async () => {
+    const topic = await scratchTopic();
+    await topic.produce([order(1, 10), order(2, 50), order(3, 10), order(4, 50), order(5, 50)]);
+    let refused = [1, 2];
+    const check = ({ id }: { id: number }) => {
+      if (refused.includes(id)) throw new Error("Not this one.");
+      return true;
+    };
+    const program = over(topic, (all) => {
+      const checked = all.filter(["id"], check);
+      checked.to(table("orders"));
+      checked.to(table("copy"));
+    });
+    await runToEnd(program);
+    refused = [3, 4];
+    for (const minute of [30, 40]) {
+      await back(program, minute);
+      await runToEnd(program);
+    }
+    refused = [];
+    expect(await replay(program)).toMatchObject({ replayed: 4, held: 0 });
+    for (const name of ["orders", "copy"]) expect((await rows(db, `SELECT id FROM ${name}`)).join("")).toBe("12345");
+  });
+
+  test("a kill inside its transaction changes nothing, and one inside the rebuild loses and doubles nothing", async () => {
+    const topic = await scratchTopic();
+    await topic.produce([...orders(0, 100), "{"]);
+    const source = { kind: "kafka", brokers: topic.brokers, topic: topic.name } as const;
+    const program = load("orders", { source, target: db.url, table: "orders" });
+    await runToEnd(program);
+    const [{ id }] = await lettersOf(program);
+    await replay(program, { corrections: [{ id, payload: Buffer.from(order(1001, 70)) }] });
+    const state = () =>
+      Promise.all(["orders", "onceflow.corrections", "onceflow.dead_letters"].map((name) => rows(db, `TABLE ${name}`)));
+    const ledger = () => db.query("TABLE onceflow.ledger");
+    const [loaded] = await state();
+    /** Kills the command while its write to a table waits, after which that transaction can only roll back. */
+    const kill = async (at: string, command: string, ...more: string[]) => {
+      const before = await state();
+      await db.query(`CREATE OR REPLACE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+          'BEGIN WHILE NOT EXISTS (SELECT FROM public.killed) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END';
+        CREATE TABLE IF NOT EXISTS killed (); DELETE FROM killed;
+        CREATE TRIGGER slow AFTER ${at} FOR EACH ROW EXECUTE FUNCTION slow()`);
+      const child = startCli([command, topic.url, db.url, "--table", "orders", "--name", "orders", ...more]);
+      const sleeping = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+      await until("the slow statement", async () => (await db.query(sleeping)).length);
+      expect((await child.stop("SIGKILL")).signal).toBe("SIGKILL");
+      await db.query("INSERT INTO killed DEFAULT VALUES");
+      await db.query("DROP FUNCTION slow CASCADE");
+      expect(await state()).toEqual(before);
+    };
+
+    const entry = await ledger();
+    // The history is written last, when rows, positions and corrections have all been changed.
+    await kill("INSERT ON onceflow.history", "rewind", "--to", time(30), "--yes");
+    expect(await ledger()).toEqual(entry);
+    expect(await back(program, 30, { keep: [] })).toMatchObject({ tables: [{ rows: 71 }] });
+    // The rows are in by then, and the correction is being queued.
+    await kill("UPDATE ON onceflow.dead_letters", "load", "--workers", "1");
+    await runToEnd(program);
+    expect([await rows(db, "TABLE orders"), await lettersOf(program)]).toEqual([loaded, []]);
   });
 
   test("a new rollup is filled from the past, and a copy that is still running is fenced", async () => {

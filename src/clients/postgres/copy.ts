@@ -20,7 +20,7 @@ export async function copyRows<T>(
   connection: Connection,
   target: string,
   items: Iterable<T>,
-  rowOf: (item: T) => readonly CopyValue[],
+  rowOf: (item: T) => readonly (CopyValue | null)[],
 ): Promise<void> {
   let copy: CopyIn | undefined;
   let parts: Uint8Array[] = [];
@@ -37,8 +37,8 @@ export async function copyRows<T>(
     const row = rowOf(item);
     parts.push(Buffer.from([0, row.length]));
     for (const value of row) {
-      const bytes = bytesOf(value);
-      parts.push(bytesOf(bytes.length));
+      const bytes = bytesOf(value ?? "");
+      parts.push(bytesOf(value === null ? -1 : bytes.length));
       size += bytes.length + 4;
       if (bytes.length < BUFFER_BYTES) parts.push(bytes);
       else await flush().then(() => send(bytes));

@@ -155,7 +155,7 @@ export class PostgresLedger implements Ledger {
 
   /** Writes a decision in the transaction of its rows, which from here to its end holds the ledger row's lock. */
   async decide(connection: Connection, decision: Decision): Promise<void> {
-    const { entry, segments, outbox, deadLetters, reloaded, replayed = [], marks = [] } = decision;
+    const { entry, segments, outbox, reloaded, marks = [] } = decision;
     const key = this.#key;
     const whole = segments.filter((segment) => segment.full);
     const moved = await connection.query<{ waiting: boolean }>(
@@ -181,7 +181,7 @@ export class PostgresLedger implements Ledger {
     ]);
     await copyRows(connection, "onceflow.outbox", outbox.entries(), (part) => [...key, ...part]);
     await this.rewinder.write(connection, marks);
-    await this.letters.write(connection, deadLetters, replayed);
+    await this.letters.write(connection, decision);
   }
 
   async #forget(connection: Connection): Promise<void> {
@@ -237,7 +237,7 @@ export class PostgresLedger implements Ledger {
     if (unmark?.length) await this.rewinder.unmark(connection, unmark);
     if (erase) {
       await this.rewinder.erase(connection, erase);
-      await this.letters.setAside(connection, erase.letters);
+      await this.letters.setAside(connection, erase);
     }
     if (record) {
       const texts = [record.command, record.detail].map(await storableIn(this.#database));

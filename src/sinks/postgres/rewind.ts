@@ -2,10 +2,11 @@ import type { Connection } from "../../clients/postgres/connection.ts";
 import type { Database } from "../../clients/postgres/database.ts";
 import { asciiOnly, identifier, literal } from "../../clients/postgres/sql.ts";
 import { cannotRewind } from "../../data/errors.ts";
-import type { Erasure, Mark, Rewinder } from "../ledger.ts";
+import type { Erasure, Mark, Owing, Rewinder } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
 import { findTable, type Table } from "./catalog.ts";
 import { matchColumns } from "./fit.ts";
+import { withoutNulls } from "./letters/store.ts";
 
 /** What would make a DELETE remove or change other rows than those that the next run writes again. */
 const OBSTACLES = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid FROM pg_partition_tree($1::oid::regclass))
@@ -25,6 +26,12 @@ const OBSTACLES = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid FROM p
 /** In microseconds of event time: 400 days. A source's first mark is kept for good. */
 const MARKS_KEPT = 400 * 86_400e6;
 const OURS = "pipeline = $1 AND shard = $2";
+
+const OWING = {
+  letters: "owed, (correction <> 'refused') IS TRUE AS applied FROM onceflow.dead_letters",
+  corrections: "'[]' AS owed, true AS applied FROM onceflow.corrections",
+};
+const OWING_PAGE = 5000;
 
 const refuse = (table: Table, what: string) =>
   cannotRewind(`The table ${table.label} ${what}. If its rows can stay as they are, pass --keep.`);
@@ -81,6 +88,13 @@ export class PostgresRewinder implements Rewinder {
       }
       return counts;
     });
+  }
+
+  async owing(what: keyof typeof OWING, after: string): Promise<Owing[]> {
+    const sql = `SELECT id::text, step, context, ${OWING[what]} l
+      WHERE pipeline = $1 AND id > $2 AND context <> '' ORDER BY l.id LIMIT ${OWING_PAGE}`;
+    const rows = await this.#database.transaction((connection) => connection.query<object>(sql, [this.#key[0], after]));
+    return rows.map(withoutNulls<Owing>);
   }
 
   /** Runs under the ledger row's lock, so it sees every row that the pipeline has committed. */

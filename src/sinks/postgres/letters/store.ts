@@ -3,13 +3,14 @@ import type { Database } from "../../../clients/postgres/database.ts";
 import { OnceflowError } from "../../../data/errors.ts";
 import type {
   Correction,
-  DeadLetter,
   Decision,
+  Erasure,
   LetterFilter,
   LetterStore,
   QueuedLetter,
   ReplayRequest,
   ReplayStanding,
+  SetAside,
   StoredLetter,
 } from "../../ledger.ts";
 import { BRIEF, isInstalled } from "../schema.ts";
@@ -25,7 +26,6 @@ const COMMONEST = 5;
 
 const MATCHES = `pipeline = $1 AND ($2::int8[] IS NULL OR id = ANY ($2)) AND id > $3 AND ($4::text IS NULL OR step = $4)
   AND strpos(reason, $5) > 0 AND at >= $6 AND at < $7`;
-const CONTEXT = "CASE WHEN NOT rewound THEN nullif(context, '') END AS context";
 const UNQUEUED = "queued = false, new_payload = NULL, new_key = NULL";
 
 /** The first letters that meet a condition, up to a count and to about `PAGE_BYTES` of `size`. */
@@ -35,7 +35,8 @@ const paged = (columns: string, condition: string, size: string, limit: number) 
       SELECT id, ${size} AS size FROM ${TABLE} WHERE ${condition} ORDER BY id LIMIT ${limit}) first) sized
     WHERE before < ${PAGE_BYTES})) ORDER BY l.id`;
 
-const withoutNulls = <T>(row: object) => Object.fromEntries(Object.entries(row).filter(([, v]) => v !== null)) as T;
+export const withoutNulls = <T>(row: object) =>
+  Object.fromEntries(Object.entries(row).filter(([, v]) => v !== null)) as T;
 
 function badCorrection(message: string): OnceflowError {
   return new OnceflowError("usage", "BAD_CORRECTION", `${message} Nothing was replayed.`);
@@ -67,22 +68,41 @@ export class PostgresLetters implements LetterStore {
     this.#shard = shard;
   }
 
-  async write(connection: Connection, letters: Iterable<DeadLetter>, replayed: NonNullable<Decision["replayed"]>) {
-    await writeLetters(connection, this.#pipeline, await letterTextIn(this.#database), letters, replayed);
+  async write(connection: Connection, decision: Decision): Promise<void> {
+    if (await writeLetters(connection, this.#pipeline, await letterTextIn(this.#database), decision))
+      this.waiting = true;
   }
 
   /** Their records will be read again, so these letters must never be replayed. */
   async retire(connection: Connection): Promise<void> {
     const sql = `UPDATE ${TABLE} SET context = '', rewound = false, ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND (queued OR context <> '')`;
     await connection.query(sql, [this.#pipeline]);
+    await connection.query("DELETE FROM onceflow.corrections WHERE pipeline = $1", [this.#pipeline]);
   }
 
-  /** These cannot be replayed unless their records are refused again. Those of an earlier rewind never will be. */
-  async setAside(connection: Connection, ids: readonly string[]): Promise<void> {
-    const ours = [this.#pipeline];
-    await connection.query(`UPDATE ${TABLE} SET context = '', rewound = false WHERE pipeline = $1 AND rewound`, ours);
-    const sql = `UPDATE ${TABLE} SET rewound = true, ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND id = ANY ($2::int8[])`;
-    await connection.query(sql, [...ours, ids]);
+  /** A correction that was only queued becomes the letter's payload, and one that was replayed a letter. */
+  async setAside(connection: Connection, { letters, corrections }: Erasure): Promise<void> {
+    const aside = "unnest($2::int8[], $3::text[], $4::text[]) AS aside (id, owed, again)";
+    const ours = "l.pipeline = $1 AND l.id = ANY ($2) AND l.id = aside.id";
+    const run = (sql: string, some: readonly SetAside[]) => {
+      const values = (["id", "owed", "again"] as const).map((of) => some.map((one) => one[of] ?? null));
+      return hashJoined(connection, () => connection.query(sql, [this.#pipeline, ...values]));
+    };
+    await run(
+      `UPDATE ${TABLE} l SET rewound = true, owed = aside.owed, owed_again = again, ${UNQUEUED},
+        ticket = NULL, payload = coalesce(new_payload, payload), key = coalesce(new_key, key),
+        original = coalesce(original, CASE WHEN new_payload IS NOT NULL THEN payload END),
+        correction = CASE WHEN new_payload IS NULL AND new_key IS NULL OR correction = 'returned' THEN correction ELSE 'refused' END
+      FROM ${aside} WHERE ${ours}`,
+      letters,
+    );
+    const columns = "pipeline, step, origin, reason, payload, key, context, original";
+    await run(
+      `WITH back AS (DELETE FROM onceflow.corrections l USING ${aside} WHERE ${ours} RETURNING l.*, owed, again)
+      INSERT INTO ${TABLE} (${columns}, owed, owed_again, rewound, correction)
+      SELECT ${columns}, owed, again, true, 'returned' FROM back ORDER BY id`,
+      corrections,
+    );
   }
 
   count(filter: LetterFilter): Promise<number> {
@@ -94,7 +114,8 @@ export class PostgresLetters implements LetterStore {
 
   page(filter: LetterFilter, limit: number, cut?: number): Promise<StoredLetter[]> {
     const bytes = cut === undefined ? "payload, original" : `substring(payload FOR ${cut}) AS payload`;
-    const columns = `id::text, step, origin, reason, ${bytes}, nullif(key, '') AS key, ${CONTEXT},
+    const columns = `id::text, step, origin, reason, ${bytes}, nullif(key, '') AS key,
+      CASE WHEN NOT rewound THEN nullif(context, '') END AS context,
       to_char(at, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS at, queued, held`;
     const size = `${cut ?? "length(payload) + coalesce(length(original), 0)"} + coalesce(length(key), 0)`;
     return this.#use([], async (connection, text) =>
@@ -139,8 +160,10 @@ export class PostgresLetters implements LetterStore {
 
   async queued(): Promise<QueuedLetter[]> {
     const columns = `id::text, ticket, step, origin, reason, coalesce(new_payload, payload) AS payload,
-      nullif(coalesce(new_key, key), '') AS key, ${CONTEXT}`;
-    const size = "coalesce(length(new_payload), length(payload)) + coalesce(octet_length(context), 0)";
+      nullif(coalesce(new_key, key), '') AS key, nullif(context, '') AS context, owed, rewound AS aside,
+      coalesce(original, CASE WHEN new_payload IS NOT NULL THEN payload END) AS original`;
+    const size = `length(payload) + coalesce(length(new_payload), 0) + coalesce(length(original), 0)
+      + coalesce(octet_length(context), 0)`;
     const sql = paged(columns, "pipeline = $1 AND queued", size, QUEUE_PAGE);
     const rows = await this.#use([], (connection) => connection.query<object>(sql, [this.#pipeline]));
     this.waiting = rows.length > 0;
@@ -162,7 +185,7 @@ export class PostgresLetters implements LetterStore {
 
   among(origins: readonly string[], steps: readonly string[]): Promise<string[]> {
     return this.#use([], async (connection, text) => {
-      const sql = `SELECT DISTINCT origin FROM ${TABLE} WHERE pipeline = $1 AND origin = ANY ($2) AND step = ANY ($3) AND context <> '' AND NOT rewound`;
+      const sql = `SELECT DISTINCT origin FROM ${TABLE} WHERE pipeline = $1 AND origin = ANY ($2) AND step = ANY ($3) AND context <> '' AND owed IS NULL`;
       const rows = await connection.query<{ origin: string }>(sql, [
         this.#pipeline,
         origins.map(text),

@@ -30,70 +30,106 @@ export async function hashJoined<T>(connection: Connection, query: () => Promise
   return result;
 }
 
-/** A replayed letter leaves, or stays under its id with its correction and the new reason. */
-const SETTLE = `WITH sent AS (SELECT * FROM unnest($2::int8[], $3::text[], $4::text[], $5::text[]) AS sent (id, ticket, step, reason)),
-  gone AS (DELETE FROM onceflow.dead_letters l USING sent
-    WHERE l.pipeline = $1 AND l.id = ANY ($2) AND l.id = sent.id AND l.queued AND l.ticket = sent.ticket AND sent.step IS NULL RETURNING 1),
-  stayed AS (UPDATE onceflow.dead_letters l SET step = sent.step, reason = sent.reason, queued = false,
+/**
+ * A replayed letter leaves, or stays under its id with its correction and the new reason. `correction` is `refused`
+ * until that has got past its step, when it is kept for rewinds, and `applied` from then on. A rewind makes one that
+ * was kept a letter again, as `returned`, and that is queued when its record is refused.
+ */
+const SETTLE = `WITH sent AS (SELECT * FROM unnest($2::int8[], $3::text[], $4::text[], $5::text[], $6::text[])
+    AS sent (id, ticket, step, reason, owed)),
+  found AS (SELECT sent.*, sent.step IS DISTINCT FROM l.step AS passed,
+      (new_payload IS NOT NULL OR new_key IS NOT NULL OR correction <> 'applied') AS corrects
+    FROM onceflow.dead_letters l JOIN sent USING (id, ticket) WHERE l.pipeline = $1 AND l.id = ANY ($2) AND l.queued FOR UPDATE OF l),
+  kept AS (INSERT INTO onceflow.corrections (pipeline, step, origin, reason, payload, key, context, original)
+    SELECT $1, l.step, origin, l.reason, coalesce(new_payload, l.payload), coalesce(new_key, key), l.context, coalesce(original, l.payload)
+    FROM onceflow.dead_letters l JOIN found USING (id) WHERE $7 AND l.pipeline = $1 AND l.id = ANY ($2) AND passed AND corrects),
+  gone AS (DELETE FROM onceflow.dead_letters l USING found
+    WHERE l.pipeline = $1 AND l.id = ANY ($2) AND l.id = found.id AND found.step IS NULL),
+  stayed AS (UPDATE onceflow.dead_letters l SET step = found.step, reason = found.reason, queued = false, owed = found.owed,
+      correction = CASE WHEN corrects IS NOT TRUE THEN correction WHEN passed THEN 'applied'
+        ELSE coalesce(nullif(correction, 'applied'), 'refused') END,
       original = CASE WHEN new_payload IS NULL THEN original ELSE coalesce(original, payload) END,
       payload = coalesce(new_payload, payload), key = coalesce(new_key, key), new_payload = NULL, new_key = NULL
-    FROM sent WHERE l.pipeline = $1 AND l.id = ANY ($2) AND l.id = sent.id AND l.queued AND l.ticket = sent.ticket AND sent.step IS NOT NULL RETURNING 1)
-  SELECT ((SELECT count(*) FROM gone) + (SELECT count(*) FROM stayed))::int AS settled`;
+    FROM found WHERE l.pipeline = $1 AND l.id = ANY ($2) AND l.id = found.id AND found.step IS NOT NULL)
+  SELECT count(*)::int AS settled FROM found`;
 
-const REVIVE = `UPDATE onceflow.dead_letters l SET rewound = false, held = NULL, reason = made.reason
-  FROM unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS made (step, origin, reason, n)
-  WHERE l.pipeline = $1 AND l.rewound AND l.origin = ANY ($3) AND l.origin = made.origin AND l.step = made.step RETURNING n::int`;
+/** One refusal brings back one letter, or its rows would be owed twice. */
+const REVIVE = `WITH twins AS (SELECT DISTINCT ON (n) n, id, made.reason
+    FROM onceflow.dead_letters l JOIN unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS made (step, origin, reason, n)
+      USING (origin, step)
+    WHERE l.pipeline = $1 AND l.rewound AND l.origin = ANY ($3) AND NOT starts_with(context, '{"row":')
+    ORDER BY n, correction IS NULL, id DESC)
+  UPDATE onceflow.dead_letters l SET rewound = false, held = NULL, reason = twins.reason, owed = owed_again,
+    queued = queued OR correction IS NOT DISTINCT FROM 'returned', ticket = coalesce(ticket, 'rewind')
+  FROM twins WHERE l.pipeline = $1 AND l.rewound AND l.origin = ANY ($3) AND l.id = twins.id RETURNING n::int, queued`;
 
-/** Stores a decision's dead letters, and settles those that it replayed. */
+/** With a ticket, it counts as what that replay has left. */
+type Ticketed = DeadLetter & { readonly ticket?: string };
+
+/** Stores a decision's dead letters, and settles those that it replayed. Tells whether that has queued any. */
 export async function writeLetters(
   connection: Connection,
   pipeline: string,
   text: Storable,
-  letters: Iterable<DeadLetter>,
-  replayed: NonNullable<Decision["replayed"]>,
-): Promise<void> {
+  { deadLetters, replayed = [], entry }: Decision,
+): Promise<boolean> {
   const again = new Map<string | undefined, DeadLetter>();
   const reread: DeadLetter[] = [];
-  function* fresh() {
-    for (const letter of letters) {
+  function* fresh(): Iterable<Ticketed> {
+    const rows: DeadLetter[] = [];
+    for (const letter of deadLetters) {
       if (letter.reread) reread.push(letter);
       else if (letter.replayOf === undefined || again.has(letter.replayOf)) yield letter;
+      else if (letter.original) rows.push(letter);
       else again.set(letter.replayOf, letter);
     }
+    // Another row gets another id, or a file of corrections that is replayed twice would overwrite it.
+    const tickets = new Map(replayed.filter(({ id }) => !again.has(id)).map(({ id, ticket }) => [id, ticket]));
+    for (const letter of rows) {
+      yield { ...letter, ticket: tickets.get(letter.replayOf as string) };
+      tickets.delete(letter.replayOf as string);
+    }
   }
-  const insert = (some: Iterable<DeadLetter>) =>
+  const insert = (some: Iterable<Ticketed>) =>
     copyRows(
       connection,
-      "onceflow.dead_letters (pipeline, step, origin, reason, payload, key, context)",
+      "onceflow.dead_letters (pipeline, step, origin, reason, payload, key, context, original, owed, ticket)",
       some,
       (letter) => [
         pipeline,
         ...[letter.step, letter.origin, letter.reason].map(text),
         letter.payload,
         letter.key ?? NOTHING,
-        (letter.reread !== "doubtful" && letter.context) || "",
+        letter.context ?? "",
+        letter.original ?? null,
+        letter.owed ?? null,
+        letter.ticket ?? null,
       ],
     );
   await insert(fresh());
+  let revived: { n: number; queued: boolean }[] = [];
   if (reread.length > 0) {
     const values = (["step", "origin", "reason"] as const).map((of) => reread.map((letter) => text(letter[of])));
-    const revived = await hashJoined(connection, () => connection.query<{ n: number }>(REVIVE, [pipeline, ...values]));
+    revived = await hashJoined(connection, () => connection.query(REVIVE, [pipeline, ...values]));
     const twins = new Set(revived.map(({ n }) => n - 1));
     await insert(reread.filter((_, index) => !twins.has(index)));
   }
-  if (replayed.length === 0) return;
-  const texts = (of: "step" | "reason") =>
-    replayed.map(({ id }) => again.get(id)).map((letter) => (letter ? text(letter[of]) : null));
+  const queued = revived.some((letter) => letter.queued);
+  if (replayed.length === 0) return queued;
+  const each = (of: (letter: DeadLetter) => unknown) =>
+    replayed.map(({ id }) => again.get(id)).map((letter) => (letter && of(letter)) ?? null);
   const [{ settled }] = await hashJoined(connection, () =>
     connection.query<{ settled: number }>(SETTLE, [
       pipeline,
       replayed.map(({ id }) => id),
       replayed.map(({ ticket }) => ticket),
-      texts("step"),
-      texts("reason"),
+      each(({ step }) => text(step)),
+      each(({ reason }) => text(reason)),
+      each(({ owed }) => owed),
+      !!entry.past,
     ]),
   );
-  if (settled === replayed.length) return;
+  if (settled === replayed.length) return queued;
   const message = "A dead letter was discarded or queued anew while it was being replayed, so that replay is dropped.";
   throw new OnceflowError("passing", "LETTERS_CHANGED", message);
 }
