@@ -9,7 +9,7 @@ import { counted, grouped, oneLine, print, redactedJson } from "./text.ts";
 const PARTITIONS_SHOWN = 20;
 
 /** The shape of `status --json`. */
-function reportOf({ pipeline, entry, lag, conflicts, deadLetters }: Status) {
+function reportOf({ pipeline, entry, lag, conflicts, deadLetters, waiting }: Status) {
   const sources = Object.entries(lag).map(([id, { unit, partitions: left }]) => {
     const positions = entry?.positions[id] ?? {};
     const names = Object.keys({ ...left, ...positions });
@@ -20,7 +20,7 @@ function reportOf({ pipeline, entry, lag, conflicts, deadLetters }: Status) {
     ? { id: entry.checkpoint.id, epoch: entry.checkpoint.epoch, at: new Date(entry.decidedAt ?? 0).toISOString() }
     : null;
   const totals = entry?.totals ?? { records: 0, rows: 0, deadLetters: 0 };
-  return { pipeline, checkpoint, totals, sources, deadLetters, conflicts };
+  return { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts };
 }
 
 type Report = ReturnType<typeof reportOf>;
@@ -47,7 +47,8 @@ function sourceLines({ id, unit, lag, partitions }: Report["sources"][number]): 
   ];
 }
 
-function statusLines({ pipeline, checkpoint, totals, sources, deadLetters, conflicts }: Report, job: Job): string[] {
+function statusLines(report: Report, job: Job): string[] {
+  const { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts } = report;
   const lines = [`Pipeline ${pipeline}`];
   if (checkpoint) {
     const age = ms(Math.max(0, Date.now() - Date.parse(checkpoint.at)));
@@ -59,6 +60,7 @@ function statusLines({ pipeline, checkpoint, totals, sources, deadLetters, confl
     lines.push("No checkpoint yet");
   }
   lines.push("", ...sources.flatMap(sourceLines));
+  if (waiting > 0) lines.push("", `${counted(waiting, "change")} waiting for the other side of a foreign key`);
   if (deadLetters.count > 0) {
     lines.push("", counted(deadLetters.count, "dead letter"), ...deadLetterLines(pipeline, deadLetters.reasons, job));
   }

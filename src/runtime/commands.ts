@@ -21,6 +21,8 @@ export interface Status {
   readonly lag: Readonly<Record<string, Inspection["lag"]>>;
   readonly conflicts: readonly Conflict[];
   readonly deadLetters: Awaited<ReturnType<Ledger["deadLetters"]>>;
+  /** How many changes wait for the other side of a foreign key. */
+  readonly waiting: number;
 }
 
 export interface ConfirmOptions extends ProgramOptions {
@@ -77,7 +79,9 @@ export function status(program: Program, options: ProgramOptions = {}): Promise<
     const { inspections, conflicts } = await examine(found);
     const { entry, ledger } = found.lead;
     const lag = Object.fromEntries(Object.entries(inspections).map(([id, inspection]) => [id, inspection.lag]));
-    return { pipeline: found.plan.name, entry, lag, conflicts, deadLetters: await ledger.deadLetters() };
+    const reloads = found.lead.destination.steps.some(({ target }) => target.reloads);
+    const waiting = entry && !reloads ? ((await ledger.heldOver?.()) ?? 0) : 0;
+    return { pipeline: found.plan.name, entry, lag, conflicts, deadLetters: await ledger.deadLetters(), waiting };
   });
 }
 

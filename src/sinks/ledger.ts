@@ -273,6 +273,8 @@ export interface Ledger {
   segments(snapshot: string): AsyncIterable<Segment>;
   /** The parts of the last decision's outbox, in order, on the same condition. */
   outbox(snapshot: string): AsyncIterable<Uint8Array>;
+  /** How many rows are held over for a later checkpoint: changes that wait, or the rows of a reload. */
+  heldOver?(): Promise<number>;
   /** The stored dead letters' commonest reasons, and how many there are in all. */
   deadLetters(): Promise<{ readonly count: number; readonly reasons: readonly { reason: string; count: number }[] }>;
 }

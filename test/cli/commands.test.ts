@@ -18,6 +18,7 @@ test("status shows what is loaded, what is left and what was refused, and create
     checkpoint: { epoch: expect.any(Number) },
     totals: { records: 3, rows: 2, deadLetters: 1 },
     sources: [{ unit: "bytes", lag: 9 }],
+    waiting: 0,
     deadLetters: { count: 1 },
     conflicts: [],
   });

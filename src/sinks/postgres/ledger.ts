@@ -17,6 +17,7 @@ import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
 import { PostgresRewinder } from "./rewind.ts";
 import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
+import { Shelves } from "./shelves.ts";
 
 interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "fingerprint" | "totals"> {
   readonly format: number;
@@ -70,7 +71,7 @@ export class PostgresLedger implements Ledger {
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
   readonly #evict: string;
-  readonly #dropSideTables: string;
+  readonly #prefix: string;
 
   constructor(database: Database, context: SinkContext) {
     const { pipeline, shard } = context;
@@ -79,7 +80,7 @@ export class PostgresLedger implements Ledger {
     this.#key = [pipeline, shard];
     this.letters = new PostgresLetters(database, this.#key);
     this.rewinder = new PostgresRewinder(database, context);
-    this.#dropSideTables = dropSideTables(sidePrefix({ pipeline, shard }));
+    this.#prefix = sidePrefix(context);
     this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
     // A copy under another role cannot be ended. It is still fenced, and is waited for.
     this.#evict = block(`DECLARE other integer; BEGIN
@@ -153,6 +154,15 @@ export class PostgresLedger implements Ledger {
     });
   }
 
+  heldOver(): Promise<number> {
+    const { table } = new Shelves(this.#prefix).records;
+    return this.#database.transaction(async (connection) => {
+      const [{ found }] = await connection.query<{ found: unknown }>("SELECT to_regclass($1) AS found", [table]);
+      const [row] = found ? await connection.query<{ sum: string | null }>(`SELECT sum(rows) FROM ${table}`) : [];
+      return Number(row?.sum ?? 0);
+    });
+  }
+
   /** Writes a decision in the transaction of its rows, which from here to its end holds the ledger row's lock. */
   async decide(connection: Connection, decision: Decision): Promise<void> {
     const { entry, segments, outbox, reloaded, marks = [] } = decision;
@@ -187,7 +197,7 @@ export class PostgresLedger implements Ledger {
   async #forget(connection: Connection): Promise<void> {
     for (const table of ["segments", "outbox", "targets", "marks"])
       await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, this.#key);
-    await connection.query(this.#dropSideTables);
+    await connection.query(dropSideTables(this.#prefix));
   }
 
   /** The dead letters of the reload before are about rows that have now been replaced. */
