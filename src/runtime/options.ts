@@ -17,8 +17,9 @@ export interface ProgramOptions {
 export interface RunOptions extends ProgramOptions {
   /** The folder for local snapshots. Default: `.onceflow`. */
   readonly state?: string;
-  /** In milliseconds. Default: 1000. A checkpoint comes sooner when `checkpointBytes` have been read. */
+  /** In milliseconds. Default: 1000. A checkpoint comes sooner when it is full. */
   readonly checkpointEvery?: number;
+  /** The size that checkpoints grow to while their commits are quick. Default: 32 MiB. */
   readonly checkpointBytes?: number;
   /** Default: one for each core but one, up to 4. */
   readonly workers?: number;

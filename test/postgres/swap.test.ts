@@ -155,7 +155,8 @@ test("tables commit together, parents first, and each refusal finds its record",
     CREATE TABLE t (id int REFERENCES parent, pad text)`);
   const source = new MemorySource({
     format: json(t.record({ id: t.int32(), pad: t.string() })),
-    records: lines(uneven(6000)),
+    // Short enough for one checkpoint.
+    records: lines(uneven(6000).map(({ id, pad }) => ({ id, pad: pad.slice(0, 900) }))),
     batchSize: 333,
   });
   const program = pipeline("family", (p) => {
