@@ -1,10 +1,11 @@
 import { file, json, pipeline, postgres, t } from "onceflow";
 
 const { INPUT, DATABASE_URL, TABLE } = process.env;
+const ROUNDS = Number(process.env.ROUNDS);
 
 function stir({ customer }) {
   let score = customer;
-  for (let round = 0; round < 8000; round++) score = Math.imul(score ^ (score >>> 15), 0x2c1b3c6d) ^ round;
+  for (let round = 0; round < ROUNDS; round++) score = Math.imul(score ^ (score >>> 15), 0x2c1b3c6d) ^ round;
   return { score: score & 0xffff };
 }
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { status } from "../../src/runtime/commands.ts";
 import { databaseWith } from "../postgres/loader.ts";
-import { feedFor, put } from "../upsert/feed.ts";
+import { feedFor, put } from "./feed.ts";
 
 test("status counts the changes that wait for their parents", async () => {
   const db = await databaseWith(`CREATE TABLE parent (id int PRIMARY KEY);
