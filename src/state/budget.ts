@@ -6,7 +6,7 @@ import { type Lane, NONE, type Table } from "./table.ts";
 /** Entries are 31-bit offsets, so one table spills past this size whatever the budget. */
 const MAX_TABLE_BYTES = 1 << 30;
 const MIN_LOADED_BYTES = 4096;
-const MAX_WAITING_WRITES = 65_536;
+const MAX_WAITING_WRITES = 16_384;
 
 /** Keeps the tables of one worker within its memory, and lets one piece of disk work run at a time. */
 export class Budget {

@@ -36,7 +36,7 @@ export class Spill {
     const level = new ClassicLevel<Buffer, Buffer>(folder, {
       keyEncoding: "buffer",
       valueEncoding: "buffer",
-      writeBufferSize: 16 << 20,
+      writeBufferSize: 8 << 20,
       // The least it takes. LevelDB maps each open file, and mapped pages count as the process's memory.
       maxOpenFiles: 74,
       cacheSize: 1 << 20,
