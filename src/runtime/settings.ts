@@ -10,7 +10,7 @@ const NUMBERS = {
   checkpointBytes: { standard: 32 * MiB, least: 1, most: Infinity },
   workers: { standard: Math.min(4, Math.max(1, availableParallelism() - 1)), least: 1, most: KEY_GROUPS / 2 },
   maxRejected: { standard: 0.5, least: 0, most: 1 },
-  stateMemory: { standard: 256 * MiB, least: 1, most: Infinity },
+  stateMemory: { standard: 192 * MiB, least: 1, most: Infinity },
   bufferBytes: { standard: 4 * MiB, least: 1, most: Infinity },
   connectTimeout: { standard: 30_000, least: 0, most: Infinity },
 };
