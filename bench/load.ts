@@ -7,12 +7,14 @@ import type { Bench } from "./work.ts";
 
 let tables = 0;
 
-/** `onceflow load` with its default settings. */
-export function onceflowLoad(bench: Bench, topic: string, table: string, ...flags: string[]): Promise<Measure> {
-  const { brokers, url, folder } = bench;
+/** The arguments of `onceflow load` with its default settings, and a new state folder. */
+export function loadArguments({ brokers, url, folder }: Bench, topic: string, table: string): string[] {
   const state = mkdtempSync(join(folder, "state-"));
-  const args = ["load", `kafka://${brokers[0]}/${topic}`, url, "--table", table, "--until-end", "--state", state];
-  return measure("../dist/cli/main.js", [...args, ...flags]);
+  return ["load", `kafka://${brokers[0]}/${topic}`, url, "--table", table, "--until-end", "--state", state];
+}
+
+export function onceflowLoad(bench: Bench, topic: string, table: string, ...flags: string[]): Promise<Measure> {
+  return measure("../dist/cli/main.js", [...loadArguments(bench, topic, table), ...flags]);
 }
 
 /**

@@ -1,6 +1,5 @@
-import { mkdtempSync } from "node:fs";
-import { join } from "node:path";
 import { query } from "../../test/support/sql.ts";
+import { loadArguments } from "../load.ts";
 import { describe, type Measure, measure, summarize } from "../measure.ts";
 import { COLUMNS, produceOrders } from "../orders.ts";
 import type { Bench, Result } from "../work.ts";
@@ -13,13 +12,12 @@ let tables = 0;
 
 /** Loads a table whose check refuses `perMille` of each 1,000 orders, scattered. Only the server can tell which. */
 async function refusingLoad(bench: Bench, topic: string, records: number, perMille: number): Promise<Measure> {
-  const { brokers, url, folder } = bench;
+  const { url } = bench;
   const table = `refusing_${++tables}`;
   const taken = `(hashint8(id) & 2147483647) % 1000 >= ${perMille}`;
   await query(url, `CREATE TABLE ${table} (${COLUMNS}, CHECK (${taken}))`);
   await query(url, "CHECKPOINT");
-  const state = mkdtempSync(join(folder, "state-"));
-  const args = ["load", `kafka://${brokers[0]}/${topic}`, url, "--table", table, "--until-end", "--state", state];
+  const args = loadArguments(bench, topic, table);
   const measured = await measure("../dist/cli/main.js", args, {}, perMille > 0 ? WITH_DEAD_LETTERS : 0);
 
   const tally = (ids: string) => `(SELECT concat_ws(' ', count(*), sum(hashint8(id))) FROM ${ids})`;
