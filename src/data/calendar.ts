@@ -26,13 +26,19 @@ export function floorDivide(value: bigint, by: bigint): bigint {
   return value / by - (value % by < 0n ? 1n : 0n);
 }
 
-/** Neighbouring rows mostly share their day, and `Date` is slow to print. */
-let last = { day: 0, text: "1970-01-01" };
+/** Rows mostly share a few days, and `Date` is slow to print. */
+const dayTexts = new Map<number, string>();
+const KEPT_DAYS = 32_768;
 
 /** `YYYY-MM-DD`. */
 export function dateText(day: number): string {
-  if (day !== last.day) last = { day, text: new Date(day * DAY_SECONDS * 1000).toISOString().slice(0, -14) };
-  return last.text;
+  let text = dayTexts.get(day);
+  if (text === undefined) {
+    if (dayTexts.size === KEPT_DAYS) dayTexts.clear();
+    text = new Date(day * DAY_SECONDS * 1000).toISOString().slice(0, -14);
+    dayTexts.set(day, text);
+  }
+  return text;
 }
 
 const two = (value: number) => (value < 10 ? `0${value}` : `${value}`);
