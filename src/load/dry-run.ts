@@ -3,6 +3,7 @@ import type { Refusal } from "../data/errors.ts";
 import { widen } from "../data/infer.ts";
 import { takeColumn } from "../data/select.ts";
 import type { Schema } from "../data/types.ts";
+import type { TablePreview } from "../sinks/tables.ts";
 import type { Source } from "../sources/source.ts";
 import { sourceOf, targetOf } from "./feed.ts";
 import type { LoadOptions } from "./options.ts";
@@ -10,6 +11,7 @@ import { prepare } from "./prepare.ts";
 import { tableKey } from "./routes.ts";
 import { type Sampled, sample } from "./sample.ts";
 import type { Feed } from "./shape.ts";
+import { loadTargetOf } from "./targets.ts";
 
 /** What a load would do to one table. */
 export interface Preview {
@@ -42,10 +44,9 @@ interface Tried {
   readonly parts: readonly Sampled[];
 }
 
-async function tableOf(load: LoadOptions, feed: Feed, schema: Schema, signal: AbortSignal) {
-  const { previewTable } = await import("../sinks/postgres/preview.ts");
+async function tableOf(load: LoadOptions, feed: Feed, schema: Schema, signal: AbortSignal): Promise<TablePreview> {
   const { name, options } = targetOf(load, feed);
-  return previewTable(load.target, { name, options, schema }, signal);
+  return loadTargetOf(load).preview?.({ name, options, schema }, signal) ?? { statements: [], check: () => [] };
 }
 
 async function previewOf(load: LoadOptions, { feed, source, parts }: Tried, signal: AbortSignal): Promise<Preview> {

@@ -10,14 +10,13 @@ import { bytes, text } from "../data/formats/raw/raw.ts";
 import { withPaths } from "../data/formats/reshape/paths.ts";
 import { withStrays } from "../data/formats/reshape/strays.ts";
 import type { Schema } from "../data/types.ts";
-import { postgres } from "../sinks/postgres/postgres.ts";
-import { MAX_NAME_BYTES } from "../sinks/postgres/types.ts";
 import type { Target } from "../sinks/sink.ts";
 import { file } from "../sources/file/file.ts";
 import { kafka } from "../sources/kafka/kafka.ts";
 import type { Source } from "../sources/source.ts";
 import { type FormatName, type FormatSettings, isDebezium, type LoadOptions, strayColumn } from "./options.ts";
 import { among, type Feed, renamesOf } from "./shape.ts";
+import { loadTargetOf } from "./targets.ts";
 
 type Row = Record<string, unknown>;
 
@@ -57,7 +56,7 @@ function formatOf(load: LoadOptions, feed: Feed): Format {
   const asked = strays === undefined ? (feed.newFields as JsonOptions["newFields"]) : "add";
   const rules = { ...load.values, newFields: asked ?? (feed.owned ? "add" : "refuse"), widen: feed.owned };
   const { decimalStrings, unavailable, ...settings } = load.formatOptions ?? {};
-  const maxNameBytes = strays === undefined ? MAX_NAME_BYTES : undefined;
+  const maxNameBytes = strays === undefined ? loadTargetOf(load).maxNameBytes : undefined;
   const options = { ...settings, ...rules, maxNameBytes, reserved: reservedNames(load, feed), strays };
   let format = READERS[feed.format](feed.schema, options);
   const key = feed.keyFields;
@@ -82,13 +81,18 @@ export function sourceOf(load: LoadOptions, feed: Feed, set: string | undefined)
   return made as unknown as Source<Row>;
 }
 
-export function targetOf({ target, values }: LoadOptions, feed: Feed): Target {
+export function targetOf(load: LoadOptions, feed: Feed): Target {
+  const target = loadTargetOf(load);
   const newFields = strayColumn(feed) === undefined ? (feed.newFields as JsonOptions["newFields"]) : undefined;
-  const options = { ...values, maxColumns: feed.maxColumns, newFields: newFields ?? (feed.owned ? "add" : "refuse") };
+  const options = {
+    ...load.values,
+    maxColumns: feed.maxColumns,
+    newFields: newFields ?? (feed.owned ? "add" : "refuse"),
+  };
   if (feed.keyColumns.length === 0) {
-    return postgres(target).table(feed.table, { ...options, mode: feed.mode === "replace" ? "replace" : "append" });
+    return target.table(feed.table, { ...options, mode: feed.mode === "replace" ? "replace" : "append" });
   }
-  return postgres(target).table(feed.table, {
+  return target.table(feed.table, {
     ...options,
     mode: "upsert",
     key: [...feed.keyColumns],

@@ -1,6 +1,7 @@
 import type { RegistryOptions } from "../clients/registry/formats.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { ValueOptions } from "../data/types.ts";
+import type { LoadTarget } from "../sinks/tables.ts";
 import type { KafkaOptions } from "../sources/kafka/kafka.ts";
 
 export const MODES = ["append", "upsert", "replace"] as const;
@@ -82,8 +83,8 @@ export interface FormatSettings {
 
 export interface LoadOptions extends TableSettings {
   readonly source: LoadSource;
-  /** A PostgreSQL URL. */
-  readonly target: string | undefined;
+  /** As on the command line, such as a PostgreSQL URL, or a plugin's own. */
+  readonly target: string | LoadTarget | undefined;
   /** With `topics` it is a template, in which `{topic}` is the topic and `{1}` or `{name}` a group of the pattern. */
   readonly table: string;
   /** Each table's own settings, by its name. */

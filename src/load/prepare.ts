@@ -1,5 +1,4 @@
 import type { Schema } from "../data/types.ts";
-import { describeTables } from "../sinks/postgres/describe.ts";
 import { BAD_START } from "../sources/kafka/start-at.ts";
 import { matchingTopics } from "../sources/kafka/topics.ts";
 import { sourceOf } from "./feed.ts";
@@ -7,6 +6,7 @@ import { badLoad, type LoadOptions } from "./options.ts";
 import { routesOf } from "./routes.ts";
 import { sample } from "./sample.ts";
 import { type Feed, feedOf } from "./shape.ts";
+import { loadTargetOf } from "./targets.ts";
 
 /** A load, and what was found before a start. */
 export interface LoadParams extends LoadOptions {
@@ -29,7 +29,7 @@ async function topicsOf({ source }: LoadOptions, signal: AbortSignal): Promise<s
 export async function prepare(load: LoadParams, found: Found, signal: AbortSignal): Promise<LoadParams> {
   const routes = routesOf(load, await topicsOf(load, signal));
   const names = routes.map(({ table }) => table);
-  const tables = await describeTables(load.target, names, signal);
+  const tables = (await loadTargetOf(load).describe?.(names, signal)) ?? [];
   const shaped = (index: number, schemas: readonly Schema[]) =>
     feedOf(routes[index], tables[index], schemas, load.metadata ?? {});
   const feeds = routes.map(({ topic }, index) =>

@@ -4,7 +4,7 @@ import { splitFound } from "../data/formats/changes/stream.ts";
 import { widen } from "../data/infer.ts";
 import { Names } from "../data/read/names.ts";
 import type { Field, ScalarKind, Schema } from "../data/types.ts";
-import type { TableDescription } from "../sinks/postgres/describe.ts";
+import type { TableDescription } from "../sinks/tables.ts";
 import { badLoad, isDebezium, strayColumn } from "./options.ts";
 import type { Route } from "./routes.ts";
 

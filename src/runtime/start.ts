@@ -99,8 +99,9 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
 
   const destinations = await Promise.all(
     found.destinations.map(async (destination) => {
-      const { recipes = [] } = await destination.session.open();
-      return { ...destination, recipes, leads: destination === lead.destination };
+      const leads = destination === lead.destination;
+      const { recipes = [] } = await destination.session.open(leads ? "lead" : "follower");
+      return { ...destination, recipes, leads };
     }),
   );
   const followers = destinations.filter(({ leads }) => !leads);

@@ -94,6 +94,8 @@ export interface SinkTransaction<Chunk = unknown> {
   abort(): Promise<void>;
 }
 
+export type Role = "lead" | "follower";
+
 export interface Opened<Recipe = unknown> {
   /** For each input, what its encoder needs. Plain data. */
   readonly recipes?: readonly Recipe[];
@@ -119,7 +121,7 @@ export interface SinkSession<Chunk = unknown, Recipe = unknown> {
   /** The targets that hold rows, which a reload would double. */
   occupied?(): Promise<readonly string[]>;
   /** Called once, after the claim: makes the targets ready. */
-  open(): Promise<Opened<Recipe>>;
+  open(role: Role): Promise<Opened<Recipe>>;
   /** The lead has rows held over that call for a checkpoint, even one with no input. `final` is as in `Closing`. */
   due?(final: boolean): boolean;
   /** The inputs of which the lead holds over so many rows that their sources should rest. `due` must end that in time. */

@@ -20,7 +20,7 @@ test.each([
   [`load a.jsonl ${DB} --table --follow`, "the value is missing"],
   [`load a.jsonl b.jsonl ${DB} --table t`, "put it in quotes"],
   [`load ${DB} a.jsonl --table t`, "source comes first"],
-  [`load a.jsonl mysql://app:s3cret@127.0.0.1:1/shop --table t`, "PostgreSQL only"],
+  [`load a.jsonl mysql://app:s3cret@127.0.0.1:1/shop --table t`, "The target must be one of: postgres:"],
   [`load s3://key:s3cret@127.0.0.1:1/a ${DB} --table t`, "Cannot read from s3://"],
   [`load 127.0.0.1:1/orders ${DB} --table t`, "write kafka://127.0.0.1:1/orders"],
   [`load kafka://127.0.0.1:1 ${DB} --table t`, "names no topic"],

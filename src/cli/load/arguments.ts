@@ -3,13 +3,14 @@ import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import type { LoadOptions, LoadSource } from "../../load/options.ts";
 import { checkLoad, routesOf, tableKey } from "../../load/routes.ts";
+import { POSTGRES } from "../../load/targets/postgres.ts";
+import { schemeOf } from "../../load/targets.ts";
 import { realPath } from "../../sources/file/names.ts";
 import { usageError } from "../exit.ts";
 import type { Flags } from "../flags.ts";
 import type { Invocation } from "../job.ts";
 import { parseKafkaUrl } from "./kafka-url.ts";
 
-const POSTGRES = /^postgres(ql)?:\/\//i;
 const SCHEME = /^([a-z][a-z\d+.-]+):\/\//i;
 const METADATA = { kafka: ["key", "partition", "offset", "timestamp", "headers", "keyBytes"], file: ["file", "line"] };
 
@@ -27,12 +28,8 @@ function checkOperands({ command, operands }: Invocation): void {
         (operands.includes("") ? ". One of them is empty. Is a shell variable unset?" : ""),
     );
   }
-  if (POSTGRES.test(operands[1])) return;
-  throw usageError(
-    POSTGRES.test(operands[0])
-      ? "The source comes first, and the database second."
-      : "The target must be a URL such as postgres://user@host:5432/database. This version loads PostgreSQL only.",
-  );
+  if (POSTGRES.pattern.test(operands[0]) && !POSTGRES.pattern.test(operands[1]))
+    throw usageError("The source comes first, and the database second.");
 }
 
 function sourceOf(operand: string, { startAt, group, topics, encoding }: Flags): LoadSource {
@@ -74,8 +71,8 @@ function metadataOf(source: LoadSource, requests: readonly string[]): Record<str
 }
 
 /** Spellings of one load must share a name, since a new name loads everything again. */
-function defaultName(source: LoadSource, table: string): string {
-  const target = tableKey(table);
+function defaultName(source: LoadSource, table: string, place: string | undefined): string {
+  const target = place === undefined ? tableKey(table) : `${place}:${table}`;
   // A pattern is left out, so that one which is changed to take in more topics resumes the others.
   if (source.kind === "kafka") return `${source.topic ?? "*"}:${target}`;
   const path = realPath(source.path);
@@ -92,8 +89,9 @@ export function describeLoad(
 ): { readonly params: LoadOptions; readonly name: string } {
   checkOperands(invocation);
   const { operands, flags } = invocation;
+  const scheme = schemeOf(operands[1]);
   const source = sourceOf(operands[0], flags);
-  const table = flags.table ?? (flags.topics === undefined ? undefined : "{topic}");
+  const table = flags.table ?? scheme.table?.(operands[1]) ?? (flags.topics === undefined ? undefined : "{topic}");
   if (table === undefined) throw usageError("Name the target table with --table NAME. It is created if it is missing.");
   const { mode, key, versionColumn, softDelete, format, newFields, epochUnit, timeZone, dateFormat, round } = flags;
   const { registry, decimalStrings, delimiter, quote, decimalMark, headerLine, columns } = flags;
@@ -108,5 +106,6 @@ export function describeLoad(
     },
   };
   checkLoad(params);
-  return { params, name: defaultName(source, flags.topics === undefined ? routesOf(params, [])[0].table : table) };
+  const named = flags.topics === undefined ? routesOf(params, [])[0].table : table;
+  return { params, name: defaultName(source, named, scheme.label?.(operands[1])) };
 }

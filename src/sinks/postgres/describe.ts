@@ -1,13 +1,4 @@
-import type { Schema } from "../../data/types.ts";
-
-export interface TableDescription {
-  /** A field for each column, optional and nullable, of the kind that reaches the column with no cast. */
-  readonly schema: Schema;
-  /** Onceflow created the table, and so adds and widens its columns. */
-  readonly owned: boolean;
-  /** The columns of its primary key, or else of its only unique index, if it has either. */
-  readonly key: readonly string[];
-}
+import type { TableDescription } from "../tables.ts";
 
 /** `describeTable` for many tables, on one connection. */
 export async function describeTables(

@@ -1,20 +1,12 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { Database } from "../../clients/postgres/database.ts";
-import type { Batch } from "../../data/batch.ts";
-import type { Refusal } from "../../data/errors.ts";
 import type { SinkInput } from "../sink.ts";
+import type { TablePreview } from "../tables.ts";
 import { findTable } from "./catalog.ts";
 import { encoderOf } from "./encoder/encoder.ts";
 import { fitTable, foresee } from "./fit.ts";
 import { layoutOf } from "./layout.ts";
 import type { TableOptions } from "./postgres.ts";
-
-export interface TablePreview {
-  /** What would create or change the table. */
-  readonly statements: readonly string[];
-  /** The rows whose values the table's columns could not take. */
-  check(batch: Batch): readonly Refusal[];
-}
 
 /** A connection that runs queries, notes definitions, and passes over locks and Onceflow's own bookkeeping. */
 function recording(connection: Connection, statements: string[]): Connection {

@@ -60,9 +60,9 @@ export function tapped(sink: Sink, id: string): Sink {
         holds: session.holds?.bind(session),
         inspect: session.inspect?.bind(session),
         due: session.due?.bind(session),
-        async open() {
+        async open(role) {
           opening = (await session.ledger?.read())?.totals;
-          return session.open();
+          return session.open(role);
         },
         begin: (checkpoint) => tap(session.begin(checkpoint), checkpoint, context.inputs),
         close: () => session.close(),

@@ -1,0 +1,19 @@
+import type { LoadTarget } from "../sinks/tables.ts";
+import { badLoad, type LoadOptions } from "./options.ts";
+import { POSTGRES, postgresTarget } from "./targets/postgres.ts";
+import type { Scheme } from "./targets/scheme.ts";
+
+export const SCHEMES: readonly Scheme[] = [POSTGRES];
+
+export function schemeOf(url: string): Scheme {
+  const scheme = SCHEMES.find(({ pattern }) => pattern.test(url));
+  if (scheme) return scheme;
+  throw badLoad(`The target must be one of: ${SCHEMES.map(({ form }) => form).join(", ")}.`);
+}
+
+export function loadTargetOf(load: LoadOptions): LoadTarget {
+  const { target } = load;
+  // A variable that is not set is reported when the run starts.
+  if (!target) return postgresTarget(target);
+  return typeof target === "string" ? schemeOf(target).open(target, load) : target;
+}

@@ -1,0 +1,18 @@
+import type { LoadTarget } from "../../sinks/tables.ts";
+import type { LoadOptions } from "../options.ts";
+
+/** One kind of TARGET on the command line. */
+export interface Scheme {
+  readonly pattern: RegExp;
+  /** How it is written, for help and errors. */
+  readonly form: string;
+  /** Runs in every thread, and opens nothing. */
+  open(url: string, load: LoadOptions): LoadTarget;
+  /** The table that the URL itself names, so that `--table` can be left out. */
+  table?(url: string): string | undefined;
+  /**
+   * A part of the load's default name, for a target that keeps no ledger: two such loads of one topic share a state
+   * folder, and only their names keep them apart. It holds no host and no secret.
+   */
+  label?(url: string): string;
+}
