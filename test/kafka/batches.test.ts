@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { CONTROL, TRANSACTIONAL } from "../../src/clients/kafka/batch.ts";
+import { MAX_BATCH_BYTES } from "../../src/clients/kafka/codecs.ts";
 import { OnceflowError } from "../../src/data/errors.ts";
 import { MAX_RECORD_BYTES } from "../../src/data/types.ts";
-import { CONTROL, TRANSACTIONAL } from "../../src/sources/kafka/batch.ts";
-import { MAX_BATCH_BYTES } from "../../src/sources/kafka/codecs.ts";
 import { CODECS, encodeBatch, fetchReader, seal, type TestBatch } from "./batches.ts";
 
 const seed = 20_260_101;

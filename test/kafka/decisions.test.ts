@@ -1,11 +1,11 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { seedsOf } from "../../src/clients/kafka/options.ts";
 import { securityOf } from "../../src/clients/kafka/security.ts";
+import { nearNames } from "../../src/clients/kafka/topic.ts";
 import { Backlogs } from "../../src/sources/kafka/backlog.ts";
 import { judge } from "../../src/sources/kafka/inspect.ts";
 import { kafka } from "../../src/sources/kafka/kafka.ts";
 import { Partition } from "../../src/sources/kafka/partition.ts";
-import { nearNames } from "../../src/sources/kafka/topic.ts";
 import { encodeBatch } from "./batches.ts";
 import { undecoded } from "./reading.ts";
 

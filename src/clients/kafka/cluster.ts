@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { OnceflowError } from "../../data/errors.ts";
-import { errorName, refusal, Unsettled } from "./faults.ts";
+import { errorName, type Operation, refusal, Unsettled } from "./faults.ts";
 import { FETCH } from "./fetch.ts";
 import { apiVersionsApi, metadataApi, saslHandshakeApi } from "./library.ts";
 import { Link } from "./link.ts";
@@ -76,13 +76,19 @@ export class Cluster {
     throw failure;
   }
 
-  /** Never creates the topic. Undefined if there is none of that name. */
-  async topic(name: string): Promise<TopicInfo | undefined> {
+  /** The cluster's id, and how many of its brokers are up. */
+  async describe(): Promise<{ readonly id: string; readonly brokers: number }> {
+    const { clusterId, brokers } = await this.ask((link) => link.send(metadataApi, [], false, false));
+    return { id: clusterId ?? "", brokers: brokers.length };
+  }
+
+  /** Never creates the topic. Undefined if there is none of that name. `operation` is what its user needs there. */
+  async topic(name: string, operation: Operation = "Read"): Promise<TopicInfo | undefined> {
     const { brokers, topics } = await this.ask((link) => link.send(metadataApi, [name], false, false));
     const [topic] = topics;
     this.#brokers = brokers;
     if (errorName(topic.errorCode) === "UNKNOWN_TOPIC_OR_PARTITION") return undefined;
-    if (topic.errorCode !== 0) throw refusal(topic.errorCode, `topic "${name}"`);
+    if (topic.errorCode !== 0) throw refusal(topic.errorCode, `topic "${name}"`, operation);
     const partitions = topic.partitions.map(({ partitionIndex, leaderId, leaderEpoch }) => ({
       index: partitionIndex,
       leader: brokers.find((broker) => broker.nodeId === leaderId),

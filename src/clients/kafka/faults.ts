@@ -14,8 +14,11 @@ export class Unsettled extends OnceflowError {
   }
 }
 
+/** What an ACL allows. */
+export type Operation = "Read" | "Write" | "Create" | "Describe" | "DescribeConfigs";
+
 /** Turns an error code in a response into an error. `subject` is a topic, partition or group, in words. */
-export function refusal(code: number, subject: string, operation: "Read" | "Describe" = "Read"): OnceflowError {
+export function refusal(code: number, subject: string, operation: Operation = "Read"): OnceflowError {
   const name = errorName(code);
   if (name.endsWith("_AUTHORIZATION_FAILED")) {
     const message = `Kafka denies this user access to ${subject} (${name}). Grant it the ${operation} operation there.`;

@@ -15,6 +15,8 @@ export interface FetchRequest {
   readonly partitions: readonly FetchPartition[];
   readonly maxBytes: number;
   readonly waitMs: number;
+  /** Default: `READ_COMMITTED`. */
+  readonly isolation?: number;
 }
 
 export interface AbortedTransaction {
@@ -40,6 +42,7 @@ export interface FetchResponse {
   readonly partitions: readonly FetchedPartition[];
 }
 
+export const READ_UNCOMMITTED = 0;
 export const READ_COMMITTED = 1;
 const DIVERGING_EPOCH_TAG = 0;
 
@@ -74,7 +77,7 @@ function readResponse(reader: Reader): FetchResponse {
 export const FETCH = { key: 1, version: 13 } as const;
 
 /**
- * Fetches read-committed, with no fetch session, and leaves the record batches unparsed. They are valid only
+ * Fetches with no fetch session, and leaves the record batches unparsed. They are valid only
  * while `use` runs.
  */
 export async function fetchRaw(
@@ -82,7 +85,7 @@ export async function fetchRaw(
   request: FetchRequest,
   use: (response: FetchResponse) => void,
 ): Promise<void> {
-  const { topicId, partitions, maxBytes, waitMs } = request;
+  const { topicId, partitions, maxBytes, waitMs, isolation = READ_COMMITTED } = request;
   const api = createAPI(FETCH.key, FETCH.version, fetchRequest, (_correlation, _key, _version, reader) => {
     use(readResponse(reader));
     return true;
@@ -94,5 +97,5 @@ export async function fetchRaw(
     lastFetchedEpoch: partition.lastEpoch,
     partitionMaxBytes: partition.maxBytes,
   }));
-  await link.send(api, waitMs, 1, maxBytes, READ_COMMITTED, 0, -1, [{ topicId, partitions: wanted }], [], "");
+  await link.send(api, waitMs, 1, maxBytes, isolation, 0, -1, [{ topicId, partitions: wanted }], [], "");
 }

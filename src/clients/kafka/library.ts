@@ -57,5 +57,15 @@ export const groupApis = {
   consumer: () => load<All["consumerGroupDescribeV0"]>("apis/admin/consumer-group-describe-v0"),
 };
 
-/** Needed only to rewind. */
+/** Needed only to write. Each is the newest version that Kafka 3.1 takes from a client. */
+export const producerApis = {
+  init: () => load<All["initProducerIdV4"]>("apis/producer/init-producer-id-v4"),
+  enlist: () => load<All["addPartitionsToTxnV3"]>("apis/producer/add-partitions-to-txn-v3"),
+  produce: () => load<All["produceV9"]>("apis/producer/produce-v9"),
+  end: () => load<All["endTxnV3"]>("apis/producer/end-txn-v3"),
+  describe: () => load<All["describeTransactionsV0"]>("apis/admin/describe-transactions-v0"),
+  createTopics: () => load<All["createTopicsV7"]>("apis/admin/create-topics-v7"),
+};
+
+/** Needed only to write and to rewind. */
 export const configsApi = () => load<All["describeConfigsV4"]>("apis/admin/describe-configs-v4");

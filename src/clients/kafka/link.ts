@@ -100,7 +100,11 @@ export class Link {
     const writer = Writer.create().appendInt16(key).appendInt16(version).appendInt32(correlation);
     writer.appendString("onceflow", false);
     if (taggedRequest) writer.appendTaggedFields();
-    this.#socket.write(writer.appendFrom(body() as Writer).prependLength().buffer);
+    const { buffers } = writer.appendFrom(body() as Writer).prependLength();
+    // The parts go out together, and record batches are not copied once more to join them.
+    this.#socket.cork();
+    for (const part of buffers) this.#socket.write(part);
+    this.#socket.uncork();
     const answer = (reader: Reader) => {
       let response: unknown;
       try {

@@ -1,12 +1,11 @@
 import type { Cluster, PartitionInfo, TopicInfo } from "./cluster.ts";
 import { refusal, Unsettled } from "./faults.ts";
-import { READ_COMMITTED } from "./fetch.ts";
+import { READ_COMMITTED, READ_UNCOMMITTED } from "./fetch.ts";
 import { epochEndApi, listOffsetsApi } from "./library.ts";
 import type { Link } from "./link.ts";
 import type { Address } from "./options.ts";
 
 const CONSUMER = -1;
-const READ_UNCOMMITTED = 0;
 const EARLIEST = -2n;
 const LATEST = -1n;
 

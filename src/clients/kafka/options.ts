@@ -58,3 +58,13 @@ export function seedsOf({ brokers }: KafkaConnection): Address[] {
     return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || DEFAULT_PORT) };
   });
 }
+
+const TOPIC_NAME = /^[\w.-]{1,249}$/;
+
+export function checkTopicName(topic: string): void {
+  if (typeof topic !== "string" || !TOPIC_NAME.test(topic)) {
+    throw badOption(
+      `${JSON.stringify(topic)} is no Kafka topic. A name has 1 to 249 letters, digits, dots, hyphens or underscores.`,
+    );
+  }
+}

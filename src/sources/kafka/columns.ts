@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
+import { RecordWalker } from "../../clients/kafka/walker.ts";
 import { type Column, NULL, PRESENT } from "../../data/batch.ts";
 import { DAY_SECONDS, FIRST_DAY, LAST_DAY } from "../../data/calendar.ts";
 import { ColumnWriter, finishColumns, writeText } from "../../data/writer.ts";
 import type { MetadataField, MetadataKind } from "./metadata.ts";
-import { RecordWalker } from "./walker.ts";
 
 const NO_TIMESTAMP = -1;
 const FIRST_MS = FIRST_DAY * DAY_SECONDS * 1000;

@@ -1,9 +1,20 @@
+import {
+  batchSize,
+  CODEC,
+  CONTROL,
+  corrupt,
+  FORMAT,
+  HEADER,
+  Malformed,
+  readInt64,
+  TRANSACTIONAL,
+  viewOf,
+} from "../../clients/kafka/batch.ts";
+import { verifyChecksum } from "../../clients/kafka/checksum.ts";
 import type { AbortedTransaction } from "../../clients/kafka/fetch.ts";
+import { isAbort } from "../../clients/kafka/walker.ts";
 import { allocatePiece } from "../../data/buffers.ts";
 import { OnceflowError } from "../../data/errors.ts";
-import { batchSize, CODEC, CONTROL, corrupt, HEADER, Malformed, readInt64, TRANSACTIONAL, viewOf } from "./batch.ts";
-import { verifyChecksum } from "./checksum.ts";
-import { RecordWalker } from "./walker.ts";
 
 /** One partition's share of a fetch, and the offsets that are wanted of it. */
 export interface Cutting {
@@ -26,8 +37,6 @@ export interface Cut {
 const PIECE_BYTES = 1024 * 1024;
 /** Compressed bytes count this many times, so that a piece is about as much work either way. */
 const EXPANSION = 4;
-const FORMAT = 2;
-const ABORT_MARKER = 0;
 
 /** Follows the aborted transactions through a fetch. Each lasts from its first offset to its producer's abort marker. */
 class Aborts {
@@ -55,12 +64,7 @@ class Aborts {
 
   /** Takes in a control batch. */
   mark(at: number): void {
-    const walker = new RecordWalker();
-    walker.reset(this.#bytes, at + HEADER.size, at + batchSize(this.#view, at));
-    walker.next();
-    if (walker.keyLength < 4) throw new Malformed("a transaction marker has no type");
-    if (this.#view.getInt16(walker.keyStart + 2) !== ABORT_MARKER) return;
-    this.#producers.delete(this.#view.getBigInt64(at + HEADER.producer));
+    if (isAbort(this.#bytes, this.#view, at)) this.#producers.delete(this.#view.getBigInt64(at + HEADER.producer));
   }
 }
 

@@ -1,7 +1,7 @@
-import { badOption, type KafkaConnection } from "../../clients/kafka/options.ts";
+import { originOf } from "../../clients/kafka/batch.ts";
+import { badOption, checkTopicName, type KafkaConnection } from "../../clients/kafka/options.ts";
 import type { Format } from "../../data/formats/format.ts";
 import type { Source } from "../source.ts";
-import { originOf } from "./batch.ts";
 import { type KafkaMetadata, type MetadataRow, metadataFields } from "./metadata.ts";
 import { type KafkaDetail, type KafkaPosition, NO_EPOCH } from "./position.ts";
 import { checkStartAt, type StartAt } from "./start-at.ts";
@@ -28,18 +28,12 @@ export interface KafkaOptions<Row, Names extends KafkaMetadata = KafkaMetadata> 
   readonly set?: string;
 }
 
-const TOPIC_NAME = /^[\w.-]{1,249}$/;
-
 /** Reads the committed records of a Kafka topic, from all its partitions. */
 export function kafka<Row, const Names extends KafkaMetadata = Record<never, never>>(
   options: KafkaOptions<Row, Names>,
 ): Source<Row & MetadataRow<Names>, KafkaPosition, KafkaDetail> {
   const { topic, format, startAt = "earliest", group } = options;
-  if (typeof topic !== "string" || !TOPIC_NAME.test(topic)) {
-    throw badOption(
-      `${JSON.stringify(topic)} is no Kafka topic. A name has 1 to 249 letters, digits, dots, hyphens or underscores.`,
-    );
-  }
+  checkTopicName(topic);
   if (!format?.schema) throw badOption(`The Kafka topic "${topic}" needs a \`format\`, such as json(Order).`);
   checkStartAt(startAt, options.set !== undefined);
   if (group === "") throw badOption("The name of a Kafka `group` cannot be empty.");

@@ -1,3 +1,4 @@
+import { corrupt, originOf } from "../../clients/kafka/batch.ts";
 import type { PartitionInfo } from "../../clients/kafka/cluster.ts";
 import { errorName, refusal, Unsettled } from "../../clients/kafka/faults.ts";
 import type { FetchedPartition, FetchPartition } from "../../clients/kafka/fetch.ts";
@@ -5,7 +6,6 @@ import { partitionText } from "../../clients/kafka/offsets.ts";
 import { addressText } from "../../clients/kafka/options.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { SourceEvent } from "../source.ts";
-import { corrupt, originOf } from "./batch.ts";
 import { cut } from "./cut.ts";
 import type { KafkaDetail, KafkaPosition } from "./position.ts";
 

@@ -3,13 +3,13 @@ import { refusal } from "../../clients/kafka/faults.ts";
 import { type FetchResponse, fetchRaw } from "../../clients/kafka/fetch.ts";
 import { leaderless } from "../../clients/kafka/offsets.ts";
 import type { Address } from "../../clients/kafka/options.ts";
+import { knownTopic } from "../../clients/kafka/topic.ts";
 import type { Backlog, Positions, SourceProgress } from "../source.ts";
 import { Backlogs, type Sighting } from "./backlog.ts";
 import { type KafkaEvent, logChanged, Partition, TROUBLE_MS } from "./partition.ts";
 import type { Pool } from "./pool.ts";
 import { type KafkaPosition, NO_EPOCH } from "./position.ts";
 import { READ_AHEAD } from "./read-ahead.ts";
-import { knownTopic } from "./topic.ts";
 
 const MIB = 1024 * 1024;
 const MAX_FETCH = 4 * MIB;

@@ -1,6 +1,7 @@
 import type { Cluster } from "../../clients/kafka/cluster.ts";
 import { Group } from "../../clients/kafka/group.ts";
 import type { KafkaConnection } from "../../clients/kafka/options.ts";
+import { knownTopic, requireTopic } from "../../clients/kafka/topic.ts";
 import type { Inspection, Positions, SourceContext, SourceEvent, SourceProgress, SourceSession } from "../source.ts";
 import { inspect, type Survey, survey } from "./inspect.ts";
 import { joinPool, type Pool } from "./pool.ts";
@@ -8,7 +9,6 @@ import type { KafkaDetail, KafkaPosition } from "./position.ts";
 import { Reader } from "./reader.ts";
 import { startOffsets } from "./start.ts";
 import type { StartAt } from "./start-at.ts";
-import { knownTopic, requireTopic } from "./topic.ts";
 
 export interface SessionOptions extends KafkaConnection {
   readonly topic: string;

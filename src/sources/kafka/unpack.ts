@@ -1,15 +1,24 @@
+import {
+  batchSize,
+  CODEC,
+  corrupt,
+  HEADER,
+  LOG_APPEND_TIME,
+  Malformed,
+  readInt64,
+  viewOf,
+} from "../../clients/kafka/batch.ts";
+import { verifyChecksum } from "../../clients/kafka/checksum.ts";
+import { decompress, MAX_BATCH_BYTES } from "../../clients/kafka/codecs.ts";
+import { RecordWalker } from "../../clients/kafka/walker.ts";
 import { allocate } from "../../data/buffers.ts";
 import type { Refusal } from "../../data/errors.ts";
 import { type Keys, NO_KEY, type Records, TOMBSTONE } from "../../data/formats/format.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import type { Piece } from "../source.ts";
-import { batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64, viewOf } from "./batch.ts";
-import { verifyChecksum } from "./checksum.ts";
-import { decompress, MAX_BATCH_BYTES } from "./codecs.ts";
 import { MetadataColumns } from "./columns.ts";
 import type { MetadataField } from "./metadata.ts";
 import type { KafkaDetail } from "./position.ts";
-import { RecordWalker } from "./walker.ts";
 
 /** How many expanded bytes are given out at a time, unless one batch is larger. */
 const GROUP_BYTES = 2 * 1024 * 1024;

@@ -1,9 +1,9 @@
 import { createRequire } from "node:module";
-import { gunzipSync } from "node:zlib";
+import { gunzipSync, gzipSync } from "node:zlib";
 import * as zstd from "@bokuweb/zstd-wasm";
 import { messageOf } from "../../data/errors.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
-import { Malformed } from "./batch.ts";
+import { COMPRESSIONS, Malformed } from "./batch.ts";
 
 /** What one compressed batch may expand to: room for a record at the size limit, and its neighbours. */
 export const MAX_BATCH_BYTES = 2 * MAX_RECORD_BYTES;
@@ -91,13 +91,16 @@ const zstandard: Codec = (data) => {
   }
 };
 
-const CODECS: readonly (readonly [name: string, codec: Codec] | undefined)[] = [
+/** In the order of `COMPRESSIONS`. */
+const CODECS: readonly ({ readonly expand: Codec; shrink(data: Buffer): Uint8Array } | undefined)[] = [
   undefined,
-  ["gzip", gzip],
-  ["snappy", snappy],
-  ["lz4", lz4],
-  ["zstd", zstandard],
+  { expand: gzip, shrink: (data) => gzipSync(data) },
+  { expand: snappy, shrink: (data) => wasm().snappyCompress(data) },
+  { expand: lz4, shrink: (data) => wasm().lz4Compress(data) },
+  { expand: zstandard, shrink: (data) => zstd.compress(data, 3) },
 ];
+
+const bufferOf = (data: Uint8Array) => Buffer.from(data.buffer, data.byteOffset, data.length);
 
 // This one cannot start synchronously, so it cannot wait for a batch that needs it.
 await zstd.init();
@@ -107,8 +110,12 @@ export function decompress(id: number, data: Uint8Array): Uint8Array | undefined
   const entry = CODECS[id];
   if (!entry) throw new Malformed(`it names the unknown compression ${id}`);
   try {
-    return entry[1](Buffer.from(data.buffer, data.byteOffset, data.length));
+    return entry.expand(bufferOf(data));
   } catch (error) {
-    throw new Malformed(`its ${entry[0]} data cannot be expanded (${messageOf(error)})`);
+    throw new Malformed(`its ${COMPRESSIONS[id]} data cannot be expanded (${messageOf(error)})`);
   }
+}
+
+export function compress(id: number, data: Uint8Array): Uint8Array {
+  return CODECS[id]?.shrink(bufferOf(data)) ?? data;
 }

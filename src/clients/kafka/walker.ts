@@ -1,4 +1,6 @@
-import { Malformed } from "./batch.ts";
+import { batchSize, HEADER, Malformed } from "./batch.ts";
+
+const ABORT_MARKER = 0;
 
 /**
  * Steps through the records of one batch, in place. After `next`, the fields describe one record. A length
@@ -75,4 +77,13 @@ export class RecordWalker {
     }
     throw new Malformed("a number in a record has no end");
   }
+}
+
+/** Whether the control batch that starts here aborts its transaction. */
+export function isAbort(bytes: Uint8Array, view: DataView, at: number): boolean {
+  const walker = new RecordWalker();
+  walker.reset(bytes, at + HEADER.size, at + batchSize(view, at));
+  walker.next();
+  if (walker.keyLength < 4) throw new Malformed("a transaction marker has no type");
+  return view.getInt16(walker.keyStart + 2) === ABORT_MARKER;
 }

@@ -12,6 +12,8 @@ export const HEADER = {
   baseTimestamp: 27,
   maxTimestamp: 35,
   producer: 43,
+  producerEpoch: 51,
+  sequence: 53,
   count: 57,
   size: 61,
 } as const;
@@ -21,6 +23,10 @@ export const CODEC = 0x07;
 export const LOG_APPEND_TIME = 0x08;
 export const TRANSACTIONAL = 0x10;
 export const CONTROL = 0x20;
+
+export const FORMAT = 2;
+/** A compression's place here is its number in a batch's attributes. */
+export const COMPRESSIONS = ["none", "gzip", "snappy", "lz4", "zstd"] as const;
 
 export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

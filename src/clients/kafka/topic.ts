@@ -1,6 +1,6 @@
-import type { Cluster, TopicInfo } from "../../clients/kafka/cluster.ts";
-import { Unsettled } from "../../clients/kafka/faults.ts";
 import { OnceflowError } from "../../data/errors.ts";
+import type { Cluster, TopicInfo } from "./cluster.ts";
+import { type Operation, Unsettled } from "./faults.ts";
 
 const UNKNOWN = "KAFKA_UNKNOWN_TOPIC";
 /** A topic that was created just now may not have reached every broker. */
@@ -8,8 +8,8 @@ const SPREAD_MS = 1000;
 const SUGGESTIONS = 3;
 
 /** A topic that this run has seen before. A broker that is starting may not know it yet, so its absence is passing. */
-export async function knownTopic(cluster: Cluster, name: string): Promise<TopicInfo> {
-  const topic = await cluster.topic(name);
+export async function knownTopic(cluster: Cluster, name: string, operation?: Operation): Promise<TopicInfo> {
+  const topic = await cluster.topic(name, operation);
   if (topic) return topic;
   throw new Unsettled(`Kafka no longer lists the topic "${name}". A broker is starting, or it was deleted.`, UNKNOWN);
 }
@@ -35,14 +35,25 @@ export function nearNames(name: string, names: readonly string[]): string[] {
     .map(({ other }) => other);
 }
 
+/** Undefined if it does not exist, even after a moment. */
+export function awaitTopic(cluster: Cluster, name: string, operation?: Operation): Promise<TopicInfo | undefined> {
+  return cluster
+    .settled(SPREAD_MS, () => knownTopic(cluster, name, operation))
+    .catch((error) => {
+      if (error instanceof Unsettled && error.code === UNKNOWN) return undefined;
+      throw error;
+    });
+}
+
 /** Checks a topic that this run has never seen, whose absence is most likely a slip in its name. */
 export async function requireTopic(cluster: Cluster, name: string): Promise<void> {
-  try {
-    await cluster.settled(SPREAD_MS, () => knownTopic(cluster, name));
-  } catch (error) {
-    if (!(error instanceof Unsettled) || error.code !== UNKNOWN) throw error;
-    const near = nearNames(name, await cluster.topicNames()).map((other) => `"${other}"`);
-    const advice = near.length > 0 ? `Did you mean ${near.join(" or ")}?` : "Check the name, or create the topic.";
-    throw new OnceflowError("usage", UNKNOWN, `Kafka has no topic "${name}". ${advice}`);
-  }
+  if (await awaitTopic(cluster, name)) return;
+  throw await unknownTopic(cluster, name);
+}
+
+/** `more` follows the message. */
+export async function unknownTopic(cluster: Cluster, name: string, more = ""): Promise<OnceflowError> {
+  const near = nearNames(name, await cluster.topicNames()).map((other) => `"${other}"`);
+  const advice = near.length > 0 ? `Did you mean ${near.join(" or ")}?` : "Check the name, or create the topic.";
+  return new OnceflowError("usage", UNKNOWN, `Kafka has no topic "${name}". ${advice}${more}`);
 }
