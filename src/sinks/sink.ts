@@ -36,6 +36,8 @@ export interface SinkContext {
   readonly inputs: readonly SinkInput[];
   /** Aborted when the engine gives this session up. Every pending call must then reject soon. */
   readonly signal: AbortSignal;
+  /** Aborted when the run is asked to stop. A sink that retries by itself should then throw its passing error. */
+  readonly stopping?: AbortSignal;
   /** Tells the user of something that is no error, such as a lock that is being waited for. */
   notice(code: string, message: string): void;
 }
@@ -82,6 +84,11 @@ export interface SinkTransaction<Chunk = unknown> {
   /** After `prepare`: the rows held over from earlier checkpoints that the lead has now refused. */
   overdue?(): readonly DeadLetter[];
   /**
+   * Tells an idempotent sink, before `commit`, when the checkpoint was decided, in milliseconds since 1970. It is the
+   * same on every replay, and later than the parent's by at least a microsecond for each row.
+   */
+  decided?(at: number): void;
+  /**
    * Makes the rows and the checkpoint's id visible and durable, atomically. Any doubt is a passing error.
    *
    * The lead gets the decision, and throws a passing error if the ledger no longer shows its claim and parent.
@@ -114,6 +121,11 @@ export interface SinkSession<Chunk = unknown, Recipe = unknown> {
   readonly ledger?: Ledger;
   /** Present if the sink can follow. */
   holds?(): Promise<Held>;
+  /**
+   * Set if it follows but cannot be asked what it holds. A start gives it the last checkpoint again, and its receiver
+   * must ignore the rows that it has seen. The state folder notes how far it got, to tell if the lead goes back.
+   */
+  readonly idempotent?: boolean;
   /** Looks for what makes exactness impossible, such as a dropped target, and throws for what cannot work. Changes nothing. */
   inspect?(): Promise<readonly Conflict[]>;
   /** Accepts the targets as they are now, so that `inspect` finds nothing. A follower holds `id` from then on. */

@@ -1,4 +1,5 @@
 export * from "./chaos/index.ts";
+export * from "./conformance/index.ts";
 export { runInMemory } from "./in-memory.ts";
 export { type MemoryContents, MemorySink, type MemorySinkOptions } from "./memory-sink.ts";
 export { MemorySource, type MemorySourceOptions } from "./memory-source.ts";

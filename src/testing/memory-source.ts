@@ -1,15 +1,8 @@
-import type { Format, Records } from "../data/formats/format.ts";
+import type { Format } from "../data/formats/format.ts";
 import { Bell } from "../runtime/bell.ts";
 import { abortable } from "../runtime/clock.ts";
-import type {
-  Backlog,
-  Piece,
-  Positions,
-  Source,
-  SourceContext,
-  SourceEvent,
-  SourceSession,
-} from "../sources/source.ts";
+import { type Packed, packRecords, unpackRecords } from "../sources/records.ts";
+import type { Backlog, Positions, Source, SourceContext, SourceEvent, SourceSession } from "../sources/source.ts";
 
 export interface MemorySourceOptions<Row> {
   readonly format: Format<Row>;
@@ -23,30 +16,11 @@ export interface MemorySourceOptions<Row> {
   readonly drains?: boolean;
 }
 
-interface Detail {
-  readonly first: number;
-  readonly ends: Uint32Array;
-}
-
-function pack(texts: readonly string[], first: number): Piece<Detail> {
-  let end = 0;
-  const ends = Uint32Array.from(texts, (text) => {
-    end += Buffer.byteLength(text);
-    return end;
-  });
-  return { bytes: new TextEncoder().encode(texts.join("")), detail: { first, ends } };
-}
-
-function unpack({ bytes, detail: { first, ends } }: Piece<Detail>): Records[] {
-  const starts = ends.map((_, i) => ends[i - 1] ?? 0);
-  return [{ count: ends.length, bytes, starts, ends, positions: Float64Array.from(ends, (_, i) => first + i) }];
-}
-
 /**
  * A source for tests. It reads records in the order in which they were appended, across partitions too, so
  * a run does not depend on the batch size. It ends with its records unless the run follows.
  */
-export class MemorySource<Row> implements Source<Row, number, Detail> {
+export class MemorySource<Row> implements Source<Row, number, Packed> {
   readonly id: string;
   readonly format: Format<Row>;
   readonly metadata = [];
@@ -83,10 +57,10 @@ export class MemorySource<Row> implements Source<Row, number, Detail> {
   }
 
   async unpacker() {
-    return unpack;
+    return unpackRecords;
   }
 
-  async connect({ until, signal }: SourceContext): Promise<SourceSession<number, Detail>> {
+  async connect({ until, signal }: SourceContext): Promise<SourceSession<number, Packed>> {
     const finite = until !== "follow";
     const read = { done: 0, at: 0 };
     return {
@@ -109,7 +83,7 @@ export class MemorySource<Row> implements Source<Row, number, Detail> {
     read: { done: number; at: number },
     finite: boolean,
     signal: AbortSignal,
-  ): AsyncIterable<SourceEvent<number, Detail>> {
+  ): AsyncIterable<SourceEvent<number, Packed>> {
     const positions = new Map(Object.entries(from));
     const announced = new Map<string, Backlog>();
     const rest = finite && this.drains ? "finished" : "caught-up";
@@ -134,7 +108,7 @@ export class MemorySource<Row> implements Source<Row, number, Detail> {
       while (texts.length < this.batchSize && log[read.at]?.partition === partition) texts.push(log[read.at++].text);
       read.done += texts.length;
       positions.set(partition, offset + texts.length);
-      yield { kind: "piece", partition, position: offset + texts.length, piece: pack(texts, offset) };
+      yield { kind: "piece", partition, position: offset + texts.length, piece: packRecords(texts, offset) };
     }
   }
 }
