@@ -81,11 +81,11 @@ export class Committer {
     invariant(checkpoint.parent === this.#entry.checkpoint?.id, "a checkpoint came before its parent was decided");
 
     const prepared = await phase("prepare", epoch, () =>
-      Promise.all(destinations.map((d) => prepare(draft, d, this.#closing(draft, d, barrier)))),
+      Promise.all(destinations.map((d) => prepare(draft, d, d.leads ? this.#closing(draft, d, barrier) : undefined))),
     );
     const refusing = await this.#review(draft, barrier.final);
     const followers = prepared.filter(({ destination }) => !destination.leads);
-    const outbox = await Promise.all(followers.flatMap(({ parcels }) => parcels.map(packParcel)));
+    const outbox = followers.flatMap(({ parcels }) => parcels.map(({ part }) => part));
     const snapshot = await phase("snapshot", epoch, () => store.propose(checkpoint.id, barrier.positions, segments));
 
     const letters = [...this.#debt.letters, ...draft.letters];
@@ -176,17 +176,21 @@ export class Committer {
   }
 }
 
-function originless({ steps, inputs }: OpenDestination, { input, batch }: Staged, row: number, reason: string) {
-  return rowLetter(steps[input].id, refusedRow(inputs[input].schema, batch as Batch, row), reason);
+function rowOf({ inputs }: OpenDestination, { input, batch, parcel }: Staged, row: number) {
+  return refusedRow(inputs[input].schema, (parcel?.batch ?? batch) as Batch, row);
 }
 
-function refusalOf({ steps, inputs }: OpenDestination, { input, origins, batch }: Staged, row: number, reason: string) {
-  const { id: step, place } = steps[input];
-  const refused = place === undefined ? undefined : refusedRow(inputs[input].schema, batch as Batch, row);
-  return { step, record: (origins as Uint32Array)[row], reason, row: refused };
+function originless(destination: OpenDestination, staged: Staged, row: number, reason: string) {
+  return rowLetter(destination.steps[staged.input].id, rowOf(destination, staged, row), reason);
 }
 
-async function prepare(draft: Draft, destination: OpenDestination, closing: Closing): Promise<Prepared> {
+function refusalOf(destination: OpenDestination, staged: Staged, row: number, reason: string) {
+  const { id: step, place } = destination.steps[staged.input];
+  const refused = place === undefined ? undefined : rowOf(destination, staged, row);
+  return { step, record: (staged.origins as Uint32Array)[row], reason, row: refused };
+}
+
+async function prepare(draft: Draft, destination: OpenDestination, closing: Closing | undefined): Promise<Prepared> {
   const { transaction, writes } = draft.staging(destination);
   const refused = await transaction.prepare(closing);
   const overdue = transaction.overdue?.() ?? [];
@@ -200,11 +204,12 @@ async function prepare(draft: Draft, destination: OpenDestination, closing: Clos
     if (staged.origins) draft.refuse(staged.turn, refusalOf(destination, staged, row, reason));
     else draft.letters.push(originless(destination, staged, row, reason));
   }
-  const parcels = (destination.leads ? [] : writes).map(({ input, rows, batch }, write) => ({
-    step: destination.steps[input].id,
-    schema: destination.inputs[input].schema,
-    batch: byWrite[write].length > 0 ? takeRows(batch as Batch, keptRows(rows, byWrite[write])) : (batch as Batch),
-  }));
+  const parcels: Parcel[] = [];
+  for (const [write, { rows, parcel }] of writes.entries()) {
+    if (!parcel) continue;
+    const kept = byWrite[write].length > 0 && takeRows(parcel.batch, keptRows(rows, byWrite[write]));
+    parcels.push(kept ? await packParcel(parcel.step, parcel.schema, kept) : parcel);
+  }
   const rows = writes.reduce((sum, write) => sum + write.rows, -refused.length - overdue.length);
   return { destination, rows, parcels, clean: refused.length === 0 };
 }

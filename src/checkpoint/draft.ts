@@ -3,6 +3,7 @@ import type { Checkpoint, DeadLetter, LedgerEntry, Segment } from "../sinks/ledg
 import type { SinkTransaction } from "../sinks/sink.ts";
 import type { KeptPiece, RecordRefusal, ReplayedPiece } from "./dead-letters.ts";
 import type { OpenDestination } from "./destination.ts";
+import type { Parcel } from "./outbox.ts";
 import type { ClockReading } from "./past.ts";
 
 /** What is remembered of a written chunk, to make dead letters and the outbox from. */
@@ -11,8 +12,10 @@ export interface Staged {
   readonly input: number;
   readonly rows: number;
   readonly origins: Uint32Array | undefined;
-  /** Kept for a follower, and for rows whose letters would hold them. */
+  /** Kept by the lead for rows whose letters would hold them. */
   readonly batch: Batch | undefined;
+  /** Kept for a follower. */
+  readonly parcel: Parcel | undefined;
 }
 
 export interface Staging {

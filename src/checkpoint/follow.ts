@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { OnceflowError } from "../data/errors.ts";
+import { invariant } from "../data/errors.ts";
 import { takeRows } from "../data/select.ts";
 import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
 import type { Held, WriteRefusal } from "../sinks/sink.ts";
@@ -8,7 +8,7 @@ import { encoderOf, keptRows, type OpenDestination } from "./destination.ts";
 import type { Parcel } from "./outbox.ts";
 
 /** Rows that a follower refused after the decision. They are dead letters of the next checkpoint. */
-export function lateLetters(parcels: readonly Parcel[], refused: readonly WriteRefusal[]): DeadLetter[] {
+export function lateLetters(parcels: readonly Omit<Parcel, "part">[], refused: readonly WriteRefusal[]): DeadLetter[] {
   return refused.map(({ write, row, reason }) => {
     const { step, schema, batch } = parcels[write];
     return rowLetter(step, refusedRow(schema, batch, row), reason);
@@ -31,16 +31,14 @@ export async function deliver(
   );
   const transaction = held ? undefined : follower.session.begin(checkpoint);
   const unfit: WriteRefusal[][] = [];
-  const written: Parcel[] = [];
+  const written: Omit<Parcel, "part">[] = [];
   for (const [write, parcel] of parcels.entries()) {
     const input = follower.steps.findIndex((step) => step.id === parcel.step);
+    // A follower that holds the rows of another plan has no encoder for them.
     if (!isDeepStrictEqual(parcel.schema, follower.inputs[input].schema)) {
-      if (held) {
-        written.push(parcel);
-        continue;
-      }
-      const what = `The outbox holds rows for ${parcel.step} with other fields than the pipeline now gives it.`;
-      throw new OnceflowError("fatal", "OUTBOX_SCHEMA", `${what} Run the earlier pipeline once, to deliver them.`);
+      invariant(held, "a follower was given rows of another schema");
+      written.push(parcel);
+      continue;
     }
     const { chunk, refused } = encoders[input](parcel.batch);
     unfit.push(refused.map((refusal) => ({ ...refusal, write })));

@@ -5,14 +5,14 @@ import { ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import type { Disk, Write } from "./disk.ts";
 
-type Level = ClassicLevel<string, Uint8Array>;
+export type Level = ClassicLevel<string, Uint8Array>;
 
 /** Copies of one pipeline that may hold a store in one state folder at once. */
 const MOST_COPIES = 64;
 
 const UNUSABLE = new Set(["EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST", "ENAMETOOLONG"]);
 
-function failure(folder: string, error: unknown): OnceflowError {
+export function failure(folder: string, error: unknown): OnceflowError {
   const { code = "", cause = error } = error as NodeJS.ErrnoException;
   const what = `Cannot use the state folder ${folder}: ${messageOf(cause)}.`;
   return UNUSABLE.has(code)
@@ -21,7 +21,7 @@ function failure(folder: string, error: unknown): OnceflowError {
 }
 
 /** Undefined if another copy holds the lock. */
-async function openLevel(path: string): Promise<Level | undefined> {
+export async function openLevel(path: string): Promise<Level | undefined> {
   // LevelDB maps each open file into memory, and 74 is the least that it takes.
   const level: Level = new ClassicLevel(path, {
     valueEncoding: "view",
@@ -43,7 +43,7 @@ async function openEmpty(path: string): Promise<Level | undefined> {
   return openLevel(path);
 }
 
-function range(prefix: string) {
+export function range(prefix: string) {
   return { gte: prefix, lt: `${prefix}\u{10ffff}` };
 }
 
@@ -92,14 +92,14 @@ class LevelDisk implements Disk {
 }
 
 /** The hash keeps apart names that differ only in what a path cannot hold. */
-function folderName(pipeline: string): string {
+export function pipelineFolder(state: string, pipeline: string): string {
   const hash = createHash("sha256").update(pipeline).digest("hex").slice(0, 8);
-  return `${pipeline.replace(/[^\w-]+/g, "_").slice(0, 64)}-${hash}`;
+  return join(state, `${pipeline.replace(/[^\w-]+/g, "_").slice(0, 64)}-${hash}`);
 }
 
 /** Opens the pipeline's store, or the next one beside it if a frozen copy holds the lock. */
 export async function openDisk(state: string, pipeline: string): Promise<Disk> {
-  const folder = join(state, folderName(pipeline));
+  const folder = pipelineFolder(state, pipeline);
   try {
     await mkdir(folder, { recursive: true, mode: 0o700 });
     for (let copy = 0; copy < MOST_COPIES; copy++) {

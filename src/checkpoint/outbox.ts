@@ -1,34 +1,48 @@
 import type { Batch } from "../data/batch.ts";
 import type { Schema } from "../data/types.ts";
-import { seal, unseal } from "./seal.ts";
 
 /** The rows of one `write` to a follower. */
 export interface Parcel {
   /** The id of the `to` step. */
   readonly step: string;
   readonly schema: Schema;
+  /** Unpacked when it is first read, which few are. */
   readonly batch: Batch;
+  /** As a part of the outbox. */
+  readonly part: Uint8Array;
 }
 
-let arrow: Promise<typeof import("../data/arrow.ts")> | undefined;
+const WHAT = "The outbox";
+
+let packing: Promise<typeof import("./packed-rows.ts")> | undefined;
 
 /** Arrow is slow to load, and only a pipeline with followers needs it. */
-export function loadArrow(): NonNullable<typeof arrow> {
-  arrow ??= import("../data/arrow.ts");
-  return arrow;
+export function loadPacking(): NonNullable<typeof packing> {
+  packing ??= import("./packed-rows.ts");
+  return packing;
 }
 
-/** A sealed part holds the step's id as a line of JSON, then the rows as Arrow IPC. */
-export async function packParcel({ step, schema, batch }: Parcel): Promise<Uint8Array> {
-  const { toIpc } = await loadArrow();
-  return seal(Buffer.from(`${JSON.stringify(step)}\n`), toIpc(schema, batch));
+export async function packParcel(step: string, schema: Schema, rows: Batch): Promise<Parcel> {
+  const { packRows } = await loadPacking();
+  return parcelOf(step, schema, packRows({ label: step, schema, batch: rows }));
 }
 
 export async function unpackParcel(part: Uint8Array): Promise<Parcel> {
-  const { fromIpc } = await loadArrow();
-  const bytes = unseal(part, "The outbox");
-  const end = bytes.indexOf(0x0a);
-  // The copy aligns the columns in memory.
-  const rows = fromIpc(new Uint8Array(bytes.subarray(end + 1)));
-  return { step: JSON.parse(new TextDecoder().decode(bytes.subarray(0, end))), ...rows };
+  const { label, schema, batch } = (await loadPacking()).unpackRows(part, WHAT);
+  return { step: label, schema, batch, part };
+}
+
+/** A function of its own, so that the getter's scope does not hold on to the rows that were packed. */
+async function parcelOf(step: string, schema: Schema, part: Uint8Array): Promise<Parcel> {
+  const { unpackRows } = await loadPacking();
+  let batch: Batch | undefined;
+  return {
+    step,
+    schema,
+    part,
+    get batch() {
+      batch ??= unpackRows(part, WHAT).batch;
+      return batch;
+    },
+  };
 }

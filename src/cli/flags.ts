@@ -2,12 +2,14 @@ import { InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../data/errors.ts";
 import { zoneOf } from "../data/read/zone.ts";
 import { fromIso, parseDuration } from "../data/time.ts";
+import { usageError } from "./exit.ts";
 import type { LetterFlags } from "./letter-flags.ts";
 import type { LoadFlags } from "./load/flags.ts";
 
 export interface RunFlags {
   readonly name?: string;
   readonly state?: string;
+  readonly ledger?: string;
   readonly checkpointEvery?: number;
   readonly workers?: number;
   readonly untilEnd?: boolean;
@@ -64,6 +66,12 @@ export function positive(value: string): number {
   throw new InvalidArgumentError("Give a whole number from 1 up.");
 }
 
+function postgresUrl(value: string): string {
+  if (/^postgres(ql)?:\/\//i.test(value)) return value;
+  // Commander would repeat the value, with any password in it.
+  throw usageError("--ledger must be a URL such as postgres://user@host:5432/database.");
+}
+
 function share(value: string): number {
   const [, digits, percent] = /^(\d*\.?\d+)(%?)$/.exec(value) ?? [];
   const result = Number(digits) / (percent ? 100 : 1);
@@ -100,6 +108,10 @@ export function runOptions(): Option[] {
     new Option("--drain", "close all windows when the input ends"),
     new Option("--name <name>", "the name under which progress is kept").argParser(text),
     new Option("--state <dir>", "the folder for local snapshots (default: .onceflow)").argParser(text),
+    new Option(
+      "--ledger <url>",
+      "the PostgreSQL database that keeps the ledger (default: the target, or --state)",
+    ).argParser(postgresUrl),
     new Option("--checkpoint-every <time>", "how often to commit (default: 1s)").argParser(duration),
     workersOption(),
     new Option("--max-rejected <share>", "stop if more records than this are refused (default: 50%)").argParser(share),

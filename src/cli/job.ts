@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, extname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { RunOptions } from "../runtime/options.ts";
+import { postgres } from "../sinks/postgres/postgres.ts";
 import { usageError } from "./exit.ts";
 import type { Flags } from "./flags.ts";
 import { loadOptions } from "./load/flags.ts";
@@ -42,10 +43,11 @@ function job(
   const { state, checkpointEvery, workers, drain, maxRejected, connectTimeout } = flags;
   const until = flags.untilEnd ? "end" : flags.follow ? "follow" : undefined;
   const name = flags.name ?? own?.name;
+  const ledger = flags.ledger === undefined ? undefined : postgres(flags.ledger);
   return {
     program,
     verb,
-    options: { ...own, name, state, checkpointEvery, workers, until, drain, maxRejected, connectTimeout },
+    options: { ...own, name, state, ledger, checkpointEvery, workers, until, drain, maxRejected, connectTimeout },
     suggest(purpose, command, ...more) {
       const given = argv
         .slice(argv.indexOf(typed.split(" ").at(-1) as string) + 1)

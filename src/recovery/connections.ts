@@ -34,6 +34,16 @@ function stepsBySink(plan: Plan): SinkNode[][] {
   return [...groups.values()];
 }
 
+export async function connectTo(
+  pipeline: string,
+  { sink, steps, inputs }: Omit<Destination, "session">,
+  { signal, notice, opened }: ConnectOptions,
+): Promise<Destination> {
+  const session = await sink.connect({ pipeline, shard: 0, inputs, signal, notice });
+  opened(session);
+  return { sink, session, steps, inputs };
+}
+
 /** Connects to all of a plan's sources and sinks at once. */
 export async function connect(plan: Plan, options: ConnectOptions): Promise<Connections> {
   const { until, signal, notice, memos, opened } = options;
@@ -51,16 +61,13 @@ export async function connect(plan: Plan, options: ConnectOptions): Promise<Conn
     opened(session);
     return { node, source, session };
   };
-  const connectSink = async (steps: SinkNode[]) => {
-    const { sink } = steps[0].target;
+  const connectSink = (steps: SinkNode[]) => {
     const inputs = steps.map((step) => ({
       name: step.target.name,
       options: step.target.options,
       schema: inputSchema(plan, step),
     }));
-    const session = await sink.connect({ pipeline, shard: 0, inputs, signal, notice });
-    opened(session);
-    return { sink, session, steps, inputs };
+    return connectTo(pipeline, { sink: steps[0].target.sink, steps, inputs }, options);
   };
   const [sources, destinations] = await Promise.all([
     Promise.all(options.reads ? read.map(connectSource) : []),

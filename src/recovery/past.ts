@@ -5,7 +5,7 @@ import { witnessesOf } from "../plan/ties.ts";
 import type { LedgerEntry, Offsets, Past, Rewound } from "../sinks/ledger.ts";
 import type { Log, Source, SourceEvent } from "../sources/source.ts";
 import type { Connections } from "./connections.ts";
-import type { Lead } from "./survey.ts";
+import type { Lead } from "./lead.ts";
 
 /** For the lead's targets that the past does not know yet, whether they hold rows. Undefined if no past is kept. */
 export async function occupiedTargets(

@@ -13,7 +13,7 @@ export function reloadsOf({ sources, destinations }: Connections): boolean {
   if (other || destinations.length > 1) {
     const what = other
       ? `${other.name} is not, and would get its rows again in each run`
-      : "another sink is written too";
+      : "another sink is written too, or keeps the ledger";
     const message = `${reloading.name} is replaced, but ${what}. Use a pipeline for each.`;
     throw new OnceflowError("usage", "RELOAD_MIXED", message);
   }

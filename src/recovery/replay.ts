@@ -1,28 +1,55 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Debt } from "../checkpoint/committer.ts";
-import type { OpenDestination } from "../checkpoint/destination.ts";
+import type { Destination, OpenDestination } from "../checkpoint/destination.ts";
 import { deliver } from "../checkpoint/follow.ts";
 import { type Parcel, unpackParcel } from "../checkpoint/outbox.ts";
 import type { Ledger, LedgerEntry } from "../sinks/ledger.ts";
+import type { SinkInput } from "../sinks/sink.ts";
 import { requireUnmoved } from "./restore.ts";
 import type { Standing } from "./survey.ts";
 
-/** Gives the last decision's outbox to the followers that lack it. */
+type Reconnect = (destination: Destination, inputs: readonly SinkInput[]) => Promise<Destination>;
+
+const ownOf = ({ steps }: Destination, parcels: readonly Parcel[]) =>
+  parcels.filter((parcel) => steps.some((step) => step.id === parcel.step));
+
+/** The follower's inputs as they were when the parcels were made, which was under another plan if they differ. */
+function inputsFor({ steps, inputs }: Destination, parcels: readonly Parcel[]): SinkInput[] {
+  return inputs.map((input, i) => ({
+    ...input,
+    schema: parcels.find(({ step }) => step === steps[i].id)?.schema ?? input.schema,
+  }));
+}
+
+/**
+ * Gives the last decision's outbox to the followers that lack it. Rows of another plan go through a session of their
+ * own, which may fence the follower's first one. It then gives undefined, and the start path must be taken again.
+ */
 export async function replay(
   ledger: Ledger,
   entry: LedgerEntry,
   standings: readonly Standing<OpenDestination>[],
-): Promise<Debt> {
+  reconnect: Reconnect,
+): Promise<Debt | undefined> {
   const { checkpoint } = entry;
   if (!checkpoint || standings.length === 0) return { letters: [], outbox: false };
   const parcels: Parcel[] = [];
   for await (const part of ledger.outbox(entry.snapshot)) parcels.push(await unpackParcel(part));
   // A copy that has been replaced leaves the followers to its successor.
   await requireUnmoved(ledger, entry);
+  for (const { follower, move } of standings) {
+    const inputs = inputsFor(follower, parcels);
+    if (move !== "apply" || isDeepStrictEqual(inputs, follower.inputs)) continue;
+    const earlier = await reconnect(follower, inputs);
+    await follower.session.close();
+    const { recipes = [] } = await earlier.session.open("follower");
+    await deliver({ ...earlier, recipes, leads: false }, checkpoint, ownOf(follower, parcels));
+    return undefined;
+  }
   const letters = await Promise.all(
-    standings.map(({ follower, held, move }) => {
-      const own = parcels.filter((parcel) => follower.steps.some((step) => step.id === parcel.step));
-      return deliver(follower, checkpoint, own, move === "skip" ? held : undefined);
-    }),
+    standings.map(({ follower, held, move }) =>
+      deliver(follower, checkpoint, ownOf(follower, parcels), move === "skip" ? held : undefined),
+    ),
   );
   return { letters: letters.flat(), outbox: parcels.length > 0 };
 }

@@ -1,53 +1,11 @@
 import type { Destination } from "../checkpoint/destination.ts";
-import { type Conflict, OnceflowError } from "../data/errors.ts";
-import type { Checkpoint, Ledger, LedgerEntry } from "../sinks/ledger.ts";
+import type { Conflict } from "../data/errors.ts";
+import type { Checkpoint, LedgerEntry } from "../sinks/ledger.ts";
 import type { Held } from "../sinks/sink.ts";
 import type { Inspection, Source } from "../sources/source.ts";
 import { decideFollow } from "./claim.ts";
 import type { Connections } from "./connections.ts";
-
-export interface Lead {
-  readonly destination: Destination;
-  readonly ledger: Ledger;
-  readonly entry: LedgerEntry | undefined;
-}
-
-function describe({ sink, inputs }: Destination): string {
-  return `${sink.kind}:${[...new Set(inputs.map((input) => input.name))].join(",")}`;
-}
-
-/** The sink that holds the ledger leads, wherever it now stands in the code. */
-export async function findLead(destinations: readonly Destination[]): Promise<Lead> {
-  const candidates = await Promise.all(
-    destinations.flatMap((destination) => {
-      const { ledger } = destination.session;
-      return ledger ? ledger.read().then((entry) => ({ destination, ledger, entry })) : [];
-    }),
-  );
-  const leading = candidates.filter(({ entry }) => entry);
-  if (leading.length > 1) {
-    const both = leading.map(({ destination }) => describe(destination)).join(" and ");
-    throw new OnceflowError(
-      "usage",
-      "TWO_LEDGERS",
-      `${both} each hold a ledger of this name. Give another with --name.`,
-    );
-  }
-  const lead = leading[0] ?? candidates.find(({ destination }) => !destination.session.holds) ?? candidates[0];
-  if (!lead) {
-    throw new OnceflowError(
-      "usage",
-      "NO_LEAD",
-      "No sink of the pipeline can keep the ledger. Write to a PostgreSQL table.",
-    );
-  }
-  const stuck = destinations.find((destination) => destination !== lead.destination && !destination.session.holds);
-  if (stuck) {
-    const what = `${describe(stuck)} is in another database than ${describe(lead.destination)}, and cannot follow it.`;
-    throw new OnceflowError("usage", "CANNOT_FOLLOW", `${what} Use one database, or a pipeline for each.`);
-  }
-  return lead;
-}
+import { describe } from "./lead.ts";
 
 export interface Survey {
   /** By source id. */
@@ -92,15 +50,24 @@ export function surveyFollowers<D extends Destination>(
   );
 }
 
-export function followerConflicts(standings: readonly Standing<Destination>[]): Conflict[] {
+function divergence({ follower, held }: Standing<Destination>, decided: Checkpoint | undefined): string {
+  if (held.id === undefined) return `${describe(follower)} holds none of the checkpoints that the ledger has decided.`;
+  const what = `${describe(follower)} holds checkpoint ${held.id}`;
+  if (decided) return `${what}, which is not the ledger's: one of them lost commits.`;
+  const lost =
+    "The state folder or the database that kept it was lost, or --state or --ledger is not the same as before";
+  return `${what}, but the pipeline's ledger has none. ${lost}. Put that right, and the run goes on exactly.`;
+}
+
+export function followerConflicts(
+  standings: readonly Standing<Destination>[],
+  decided: Checkpoint | undefined,
+): Conflict[] {
   return standings
     .filter(({ move }) => move === "stop")
-    .map(({ follower, held }) => ({
+    .map((standing) => ({
       code: "FOLLOWER_DIVERGED",
-      what:
-        held.id === undefined
-          ? `${describe(follower)} holds none of the checkpoints that the ledger has decided.`
-          : `${describe(follower)} holds checkpoint ${held.id}, which is not the ledger's: one of them lost commits.`,
+      what: divergence(standing, decided),
       consequence: "It gets again any rows that it holds beyond the ledger, and never gets those that it lacks.",
     }));
 }

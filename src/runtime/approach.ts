@@ -1,8 +1,10 @@
+import type { Destination } from "../checkpoint/destination.ts";
 import type { Plan } from "../plan/plan.ts";
-import { type Connections, connect } from "../recovery/connections.ts";
+import { type Connections, connect, connectTo } from "../recovery/connections.ts";
 import { fingerprintOf } from "../recovery/fingerprint.ts";
-import { findLead, type Lead } from "../recovery/survey.ts";
+import { findLead, type Lead } from "../recovery/lead.ts";
 import type { Fingerprint } from "../sinks/ledger.ts";
+import type { Sink, SinkInput } from "../sinks/sink.ts";
 import type { Attempt } from "./attempt.ts";
 import { loadPipeline, planOf } from "./program.ts";
 import type { RunState } from "./run-state.ts";
@@ -12,6 +14,8 @@ export interface Approach extends Connections {
   readonly plan: Plan;
   readonly fingerprint: Fingerprint;
   readonly lead: Lead;
+  /** Another session of a destination, for rows of other schemas. */
+  readonly reconnect: (destination: Destination, inputs: readonly SinkInput[]) => Promise<Destination>;
   readonly outdated: () => Promise<void> | undefined;
 }
 
@@ -23,20 +27,24 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
   state.name = settings.name ?? pipeline.name;
   const params = pipeline.prepare ? await pipeline.prepare(settings.params, found, signal) : settings.params;
   const plan = { ...planOf(pipeline, params, settings), name: state.name };
-  const connections = await connect(plan, {
-    until: settings.until,
-    signal,
-    notice,
-    memos,
-    opened: own,
-    reads: !state.guest,
+  const options = { until: settings.until, signal, notice, memos, opened: own, reads: !state.guest };
+  const { sources, destinations } = await connect(plan, options);
+  const keeper = async (sink: Sink | undefined) =>
+    sink &&
+    (destinations.find((other) => other.sink.kind === sink.kind && other.sink.key === sink.key) ??
+      connectTo(plan.name, { sink, steps: [], inputs: [] }, options));
+  const lead = await findLead(destinations, {
+    named: await keeper(settings.ledger?.sink),
+    local: await keeper(await state.environment.localLead?.(settings.state)),
   });
   return {
-    ...connections,
+    sources,
+    destinations: [...new Set([...destinations, lead.destination])],
+    reconnect: (destination, inputs) => connectTo(plan.name, { ...destination, inputs }, options),
     params,
     plan,
     outdated: () => pipeline.outdated?.(params, signal),
     fingerprint: fingerprintOf(plan),
-    lead: await findLead(connections.destinations),
+    lead,
   };
 }

@@ -1,6 +1,8 @@
 import { Aligner } from "../checkpoint/aligner.ts";
 import type { OpenDestination } from "../checkpoint/destination.ts";
 import type { Barrier, Draft } from "../checkpoint/draft.ts";
+import { packParcel } from "../checkpoint/outbox.ts";
+import type { Batch } from "../data/batch.ts";
 import { recycle } from "../data/buffers.ts";
 import type { Schema } from "../data/types.ts";
 import type { Plan, SinkNode } from "../plan/plan.ts";
@@ -97,7 +99,10 @@ export class Collector {
     const input = destination.steps.indexOf(step);
     const { transaction, writes } = this.#draft.staging(destination);
     this.#pieceStaged ||= origins !== undefined;
-    writes.push({ turn, input, rows, origins, batch });
+    const parcel = destination.leads
+      ? undefined
+      : await packParcel(step.id, destination.inputs[input].schema, batch as Batch);
+    writes.push({ turn, input, rows, origins, batch: parcel ? undefined : batch, parcel });
     await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
     pool.refund(worker, node, bytes);
   }

@@ -30,6 +30,15 @@ export interface ConfirmOptions extends ProgramOptions {
   readonly confirm?: boolean;
 }
 
+/** A command takes only the options that lead to the pipeline's ledger. */
+export function commandState(
+  program: Program,
+  { params, name, state, ledger }: ProgramOptions,
+  guest: boolean,
+): RunState {
+  return new RunState(program, settle({ params, name, state, ledger }), system, guest);
+}
+
 /** Connects, does the work and disconnects. A `guest` leaves the sources alone. */
 export function command<T>(
   program: Program,
@@ -38,10 +47,7 @@ export function command<T>(
   guest = false,
 ): Promise<T> {
   const attempt = new Attempt(system.clock, () => undefined);
-  const settings = settle({ params: options.params, name: options.name });
-  return attempt.run(async () =>
-    work(await approach(attempt, new RunState(program, settings, system, guest)), attempt.signal),
-  );
+  return attempt.run(async () => work(await approach(attempt, commandState(program, options, guest)), attempt.signal));
 }
 
 async function examine(found: Approach) {
@@ -54,7 +60,7 @@ async function examine(found: Approach) {
   const conflicts = [
     ...misfits(lead.entry, fingerprint),
     ...surveyed.conflicts,
-    ...(steady ? followerConflicts(standings) : []),
+    ...(steady ? followerConflicts(standings, lead.entry?.checkpoint) : []),
   ];
   return { ...surveyed, standings, conflicts };
 }

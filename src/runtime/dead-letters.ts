@@ -5,13 +5,11 @@ import type { Correction, LetterFilter, LetterStore, ReplayStanding, StoredLette
 import { type Approach, approach } from "./approach.ts";
 import { Attempt } from "./attempt.ts";
 import { sleep } from "./clock.ts";
-import { type ConfirmOptions, command } from "./commands.ts";
+import { type ConfirmOptions, command, commandState } from "./commands.ts";
 import { system } from "./environment.ts";
 import { type ExportFormat, exportedLines } from "./letter-files.ts";
 import type { Program, ProgramOptions, RunOptions } from "./options.ts";
 import { runIn } from "./run.ts";
-import { RunState } from "./run-state.ts";
-import { settle } from "./settings.ts";
 
 export type StoredDeadLetter = Omit<StoredLetter, "context">;
 
@@ -68,7 +66,7 @@ export async function* deadLetters(
   program: Program,
   options: DeadLetterOptions = {},
 ): AsyncGenerator<StoredDeadLetter> {
-  const { params, name, limit = Infinity, payloadBytes } = options;
+  const { limit = Infinity, payloadBytes } = options;
   const filter = filterOf(options);
   for (const [option, value] of Object.entries({ limit: options.limit, payloadBytes })) {
     if (value !== undefined && !(Number.isInteger(value) && value >= 0))
@@ -76,7 +74,7 @@ export async function* deadLetters(
   }
   const attempt = new Attempt(system.clock, () => undefined);
   try {
-    const store = storeOf(await approach(attempt, new RunState(program, settle({ params, name }), system, true)));
+    const store = storeOf(await approach(attempt, commandState(program, options, true)));
     for (let { after } = filter, left = limit; left > 0; ) {
       const page = await store.page({ ...filter, after }, Math.min(left, PAGE), payloadBytes);
       if (page.length === 0) return;

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
 import type { Disk } from "../checkpoint/disk.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import type { Sink } from "../sinks/sink.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import type { FromWorker, Port, ToWorker } from "./messages.ts";
 import type { Program } from "./options.ts";
@@ -20,6 +21,8 @@ export interface Environment {
   random(): number;
   randomId(): string;
   openDisk(state: string, pipeline: string): Promise<Disk>;
+  /** What keeps the ledger in the state folder, if anything can. */
+  localLead?(state: string): Promise<Sink>;
   /** Starts workers that can reach each other. `died` is called for each that ends, killed or not. */
   spawn(program: Program, count: number, died: (error: OnceflowError) => void): WorkerHandle[];
 }
@@ -70,6 +73,7 @@ export const system: Environment = {
   random: Math.random,
   randomId: randomUUID,
   openDisk: async (state, pipeline) => (await import("../checkpoint/level-disk.ts")).openDisk(state, pipeline),
+  localLead: async (state) => (await import("../checkpoint/local/lead.ts")).localLead(state),
   spawn(program, count, died) {
     const module = moduleOf(program);
     return mesh(count, () => new MessageChannel()).map((peers, index) => {

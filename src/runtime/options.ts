@@ -1,4 +1,5 @@
 import type { Pipeline } from "../plan/plan.ts";
+import type { Sink } from "../sinks/sink.ts";
 import type { RunEvent } from "./events.ts";
 
 /**
@@ -12,11 +13,13 @@ export interface ProgramOptions {
   readonly params?: unknown;
   /** In place of the pipeline's own name. */
   readonly name?: string;
+  /** The folder for local snapshots, and for the ledger if no database keeps that. Default: `.onceflow`. */
+  readonly state?: string;
+  /** The database that keeps the ledger, such as `postgres(url)`. Default: the first sink that can. */
+  readonly ledger?: { readonly sink: Sink };
 }
 
 export interface RunOptions extends ProgramOptions {
-  /** The folder for local snapshots. Default: `.onceflow`. */
-  readonly state?: string;
   /** In milliseconds. Default: 1000. A checkpoint comes sooner when it is full. */
   readonly checkpointEvery?: number;
   /** The size that checkpoints grow to while their commits are quick. Default: 32 MiB. */

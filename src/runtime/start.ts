@@ -73,7 +73,10 @@ async function visit(state: RunState, found: Approach): ReturnType<typeof claim>
 }
 
 /** Starting and recovering are this one path. */
-export async function start(attempt: Attempt, state: RunState): Promise<Started | Stop | { readonly kind: "done" }> {
+export async function start(
+  attempt: Attempt,
+  state: RunState,
+): Promise<Started | Stop | { readonly kind: "done" | "outdated" }> {
   const { settings, environment } = state;
   const { own, phase, emit } = attempt;
   // The workers load their code while the connections are made.
@@ -106,7 +109,7 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
   );
   const followers = destinations.filter(({ leads }) => !leads);
   const standings = await surveyFollowers(followers, entry.checkpoint);
-  const conflicts = followerConflicts(standings);
+  const conflicts = followerConflicts(standings, entry.checkpoint);
   if (conflicts.length > 0) {
     await requireUnmoved(ledger, entry);
     return { kind: "conflict", conflicts };
@@ -128,7 +131,8 @@ export async function start(attempt: Attempt, state: RunState): Promise<Started 
   const restored = await phase("restore", epoch, () =>
     restore({ entry, ledger, store, load: (all) => pool.restore(all) }),
   );
-  const debt = await phase("replay", epoch, () => replay(ledger, entry, standings));
+  const debt = await phase("replay", epoch, () => replay(ledger, entry, standings, found.reconnect));
+  if (!debt) return { kind: "outdated" };
 
   const committer = new Committer({
     entry,

@@ -79,7 +79,7 @@ export interface SinkTransaction<Chunk = unknown> {
    * of a chunk that the sink's encoder made: it may change, keep or free it, and the caller never reads it again.
    */
   write(input: number, chunk: Chunk): Promise<void>;
-  /** Does all that could refuse a row, and makes nothing visible. The other rows are kept. A replay has no `closing`. */
+  /** Does all that could refuse a row, and makes nothing visible. The other rows are kept. Only the lead gets `closing`. */
   prepare(closing?: Closing): Promise<readonly WriteRefusal[]>;
   /** After `prepare`: the rows held over from earlier checkpoints that the lead has now refused. */
   overdue?(): readonly DeadLetter[];
@@ -153,6 +153,8 @@ export interface Sink<Chunk = unknown, Recipe = unknown> {
   readonly kind: string;
   /** Sinks of one kind with equal keys are one sink. It may hold secrets, and is never stored or shown. */
   readonly key: string;
+  /** It lives in the process, as a database file does, and so leads only if no server can. */
+  readonly embedded?: boolean;
   connect(context: SinkContext): Promise<SinkSession<Chunk, Recipe>>;
   /** Gives a pure function that runs in a worker. With no encoder, a chunk is the `Batch` itself. */
   encoder?(input: SinkInput, recipe: Recipe): Promise<(batch: Batch) => Encoded<Chunk>>;

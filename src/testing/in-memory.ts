@@ -24,7 +24,7 @@ export async function runInMemory(
   const disk = new MemoryDisk("");
   const { params, workers = 1 } = options;
   const stop = new AbortController();
-  const outcome = await runIn({ ...system, openDisk: async () => disk }, stage.pipeline(), {
+  const outcome = await runIn({ ...system, openDisk: async () => disk, localLead: undefined }, stage.pipeline(), {
     ...IN_MEMORY,
     params,
     workers,

@@ -27,7 +27,7 @@ export async function connect(url: string, { schema = ID, pipeline = "p", shard 
         const claim = { run, generation: (found?.claim.generation ?? 0) + 1 };
         return { entry: { ...(found ?? blankEntry(claim)), claim } };
       });
-      const encode = await sink.encoder(input, (await session.open()).recipes[0]);
+      const encode = await sink.encoder(input, (await session.open("lead")).recipes[0]);
       return (rows: readonly object[]) => encode(batchOf(schema, rows));
     },
     /** Begins the child of the checkpoint begun last. */

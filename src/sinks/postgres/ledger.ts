@@ -12,6 +12,7 @@ import {
   type Past,
   type Segment,
 } from "../ledger.ts";
+import { COMMONEST, PAGE_BYTES } from "../letters.ts";
 import type { SinkContext } from "../sink.ts";
 import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
@@ -34,8 +35,6 @@ const OURS = "pipeline = $1 AND shard = $2";
 const COLUMNS =
   "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at, past";
 const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`;
-const PAGE_BYTES = 8 * 1024 * 1024;
-const COMMONEST = 5;
 
 function valuesOf(entry: LedgerEntry): unknown[] {
   const { claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt, past } = entry;
@@ -66,11 +65,12 @@ function entryOf(row: LedgerRow): LedgerEntry {
 export class PostgresLedger implements Ledger {
   /** Begins each transaction that writes, and marks it as one for a later claimant to end. Nothing waits for this lock. */
   readonly enlist: string;
+  /** Ends the transactions that other copies have enlisted. */
+  readonly evict: string;
   readonly letters: PostgresLetters;
   readonly rewinder: PostgresRewinder;
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
-  readonly #evict: string;
   readonly #prefix: string;
 
   constructor(database: Database, context: SinkContext) {
@@ -83,7 +83,7 @@ export class PostgresLedger implements Ledger {
     this.#prefix = sidePrefix(context);
     this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
     // A copy under another role cannot be ended. It is still fenced, and is waited for.
-    this.#evict = block(`DECLARE other integer; BEGIN
+    this.evict = block(`DECLARE other integer; BEGIN
       FOR other IN SELECT pid FROM pg_locks
         WHERE locktype = 'advisory' AND classid = ${high} AND objid = ${low} AND objsubid = 2 AND pid <> pg_backend_pid()
           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -113,7 +113,7 @@ export class PostgresLedger implements Ledger {
         for (let evicted = false; ; ) {
           if (!evicted && decide(await this.#select(connection))) {
             // A copy that slips in after this is ended by the next try.
-            await connection.query(`${this.#evict}; SET LOCAL lock_timeout = '5s'`);
+            await connection.query(`${this.evict}; SET LOCAL lock_timeout = '5s'`);
             evicted = true;
           }
           const entry = await this.#select(connection, "FOR UPDATE");

@@ -5,6 +5,7 @@ import { checkOptions, type TableOptions } from "./options.ts";
 export type { TableOptions };
 
 export interface Postgres {
+  readonly sink: Sink;
   /** A table to write to, such as `orders`, `sales.orders` or `"Order"`. It is created if it does not exist. */
   table(name: string, options?: TableOptions): Target<TableOptions>;
 }
@@ -18,6 +19,7 @@ export function postgres(url: string | undefined): Postgres {
     encoder: async (input, recipe) => (await import("./encoder/encoder.ts")).encoderOf(input.schema, recipe),
   };
   return {
+    sink,
     table(name, options = {}) {
       checkOptions(name, options);
       if (options.mode === "upsert")

@@ -12,7 +12,9 @@ const namesOf = ({ inputs }: SinkContext) => [...new Set(inputs.map((input) => i
 async function written(connection: Connection, { pipeline, shard }: SinkContext): Promise<Map<string, number>> {
   if (!(await isInstalled(connection))) return new Map();
   const rows = await connection.query<{ name: string; oid: number }>(
-    `SELECT name, relation::oid AS oid FROM onceflow.targets JOIN onceflow.ledger USING (pipeline, shard)
+    `SELECT name, relation::oid AS oid FROM onceflow.targets JOIN (
+      SELECT pipeline, shard, checkpoint FROM onceflow.ledger
+      UNION ALL SELECT pipeline, shard, checkpoint FROM onceflow.followed) held USING (pipeline, shard)
     WHERE pipeline = $1 AND shard = $2 AND checkpoint IS NOT NULL`,
     [pipeline, shard],
   );

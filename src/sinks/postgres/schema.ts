@@ -18,6 +18,7 @@ const TABLES: Readonly<Record<string, string>> = {
   segments: `pipeline text, shard integer, step text, key_group integer, epoch bigint, whole boolean NOT NULL,
     bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, step, key_group, epoch)`,
   outbox: "pipeline text, shard integer, part integer, bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, part)",
+  followed: "pipeline text, shard integer, checkpoint text, refused json NOT NULL, PRIMARY KEY (pipeline, shard)",
   dead_letters: `pipeline text NOT NULL, step text NOT NULL, origin text NOT NULL, reason text NOT NULL,
     payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now(), id bigint GENERATED ALWAYS AS IDENTITY,
     key bytea, context text, original bytea, queued boolean NOT NULL DEFAULT false, ticket text, new_payload bytea,

@@ -1,7 +1,8 @@
 import { Database } from "../../clients/postgres/database.ts";
 import { invariant } from "../../data/errors.ts";
-import type { SinkContext, SinkSession } from "../sink.ts";
+import type { Role, SinkContext, SinkSession } from "../sink.ts";
 import type { Chunk, Recipe } from "./encoder/recipe.ts";
+import { Follower } from "./follower.ts";
 import { PostgresLedger } from "./ledger.ts";
 import { forgetTargets, lostTargets, occupiedTargets } from "./registry.ts";
 import { BRIEF } from "./schema.ts";
@@ -16,6 +17,8 @@ export async function openSession(url: string | undefined, context: SinkContext)
   });
   const ledger = new PostgresLedger(database, context);
   const targets = new Targets(context, encoding);
+  const follower = new Follower(database, ledger, context);
+  let role: Role | undefined;
   let last: Transaction | undefined;
   const wake = () => last?.stopWaiting();
   context.signal.addEventListener("abort", wake);
@@ -23,24 +26,36 @@ export async function openSession(url: string | undefined, context: SinkContext)
   return {
     ledger,
     inspect: () => database.transaction(async (connection) => [...(await lostTargets(connection, context)).values()]),
-    accept: () =>
-      database.transaction(async (connection) =>
+    holds: () => follower.holds(),
+    async accept(id) {
+      await database.transaction(async (connection) =>
         forgetTargets(connection, context, [...(await lostTargets(connection, context)).keys()]),
-      ),
+      );
+      await follower.accept(id);
+    },
     occupied: () => database.transaction((connection) => occupiedTargets(connection, context)),
-    async open() {
+    async open(given) {
+      if (given === "follower") await follower.open();
       await database.transaction((connection) => targets.open(connection), { setup: `${BRIEF}; ${ledger.enlist}` });
+      role = given;
       return { recipes: targets.layouts.map((layout) => layout.recipe) };
     },
     due: (final) => targets.waiting.due(final),
     heldUp: () =>
       targets.layouts.flatMap(({ table }, input) => (table && targets.waiting.isHeldUp(table) ? input : [])),
     begin(checkpoint) {
-      invariant(targets.layouts.length > 0, "a checkpoint began before the sink was opened");
+      invariant(role, "a checkpoint began before the sink was opened");
       // Through a pooler a run holds one server connection at a time. Two could deadlock with another
       // run's two, and a frozen copy could leave none for the claimant that must evict it.
       const after = pooled && last?.id === checkpoint.parent ? last : undefined;
-      last = new Transaction(checkpoint.id, { database, ledger, targets, pooled, after });
+      last = new Transaction(checkpoint, {
+        database,
+        ledger,
+        targets,
+        pooled,
+        after,
+        follower: role === "follower" ? follower : undefined,
+      });
       return last;
     },
     async close() {

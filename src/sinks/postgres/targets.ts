@@ -104,6 +104,10 @@ export class Targets {
       layouts.push(layout);
     }
     this.layouts = layouts;
+  }
+
+  /** The transaction of an `alter` has committed. That of a follower may be aborted and begun again. */
+  altered(): void {
     this.#unfit = [];
   }
 

@@ -2,9 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import { type Connection, deferred } from "../../clients/postgres/connection.ts";
 import type { Database } from "../../clients/postgres/database.ts";
 import { invariant } from "../../data/errors.ts";
-import type { DeadLetter, Decision } from "../ledger.ts";
+import type { Checkpoint, DeadLetter, Decision } from "../ledger.ts";
 import type { Closing, SinkTransaction, WriteRefusal } from "../sink.ts";
 import type { Chunk } from "./encoder/recipe.ts";
+import type { Follower } from "./follower.ts";
 import type { PostgresLedger } from "./ledger.ts";
 import { reload } from "./replace.ts";
 import { placesOf, type Round, type RoundOutcome, type Write } from "./round.ts";
@@ -18,6 +19,8 @@ import { upsert } from "./upsert/upsert.ts";
 export interface TransactionOptions {
   readonly database: Database;
   readonly ledger: PostgresLedger;
+  /** Undefined if the database leads. */
+  readonly follower: Follower | undefined;
   readonly targets: Targets;
   readonly pooled: boolean;
   /** Takes no connection until this one has ended. */
@@ -27,19 +30,25 @@ export interface TransactionOptions {
 /** One checkpoint, as one transaction of the server's. */
 export class Transaction implements SinkTransaction<Chunk> {
   readonly id: string;
+  readonly #checkpoint: Checkpoint;
   readonly #options: Omit<TransactionOptions, "after">;
   readonly #ending = deferred<void>();
   readonly #shadows: Shadows;
   readonly #writes: Write[] = [];
   #overdue: readonly DeadLetter[] = [];
+  #refused: readonly WriteRefusal[] = [];
+  /** A follower has found that it holds this checkpoint. */
+  #repeated = false;
+  #altered = false;
   #next = 0;
   /** What `#next` was at the swap. */
   #swapped = 0;
   #after: Transaction | undefined;
   #started: { readonly connection: Connection; readonly staging: Staging } | undefined;
 
-  constructor(id: string, { after, ...options }: TransactionOptions) {
-    this.id = id;
+  constructor(checkpoint: Checkpoint, { after, ...options }: TransactionOptions) {
+    this.id = checkpoint.id;
+    this.#checkpoint = checkpoint;
     this.#options = options;
     this.#shadows = new Shadows(options.targets, async () => (await this.#start()).staging);
     this.#after = after;
@@ -62,6 +71,17 @@ export class Transaction implements SinkTransaction<Chunk> {
   }
 
   async prepare(closing?: Closing): Promise<readonly WriteRefusal[]> {
+    const { follower } = this.#options;
+    if (!follower) return this.#swap(closing);
+    const { connection } = await this.#start();
+    await this.#shadows.finish();
+    const earlier = await follower.enter(connection, this.#checkpoint);
+    this.#repeated = earlier !== undefined;
+    this.#refused = earlier ?? (await this.#swap(undefined));
+    return this.#refused;
+  }
+
+  async #swap(closing: Closing | undefined): Promise<readonly WriteRefusal[]> {
     const { targets } = this.#options;
     const shadows = this.#shadows;
     const reloads = targets.layouts.some(({ options }) => options.mode === "replace");
@@ -70,6 +90,7 @@ export class Transaction implements SinkTransaction<Chunk> {
     const { connection, staging } = await this.#start();
     await shadows.finish();
     await targets.alter(connection);
+    this.#altered = true;
     if (shadows.outdated) await shadows.restage();
     const round = { connection, targets, staged: shadows.staged, closing, writes: this.#writes };
     const changes = targets.waiting.any || round.staged.some(({ layout }) => layout.keying);
@@ -86,14 +107,17 @@ export class Transaction implements SinkTransaction<Chunk> {
   }
 
   async commit(decision?: Decision): Promise<readonly WriteRefusal[]> {
-    invariant(decision, "PostgreSQL was asked to follow");
-    invariant(this.#swapped === this.#next, "rows were committed without being prepared");
-    const { database, ledger } = this.#options;
+    const { database, ledger, follower, targets } = this.#options;
+    invariant(!decision === !!follower, "only the lead is given the decision");
     try {
+      if (this.#repeated) return [];
+      invariant(this.#swapped === this.#next, "rows were committed without being prepared");
       const { connection } = await this.#start();
-      await ledger.decide(connection, decision);
+      if (decision) await ledger.decide(connection, decision);
+      else await follower?.record(connection, this.id, this.#refused);
       this.#started = undefined;
       await database.commit(connection);
+      if (this.#altered) targets.altered();
       return [];
     } finally {
       await this.abort();

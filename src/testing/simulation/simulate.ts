@@ -1,4 +1,4 @@
-import { loadArrow } from "../../checkpoint/outbox.ts";
+import { loadPacking } from "../../checkpoint/outbox.ts";
 import { messageOf } from "../../data/errors.ts";
 import type { Pipeline, Plan } from "../../plan/plan.ts";
 import { runInMemory } from "../in-memory.ts";
@@ -89,7 +89,7 @@ export async function simulateWith(
 ): Promise<SimulationReport> {
   const { seed: first = 1, seeds = 100, ignore = [], check } = options;
   // Loading a module takes real time, which a trial must never wait for.
-  await loadArrow();
+  await loadPacking();
   const expected = multisets(await runInMemory(pipeline, options), ignore);
   const planned = plannedOnce(pipeline);
   const faults: Partial<Record<SimulatedFault, number>> = {};

@@ -1,6 +1,5 @@
 import type { Connection } from "../../../clients/postgres/connection.ts";
 import type { Database } from "../../../clients/postgres/database.ts";
-import { OnceflowError } from "../../../data/errors.ts";
 import type {
   Correction,
   Decision,
@@ -13,16 +12,13 @@ import type {
   SetAside,
   StoredLetter,
 } from "../../ledger.ts";
+import { COMMONEST, checkCorrection, PAGE_BYTES, pagesOf, QUEUE_PAGE } from "../../letters.ts";
 import { BRIEF, isInstalled } from "../schema.ts";
 import { hashJoined, letterTextIn, type Storable, writeLetters } from "./write.ts";
 
 const TABLE = "onceflow.dead_letters";
 /** `$1` is the pipeline. */
 export const ANY_QUEUED = `EXISTS (SELECT FROM ${TABLE} WHERE pipeline = $1 AND queued)`;
-
-const PAGE_BYTES = 8 * 1024 * 1024;
-const QUEUE_PAGE = 5000;
-const COMMONEST = 5;
 
 const MATCHES = `pipeline = $1 AND ($2::int8[] IS NULL OR id = ANY ($2)) AND id > $3 AND ($4::text IS NULL OR step = $4)
   AND strpos(reason, $5) > 0 AND at >= $6 AND at < $7`;
@@ -37,23 +33,6 @@ const paged = (columns: string, condition: string, size: string, limit: number) 
 
 export const withoutNulls = <T>(row: object) =>
   Object.fromEntries(Object.entries(row).filter(([, v]) => v !== null)) as T;
-
-function badCorrection(message: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_CORRECTION", `${message} Nothing was replayed.`);
-}
-
-async function* pagesOf(corrections: AsyncIterable<Correction>): AsyncIterable<Correction[]> {
-  let page: Correction[] = [];
-  let bytes = 0;
-  for await (const correction of corrections) {
-    page.push(correction);
-    bytes += (correction.payload?.length ?? 0) + (correction.key?.length ?? 0);
-    if (page.length < QUEUE_PAGE && bytes < PAGE_BYTES) continue;
-    yield page;
-    [page, bytes] = [[], 0];
-  }
-  if (page.length > 0) yield page;
-}
 
 /** One pipeline's rows of `onceflow.dead_letters`. An empty `key` or `context` is none. */
 export class PostgresLetters implements LetterStore {
@@ -215,14 +194,10 @@ export class PostgresLetters implements LetterStore {
       [this.#pipeline, ids],
     );
     const byId = new Map(stored.map((letter) => [letter.id, letter]));
-    for (const { id, origin } of page) {
-      const letter = byId.get(id);
+    for (const correction of page) {
+      const letter = byId.get(correction.id);
       if (!letter) continue;
-      if (letter.ticket === ticket) throw badCorrection(`Dead letter ${id} is given twice.`);
-      if (origin !== undefined && origin !== letter.origin)
-        throw badCorrection(
-          `Dead letter ${id} is from ${letter.origin}, not ${origin}. Is this another database's export?`,
-        );
+      checkCorrection(correction, letter.origin, letter.ticket === ticket);
       letter.ticket = ticket;
     }
     const bytes = (of: "payload" | "key") => page.map((one) => (one[of] ? Buffer.from(one[of]) : null));

@@ -2,10 +2,9 @@ import type { Connection } from "../../../clients/postgres/connection.ts";
 import { copyRows } from "../../../clients/postgres/copy.ts";
 import type { Database } from "../../../clients/postgres/database.ts";
 import { asciiOnly } from "../../../clients/postgres/sql.ts";
-import { OnceflowError } from "../../../data/errors.ts";
 import type { DeadLetter, Decision } from "../../ledger.ts";
+import { lettersChanged, shortened, sortLetters, type Ticketed } from "../../letters.ts";
 
-const MAX_TEXT = 2000;
 const NOTHING = new Uint8Array(0);
 
 export type Storable = (text: string) => string;
@@ -19,7 +18,7 @@ export async function storableIn(database: Database): Promise<Storable> {
 /** The same for a letter's texts, which are also cut short. */
 export async function letterTextIn(database: Database): Promise<Storable> {
   const storable = await storableIn(database);
-  return (text) => storable(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}...` : text);
+  return (text) => storable(shortened(text));
 }
 
 /** The table's statistics predate a flood of letters, and a join planned for one row would be quadratic. */
@@ -63,33 +62,15 @@ const REVIVE = `WITH twins AS (SELECT DISTINCT ON (n) n, id, made.reason
     queued = queued OR correction IS NOT DISTINCT FROM 'returned', ticket = coalesce(ticket, 'rewind')
   FROM twins WHERE l.pipeline = $1 AND l.rewound AND l.origin = ANY ($3) AND l.id = twins.id RETURNING n::int, queued`;
 
-/** With a ticket, it counts as what that replay has left. */
-type Ticketed = DeadLetter & { readonly ticket?: string };
-
 /** Stores a decision's dead letters, and settles those that it replayed. Tells whether that has queued any. */
 export async function writeLetters(
   connection: Connection,
   pipeline: string,
   text: Storable,
-  { deadLetters, replayed = [], entry }: Decision,
+  decision: Decision,
 ): Promise<boolean> {
-  const again = new Map<string | undefined, DeadLetter>();
-  const reread: DeadLetter[] = [];
-  function* fresh(): Iterable<Ticketed> {
-    const rows: DeadLetter[] = [];
-    for (const letter of deadLetters) {
-      if (letter.reread) reread.push(letter);
-      else if (letter.replayOf === undefined || again.has(letter.replayOf)) yield letter;
-      else if (letter.original) rows.push(letter);
-      else again.set(letter.replayOf, letter);
-    }
-    // Another row gets another id, or a file of corrections that is replayed twice would overwrite it.
-    const tickets = new Map(replayed.filter(({ id }) => !again.has(id)).map(({ id, ticket }) => [id, ticket]));
-    for (const letter of rows) {
-      yield { ...letter, ticket: tickets.get(letter.replayOf as string) };
-      tickets.delete(letter.replayOf as string);
-    }
-  }
+  const { replayed = [], entry } = decision;
+  const { fresh, again, reread } = sortLetters(decision);
   const insert = (some: Iterable<Ticketed>) =>
     copyRows(
       connection,
@@ -106,7 +87,7 @@ export async function writeLetters(
         letter.ticket ?? null,
       ],
     );
-  await insert(fresh());
+  await insert(fresh);
   let revived: { n: number; queued: boolean }[] = [];
   if (reread.length > 0) {
     const values = (["step", "origin", "reason"] as const).map((of) => reread.map((letter) => text(letter[of])));
@@ -130,6 +111,5 @@ export async function writeLetters(
     ]),
   );
   if (settled === replayed.length) return queued;
-  const message = "A dead letter was discarded or queued anew while it was being replayed, so that replay is dropped.";
-  throw new OnceflowError("passing", "LETTERS_CHANGED", message);
+  throw lettersChanged();
 }

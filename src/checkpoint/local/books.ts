@@ -1,0 +1,145 @@
+import { existsSync } from "node:fs";
+import { copyFile, link, mkdir, mkdtemp, readdir, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { failure, type Level, openLevel } from "../level-disk.ts";
+
+/** The store of a ledger that this process holds. Its sessions share it, since LevelDB locks out its own process too. */
+interface Holding {
+  readonly level: Promise<Level | undefined>;
+  users: number;
+  /** The end of the queue of changes. */
+  last: Promise<unknown>;
+}
+
+const holdings = new Map<string, Holding>();
+const closings = new Map<string, Promise<unknown>>();
+const VIEW_TRIES = 20;
+
+/** What changes whenever LevelDB adds or removes a file. */
+async function layoutOf(path: string): Promise<string> {
+  const names = (await readdir(path)).sort();
+  const manifests = names.filter((name) => name.startsWith("MANIFEST"));
+  return JSON.stringify([names, await Promise.all(manifests.map(async (name) => (await stat(join(path, name))).size))]);
+}
+
+/** Tables never change, so they are linked. A log that is copied in mid-write reads as after a crash. */
+async function copyStore(from: string, to: string): Promise<boolean> {
+  try {
+    const before = await layoutOf(from);
+    for (const name of await readdir(from)) {
+      if (name !== "LOCK") await (name.endsWith(".ldb") ? link : copyFile)(join(from, name), join(to, name));
+    }
+    return before === (await layoutOf(from));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return false;
+    throw error;
+  }
+}
+
+/**
+ * One session's way to the LevelDB of a ledger in the state folder. Its lock is the fence: while another process
+ * holds that, reads come from a copy, and changes are passing errors.
+ */
+export class Books {
+  readonly folder: string;
+  readonly #path: string;
+  #holding: Holding | undefined;
+  #view: Promise<Level> | undefined;
+  #closed = false;
+
+  constructor(folder: string) {
+    this.folder = folder;
+    this.#path = join(folder, "store");
+  }
+
+  /** Gives `none`, and creates nothing, if there is no store. */
+  async read<T>(none: T, work: (level: Level) => Promise<T>): Promise<T> {
+    if (!this.#holding && !existsSync(this.#path)) return none;
+    try {
+      if (!this.#view) {
+        const level = await this.#hold().level;
+        if (level) return await work(level);
+        this.#view ??= this.#copy();
+      }
+      return await work(await this.#view);
+    } catch (error) {
+      throw this.failure(error);
+    }
+  }
+
+  /** Runs alone among the changes to this store. */
+  async change<T>(work: (level: Level) => Promise<T>): Promise<T> {
+    const holding = this.#hold();
+    const done = holding.last.then(async () => {
+      const level = await holding.level;
+      if (level) return work(level);
+      const what = `Another copy of the pipeline is running, and holds its ledger in ${this.folder}.`;
+      throw new OnceflowError("passing", "LEDGER_LOCKED", `${what} Only one can: stop that one first.`);
+    });
+    holding.last = done.catch(() => undefined);
+    return done.catch((error) => Promise.reject(this.failure(error)));
+  }
+
+  failure(error: unknown): OnceflowError {
+    if (error instanceof OnceflowError) return error;
+    const { cause = error } = error as Error;
+    if ((cause as NodeJS.ErrnoException).code !== "LEVEL_CORRUPTION") return failure(this.folder, error);
+    return this.damaged(messageOf(cause));
+  }
+
+  damaged(how: string): OnceflowError {
+    const advice =
+      "Restore the folder from a backup. If you delete it instead, the next run says what that would double.";
+    return new OnceflowError("fatal", "LEDGER_DAMAGED", `The ledger in ${this.folder} is damaged (${how}). ${advice}`);
+  }
+
+  async close(): Promise<void> {
+    const holding = this.#holding;
+    if (this.#closed) return;
+    this.#closed = true;
+    if (holding && --holding.users === 0) {
+      if (holdings.get(this.#path) === holding) holdings.delete(this.#path);
+      const closing = holding.last.then(async () => (await holding.level)?.close()).catch(() => undefined);
+      closings.set(this.#path, closing);
+      await closing;
+      if (closings.get(this.#path) === closing) closings.delete(this.#path);
+    }
+    const view = await this.#view;
+    await view?.close();
+    if (view) await rm(view.location, { recursive: true, force: true });
+  }
+
+  #hold(): Holding {
+    if (this.#closed) throw new OnceflowError("passing", "GIVEN_UP", "The ledger was closed.");
+    if (this.#holding) return this.#holding;
+    const holding = holdings.get(this.#path) ?? { level: this.#open(), users: 0, last: Promise.resolve() };
+    holdings.set(this.#path, holding);
+    // The next session must try again, whoever still uses this one.
+    const forget = () => holdings.get(this.#path) === holding && holdings.delete(this.#path);
+    holding.level.then((level) => level ?? forget(), forget);
+    holding.users++;
+    this.#holding = holding;
+    return holding;
+  }
+
+  async #open(): Promise<Level | undefined> {
+    await closings.get(this.#path);
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    return openLevel(this.#path);
+  }
+
+  async #copy(): Promise<Level> {
+    for (let tries = 0; tries < VIEW_TRIES; tries++) {
+      const path = await mkdtemp(join(this.folder, "view-"));
+      let level: Level | undefined;
+      try {
+        if (await copyStore(this.#path, path)) level = await openLevel(path);
+        if (level) return level;
+      } finally {
+        if (!level) await rm(path, { recursive: true, force: true });
+      }
+    }
+    throw new Error("a running copy changes it too often for it to be read");
+  }
+}
