@@ -26,10 +26,26 @@ export type SourceEvent<Position = Json, Detail = unknown> =
   /** The position changed with no records, or, if undefined, the partition is forgotten. */
   | { readonly kind: "moved"; readonly partition: string; readonly position: Position | undefined }
   /** Sent on change. Every partition known is announced before any piece that could overtake it. */
-  | { readonly kind: "backlog"; readonly partitions: Readonly<Record<string, Backlog>> };
+  | {
+      readonly kind: "backlog";
+      readonly partitions: Readonly<Record<string, Backlog>>;
+      /** For shards: the watermarks that the other shards let steps go on to, by step. */
+      readonly heard?: Readonly<Record<string, number>>;
+      /** The next checkpoint is not to wait for its time. */
+      readonly hurry?: boolean;
+    };
+
+/** The part of a log that one shard reads: the partitions whose number leaves `index` when divided by `count`. */
+export interface Share {
+  readonly index: number;
+  readonly count: number;
+  /** By partition: where a finite run stops, in place of the end seen at start. One that is left out is not read. */
+  readonly ends?: readonly number[];
+}
 
 export interface SourceContext {
   readonly pipeline: string;
+  readonly share?: Share;
   /** `end`: stop at the end seen at start. `follow`: go on until stopped. Undefined: the source's own default. */
   readonly until: "end" | "follow" | undefined;
   /** Lives as long as the run, over recoveries: the place for the end seen at start. */
@@ -105,6 +121,8 @@ export interface Source<Row = unknown, Position = Json, Detail = unknown> {
    * empty positions, and starts at the beginning.
    */
   readonly joins?: boolean;
+  /** Its records are the engine's own, and count in no total. */
+  readonly internal?: boolean;
   /** Present if it can be read again from any offset that it still holds. */
   readonly log?: Log<Position>;
   connect(context: SourceContext): Promise<SourceSession<Position, Detail>>;

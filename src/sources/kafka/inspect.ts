@@ -2,8 +2,8 @@ import type { Cluster, TopicInfo } from "../../clients/kafka/cluster.ts";
 import { Unsettled } from "../../clients/kafka/faults.ts";
 import { type EpochEnd, epochEnds, listOffsets, partitionText } from "../../clients/kafka/offsets.ts";
 import type { Conflict } from "../../data/errors.ts";
-import type { Inspection, Positions } from "../source.ts";
-import { type KafkaPosition, NO_EPOCH } from "./position.ts";
+import type { Inspection, Positions, Share } from "../source.ts";
+import { isInShare, type KafkaPosition, NO_EPOCH } from "./position.ts";
 
 /** The bounds of a topic's logs, by partition index. */
 export interface Survey {
@@ -85,24 +85,26 @@ export async function inspect(
   logs: Survey,
   stored: Positions<KafkaPosition> | undefined,
   startPoint: () => Promise<readonly number[]>,
+  share?: Share,
 ): Promise<Inspection<KafkaPosition>> {
   const { topic, starts, lastStable, highWatermarks } = logs;
   const conflicts: Conflict[] = [];
   const entries = Object.entries(stored ?? {});
+  const partitions = topic.partitions.filter(({ index }) => isInShare(index, share));
   /** The partitions that go on from somewhere other than a stored position. */
   let moved = new Map<number, number>();
 
-  if (entries.length === 0) moved = new Map((await startPoint()).entries());
+  if (!stored) moved = new Map((await startPoint()).entries());
   else if (entries.some(([, { topicId }]) => topicId !== topic.id)) {
     conflicts.push(recreated(topic.name));
     moved = new Map(starts.entries());
   } else {
-    if (entries.length > topic.partitions.length) {
+    if (entries.length > partitions.length) {
       throw new Unsettled(`A broker lists too few partitions of the topic "${topic.name}".`);
     }
     const epochs = entries.flatMap(([name, { epoch }]) => (epoch === NO_EPOCH ? [] : [[Number(name), epoch] as const]));
     const ends = await epochEnds(cluster, topic, new Map(epochs));
-    for (const { index } of topic.partitions) {
+    for (const { index } of partitions) {
       // A partition that was added later is owed from offset 0, wherever the pipeline started.
       const position = stored?.[index] ?? { offset: 0, epoch: NO_EPOCH };
       const log = { start: starts[index], end: highWatermarks[index], epochEnd: ends.get(index) };
@@ -115,7 +117,7 @@ export async function inspect(
   const epochs = await epochsBefore(cluster, logs, moved);
   const positions: Record<string, KafkaPosition> = {};
   const lag: Record<string, number> = {};
-  for (const { index } of topic.partitions) {
+  for (const { index } of partitions) {
     const offset = moved.get(index);
     positions[index] =
       offset === undefined

@@ -1,3 +1,5 @@
+import type { Share } from "../source.ts";
+
 /** Where to go on reading one partition. Partitions are named by their index. */
 export type KafkaPosition = {
   readonly topicId: string;
@@ -8,6 +10,10 @@ export type KafkaPosition = {
 };
 
 export const NO_EPOCH = -1;
+
+export function isInShare(partition: number, share: Share | undefined): boolean {
+  return !share || partition % share.count === share.index;
+}
 
 /** A piece is a row of whole record batches. Of their records it stands for the offsets `from` up to `to`. */
 export interface KafkaDetail {

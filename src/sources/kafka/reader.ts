@@ -4,11 +4,11 @@ import { type FetchResponse, fetchRaw } from "../../clients/kafka/fetch.ts";
 import { leaderless } from "../../clients/kafka/offsets.ts";
 import type { Address } from "../../clients/kafka/options.ts";
 import { knownTopic } from "../../clients/kafka/topic.ts";
-import type { Backlog, Positions, SourceProgress } from "../source.ts";
+import type { Backlog, Positions, Share, SourceProgress } from "../source.ts";
 import { Backlogs, type Sighting } from "./backlog.ts";
 import { type KafkaEvent, logChanged, Partition, TROUBLE_MS } from "./partition.ts";
 import type { Pool } from "./pool.ts";
-import { type KafkaPosition, NO_EPOCH } from "./position.ts";
+import { isInShare, type KafkaPosition, NO_EPOCH } from "./position.ts";
 import { READ_AHEAD } from "./read-ahead.ts";
 
 const MIB = 1024 * 1024;
@@ -37,6 +37,8 @@ export class Reader {
   readonly #topic: string;
   readonly #topicId: string;
   readonly #finite: boolean;
+  readonly #share: Share | undefined;
+  /** By index. Those of other shards are holes, which the methods of arrays pass over. */
   readonly #partitions: Partition[] = [];
   readonly #backlogs = new Backlogs();
   readonly #queue: KafkaEvent[] = [];
@@ -64,16 +66,20 @@ export class Reader {
     from: Positions<KafkaPosition>,
     lastStable: readonly number[],
     finite: boolean,
+    share?: Share,
   ) {
     this.#pool = pool;
     this.#cluster = pool.cluster;
     this.#topic = topic.name;
-    this.#topicId = from[0]?.topicId ?? topic.id;
+    this.#topicId = Object.values(from)[0]?.topicId ?? topic.id;
+    this.#share = share;
     this.#finite = finite;
-    if (Object.keys(from).length > topic.partitions.length) {
+    if (Object.keys(from).some((index) => Number(index) >= topic.partitions.length)) {
       throw logChanged(`The topic "${topic.name}" has fewer partitions than it had.`);
     }
     this.#adopt(topic, from, lastStable);
+    // Event time waits for each source to say which partitions it has, also if it has none.
+    if (this.#queue.length === 0) this.#queue.push({ kind: "backlog", partitions: {} });
   }
 
   async *events(): AsyncGenerator<KafkaEvent> {
@@ -133,7 +139,7 @@ export class Reader {
   }
 
   #complete(): boolean {
-    return this.#partitions.every(({ done }) => done);
+    return this.#finite && this.#partitions.every(({ done }) => done);
   }
 
   /** Runs a task beside the loop. The first failure ends the reading. */
@@ -154,8 +160,10 @@ export class Reader {
   #adopt(topic: TopicInfo, from: Positions<KafkaPosition> = {}, lastStable: readonly number[] = []): void {
     if (topic.id !== this.#topicId) throw logChanged(`The topic "${topic.name}" is no longer the one that was read.`);
     const added: Record<string, Backlog> = {};
+    this.#partitions.length = Math.max(this.#partitions.length, topic.partitions.length);
     for (const info of topic.partitions) {
       const { index } = info;
+      if (!isInShare(index, this.#share)) continue;
       if (this.#partitions[index]) this.#partitions[index].info = info;
       else {
         const position = from[index] ?? { topicId: topic.id, offset: 0, epoch: NO_EPOCH };
@@ -191,9 +199,9 @@ export class Reader {
   #dispatch(): void {
     if (this.#stopped || this.#resting || this.#complete()) return;
     const leaders = new Map<string, Partition[]>();
-    for (const partition of this.#partitions) {
+    for (const partition of this.#partitions.filter(({ live }) => live)) {
       const { leader } = partition;
-      if (!leader || !partition.live) continue;
+      if (!leader) continue;
       if (!leaders.has(leader)) leaders.set(leader, []);
       if (!partition.fetching) leaders.get(leader)?.push(partition);
     }

@@ -2,7 +2,15 @@ import type { Cluster } from "../../clients/kafka/cluster.ts";
 import { Group } from "../../clients/kafka/group.ts";
 import type { KafkaConnection } from "../../clients/kafka/options.ts";
 import { knownTopic, requireTopic } from "../../clients/kafka/topic.ts";
-import type { Inspection, Positions, SourceContext, SourceEvent, SourceProgress, SourceSession } from "../source.ts";
+import type {
+  Inspection,
+  Positions,
+  Share,
+  SourceContext,
+  SourceEvent,
+  SourceProgress,
+  SourceSession,
+} from "../source.ts";
 import { inspect, type Survey, survey } from "./inspect.ts";
 import { joinPool, type Pool } from "./pool.ts";
 import type { KafkaDetail, KafkaPosition } from "./position.ts";
@@ -36,6 +44,7 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   readonly #memory: Memory;
   readonly #release: () => void;
   readonly #notice: SourceContext["notice"];
+  readonly #share: Share | undefined;
   #reader: Reader | undefined;
   #lag = 0;
 
@@ -49,6 +58,7 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
     this.#memory = memory;
     this.#release = release;
     this.#notice = context.notice;
+    this.#share = context.share;
   }
 
   inspect(stored: Positions<KafkaPosition> | undefined): Promise<Inspection<KafkaPosition>> {
@@ -62,7 +72,9 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
       const startAt = joining ? "earliest" : (this.#options.startAt ?? "earliest");
       const logs = await this.#survey();
       const startPoint = () => startOffsets(this.#cluster, logs, startAt, this.#notice);
-      const found = await inspect(this.#cluster, logs, stored, startPoint);
+      // A shard may have begun with no partition of its own, and is still owed those that were added since.
+      const begun = Object.keys(stored ?? {}).length > 0 || (this.#share && !joining);
+      const found = await inspect(this.#cluster, logs, begun ? stored : undefined, startPoint, this.#share);
       this.#lag = Object.values(found.lag.partitions).reduce((sum, lag) => sum + lag, 0);
       return found;
     });
@@ -70,7 +82,14 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
 
   async *read(from: Positions<KafkaPosition>): AsyncGenerator<SourceEvent<KafkaPosition, KafkaDetail>> {
     const { topic, lastStable } = await this.#cluster.settled(SETTLE_MS, () => this.#survey());
-    const reader = new Reader(this.#pool, topic, from, this.#memory.end?.offsets ?? lastStable, this.finite);
+    const reader = new Reader(
+      this.#pool,
+      topic,
+      from,
+      this.#memory.end?.offsets ?? lastStable,
+      this.finite,
+      this.#share,
+    );
     this.#reader = reader;
     if (!this.#options.format?.keyed) return yield* reader.events();
     for await (const event of reader.events()) {
@@ -101,7 +120,7 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
     const logs = await survey(this.#cluster, await knownTopic(this.#cluster, this.#options.topic));
     if (!this.finite) return logs;
     const { end } = this.#memory;
-    const offsets = end?.topicId === logs.topic.id ? end.offsets : logs.lastStable;
+    const offsets = end?.topicId === logs.topic.id ? end.offsets : (this.#share?.ends ?? logs.lastStable);
     this.#memory.end = {
       topicId: logs.topic.id,
       offsets: offsets.map((offset, index) => Math.min(offset, logs.highWatermarks[index] ?? offset)),
