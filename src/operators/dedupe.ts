@@ -5,6 +5,7 @@ import { Words } from "../state/words.ts";
 import { keyedOperator, keyText, LateRows, micros, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, slotsOf, unlessAll } from "./output.ts";
+import { timeText } from "./peek.ts";
 
 export interface ExpiryOptions {
   /**
@@ -59,6 +60,10 @@ function dedupe(context: OperatorContext, keys: readonly string[], { after, time
       context.emit(assemble(slots, batch, unlessAll(batch, kept, count)));
       late.flush(batch);
       return end;
+    },
+    peek(table, wanted) {
+      const entry = table.find(wanted);
+      return entry === NONE ? undefined : { seen: true, expires: timeText(table.dueOf(entry)) ?? "never" };
     },
     now: (watermark) => (time === undefined ? wallClock(context) : watermark),
   });

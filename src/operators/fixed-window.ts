@@ -2,9 +2,12 @@ import type { Batch } from "../data/batch.ts";
 import type { Encoder } from "../state/encode.ts";
 import { fieldsEncoder } from "../state/keys.ts";
 import { CLOSE, EXPIRE, type Table } from "../state/table.ts";
+import type { Words } from "../state/words.ts";
 import { type Add, Cell } from "./aggregates/aggregate.ts";
+import type { Accumulators } from "./aggregates/aggregation.ts";
 import { type KeyedLogic, keyedOperator, LateRows, timeAt, timeColumn, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
+import { aggregatesAt, firstItems, timeText } from "./peek.ts";
 import { WINDOW_CLOSED, type WindowPlan, WindowResults } from "./window-results.ts";
 import { type FixedWindows, lastStart } from "./windows.ts";
 
@@ -39,9 +42,29 @@ export function closingWindows(results: WindowResults, { size }: FixedWindows): 
   };
 }
 
+/** For the debugger: a key's open windows that hold this time, newest first. */
+export function windowsAt(
+  accumulators: Accumulators,
+  { aggregation }: WindowPlan,
+  windows: FixedWindows,
+  table: Table,
+  key: Words,
+  time: number,
+): unknown {
+  const { size, slide } = windows;
+  const { length } = key;
+  const last = lastStart(windows, time);
+  const starts = firstItems((last - lastStart(windows, time - size)) / slide, (index) => last - index * slide);
+  const open = starts.flatMap((start) => {
+    const values = aggregatesAt(accumulators, aggregation.fields, table, key.cut(length).pushFloat(start));
+    return values ? { window_start: timeText(start), window_end: timeText(start + size), ...values } : [];
+  });
+  return open.length > 0 ? open : undefined;
+}
+
 /** Tumbling and sliding windows. A row counts in those of its windows that are open, and is late if any is not. */
 export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows: FixedWindows): Operator {
-  const { input, state } = context;
+  const { input, state, halt } = context;
   const { size, slide } = windows;
   const { bytes } = plan.aggregation;
   const encoderOf = fieldsEncoder(input, plan.keys, "key");
@@ -105,14 +128,17 @@ export function fixedWindow(context: OperatorContext, plan: WindowPlan, windows:
         if (missed) late.add(batch, row);
       };
       const end = Math.min(to, from + rowsAtOnce);
-      for (let row = from; row < end; row++) {
+      let row = from;
+      for (; row < end && !halt?.due(row - from); row++) {
         encode(key.cut(), row);
         cell.table = state.tableOf(key);
         const reason = accumulators.attempt(cell.table, row, addToAll);
         if (reason) context.refuse(batch, row, reason);
       }
       late.flush(batch);
-      return end;
+      return row;
     },
+    peek: (table, wanted, batch, row) =>
+      windowsAt(accumulators, plan, windows, table, wanted, timeAt(timesOf(batch), row)),
   });
 }

@@ -34,11 +34,12 @@ function writeAll(writer: ResultWriter, results: unknown): string | undefined {
 function flatMap(reads: readonly string[], writes: Schema, make: RowFunction, context: OperatorContext): Operator {
   const rowAt = rowMaker(context.input, reads);
   const writer = resultWriter(writes);
+  const { halt } = context;
   const slots = slotsOf(context.outputs[0], context.input, writes);
   return pausing(function* (batch) {
     for (let row = 0; row < batch.length; ) {
       const parents: number[] = [];
-      for (; row < batch.length && writer.weight < OUTPUT_BYTES; row++) {
+      for (const start = row; row < batch.length && writer.weight < OUTPUT_BYTES && !halt?.due(row - start); row++) {
         let reason: string | undefined;
         try {
           reason = writeAll(writer, make(rowAt(batch.columns, row)));
@@ -52,7 +53,7 @@ function flatMap(reads: readonly string[], writes: Schema, make: RowFunction, co
         while (parents.length < writer.length) parents.push(row);
       }
       yield* expand(context, slots, batch, new Uint32Array(parents), writer.finish());
-      if (row < batch.length) yield;
+      if (row < batch.length) yield row;
     }
   });
 }

@@ -134,6 +134,9 @@ export interface KeyedLogic {
   /** The time for timers at the end of a turn. Default: the watermark. */
   now?(watermark: number): number;
   watermark?(): number;
+  /** Whether `rows` has stopped inside a row, and so remembers its place in the batch. */
+  midRow?(): boolean;
+  peek?: Operator["peek"];
 }
 
 /** The wall clock, in microseconds. */
@@ -158,7 +161,8 @@ export function keyedOperator(context: OperatorContext, logic: KeyedLogic): Oper
       if (cursor === batch.length) return undefined;
       const next = logic.rows(batch, cursor, Math.min(batch.length, cursor + ROWS_AT_ONCE));
       const until = state.settle();
-      return until || next < batch.length ? { cursor: next, until } : undefined;
+      if (!until && next >= batch.length) return undefined;
+      return { cursor: next, until, row: logic.midRow?.() ? undefined : next };
     },
     advance(watermark): Pause | undefined {
       if (state.busy) return { cursor: 0, until: state.busy };
@@ -174,5 +178,6 @@ export function keyedOperator(context: OperatorContext, logic: KeyedLogic): Oper
       return done === true && !until ? undefined : { cursor: 0, until };
     },
     watermark: logic.watermark,
+    peek: logic.peek,
   };
 }

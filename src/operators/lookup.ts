@@ -2,6 +2,7 @@ import type { Shape } from "../data/t.ts";
 import type { Field, Schema } from "../data/types.ts";
 import { namesOf, withFields } from "../plan/fields.ts";
 import { allBut, type Step } from "../plan/step.ts";
+import type { Halt } from "./halt.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, OUTPUT_BYTES, pausing, slotsOf, unlessAll } from "./output.ts";
 import { type Answer, type Call, type LookupOptions, type Policy, policyOf, Service } from "./service.ts";
@@ -31,6 +32,7 @@ async function answersOf(
   count: number,
   rowAt: (index: number) => never,
   weigh: (value: unknown) => number,
+  halt: Halt | undefined,
 ): Promise<Answer[]> {
   const answers: Answer[] = [];
   const doubts: { index: number; error: unknown }[] = [];
@@ -42,7 +44,7 @@ async function answersOf(
     if (answer.kind === "value") weight += weigh(answer.value);
   };
   await inLanes(Math.min(concurrency, count), async () => {
-    const more = next < count && weight < OUTPUT_BYTES;
+    const more = next < count && weight < OUTPUT_BYTES && !halt?.wanted(next);
     const doubt = service.proven || doubts.length >= MAX_DOUBTS ? doubts.shift() : undefined;
     if (doubt) note(doubt.index, await service.settle(() => rowAt(doubt.index), doubt.error));
     else if (more) {
@@ -93,6 +95,7 @@ function lookup(
         batch.length - first,
         (i) => rowAt(batch.columns, first + i),
         weigh,
+        context.halt,
       );
       yield asked.then((given) => {
         answers = given;
@@ -106,6 +109,7 @@ function lookup(
       const count = writer.length;
       const columns = writer.finish();
       if (count > 0) context.emit(assemble(slots, batch, unlessAll(batch, kept, count), columns));
+      if (first + answers.length < batch.length) yield first + answers.length;
     }
   });
 }

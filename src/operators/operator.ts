@@ -2,12 +2,20 @@ import type { Batch } from "../data/batch.ts";
 import type { Schema } from "../data/types.ts";
 import type { Backlog } from "../sources/source.ts";
 import type { KeyedState } from "../state/keyed-state.ts";
+import type { Table } from "../state/table.ts";
+import type { Words } from "../state/words.ts";
+import type { Halt } from "./halt.ts";
 
 /** An operator is not done yet. The runtime lets other steps run, then calls it again with this cursor. */
 export interface Pause {
   readonly cursor: number;
   /** Something to wait for first. If it rejects, the run fails with that error. */
   readonly until?: Promise<unknown>;
+  /**
+   * Set if it stands between two rows: all before this one have been emitted, and it keeps nothing of the rest. The
+   * debugger may then give it those as other batches.
+   */
+  readonly row?: number;
 }
 
 /**
@@ -43,6 +51,8 @@ export interface OperatorContext {
   readonly state: KeyedState;
   /** After a rewind: the time before which all windows have been written, so the watermark starts there. */
   readonly floor?: number;
+  /** Present if the run is observed. A loop that calls user code asks it before each row. */
+  readonly halt?: Halt;
   /** Aborted when this worker is given up. */
   readonly signal: AbortSignal;
   /** Queues a batch, which nobody changes afterwards. After a few MiB, return a `Pause`. */
@@ -64,4 +74,8 @@ export interface Operator {
   watermark?(): number;
   /** For `eventTime`, after `advance`: the watermark that its state holds, and the newest time that it has seen. */
   clock?(): { readonly watermark: number; readonly newest: number } | undefined;
+  /** For the debugger: what the step holds for the key of a row that it has yet to take. It changes no state. */
+  peek?(table: Table, key: Words, batch: Batch, row: number): unknown;
+  /** For an observed loop: by link, the rows that got no further. Its reader empties it. */
+  readonly dropped?: Float64Array;
 }

@@ -43,8 +43,8 @@ export function unlessAll(batch: Batch, rows: Uint32Array, count: number): Uint3
   return count === batch.length ? undefined : rows.subarray(0, count);
 }
 
-/** Work that can stop: it yields to let its output drain, or yields something to wait for. */
-export type Work = Generator<Promise<unknown> | undefined, void, undefined>;
+/** Work that can stop: it yields to let its output drain, or yields something to wait for, or its `Pause.row`. */
+export type Work = Generator<Promise<unknown> | number | undefined, void, undefined>;
 
 /** Turns work into pauses. The generator holds the place, and the cursor counts its stops. */
 export function pausing(start: (batch: Batch) => Work): Operator {
@@ -52,8 +52,9 @@ export function pausing(start: (batch: Batch) => Work): Operator {
   return {
     push(batch, cursor) {
       if (cursor === 0) work = start(batch);
-      const next = work.next();
-      return next.done ? undefined : { cursor: cursor + 1, until: next.value };
+      const { done, value } = work.next();
+      if (done) return undefined;
+      return typeof value === "number" ? { cursor: cursor + 1, row: value } : { cursor: cursor + 1, until: value };
     },
   };
 }

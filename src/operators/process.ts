@@ -10,6 +10,7 @@ import { Words } from "../state/words.ts";
 import { reasonOf } from "./aggregates/aggregation.ts";
 import { keyedOperator, keyFields, LateRows, TIME, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
+import { contentsOf, firstItems, timeText } from "./peek.ts";
 import { ProcessOutput } from "./process-output.ts";
 import type { StateDeclaration } from "./process-state.ts";
 import { returned, rowMaker } from "./user-code.ts";
@@ -35,7 +36,7 @@ function wrong(message: string): OnceflowError {
 }
 
 export function processOperator(context: OperatorContext, plan: ProcessPlan): Operator {
-  const { input, state } = context;
+  const { input, state, halt } = context;
   const { onRow, onTimer, after } = plan;
   const fields = keyFields(input, plan.keys);
   const keyCodec = valueCodec<object>({
@@ -177,7 +178,7 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
       const clock = wallClock(context);
       let row = start;
       const code = () => onRow(make(batch.columns, row), api as never);
-      for (; row < end && !output.full; row++) {
+      for (; row < end && !output.full && !halt?.due(row - start); row++) {
         const now = plan.time === undefined ? clock : watermarkAt(context, batch, row);
         const time = plan.time === undefined ? clock : timeAt(times, row);
         if (time < now) {
@@ -203,6 +204,16 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
       output.flush(batch);
       late.flush(batch);
       return row;
+    },
+    midRow: () => halfDone >= 0,
+    peek(table, wanted) {
+      at.table = table;
+      key.cut().pushWords(wanted);
+      at.calling = true;
+      const contents = Object.fromEntries(handles.map(([name, handle]) => [name, contentsOf(handle)]));
+      at.calling = false;
+      const set = firstItems(timers().size, (index) => timeText(cursor.at(index)));
+      return set.length > 0 ? { ...contents, "(timers)": set } : contents;
     },
     close: due,
     expire: due,

@@ -5,6 +5,7 @@ import { absentColumn, patched, rowsWhere } from "../data/patch.ts";
 import type { Field, Schema } from "../data/types.ts";
 import { valueReader } from "../data/values.ts";
 import type { Step } from "../plan/step.ts";
+import type { Halt } from "./halt.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, OUTPUT_BYTES, type Slot, unlessAll } from "./output.ts";
 import { compile, objectCode, type RowFunction, resultWriter, returned, threw, valueCode } from "./user-code.ts";
@@ -73,9 +74,19 @@ function withGaps(columns: readonly Column[], made: Schema, changes: Int32Array,
   return columns.map((column, i) => patched(absentColumn(made[i], kept.length), kept.length, column, rows));
 }
 
-function compileLoop(links: readonly Link[], reads: readonly Slot[][], made: Schema) {
+/** The head of a loop that goes on while `more` holds, and looks at the flag before each row or each chunk of rows. */
+function loopHead(more: string, halt: Halt | undefined): string {
+  if (!halt) return `for (; row < end && ${more}; row++)`;
+  const free = "(flag[0] === 0 || row === start)";
+  if (halt.every === 1) return `for (; row < end && ${more} && ${free}; row++)`;
+  return `while (row < end && ${more} && ${free})
+    for (const stop = Math.min(end, row + ${halt.every}); row < stop && ${more}; row++)`;
+}
+
+function compileLoop(links: readonly Link[], reads: readonly Slot[][], made: Schema, halt: Halt | undefined) {
   const { input } = links[0];
-  const scope: Record<string, unknown> = { returned, threw };
+  const dropped = halt && links.length > 1 ? new Float64Array(links.length) : undefined;
+  const scope: Record<string, unknown> = { returned, threw, dropped, flag: halt?.flag };
   const loaded = new Set<number>();
   const writers = new Map<string, ReturnType<typeof resultWriter>>();
   const madeCode: string[] = [];
@@ -120,7 +131,7 @@ function compileLoop(links: readonly Link[], reads: readonly Slot[][], made: Sch
     { ...scope, ...Object.fromEntries(writers) },
     `return (columns, start, end, kept, refuse) => {
       let count = 0, written = 0, row = start;
-      for (; row < end && ${[0, ...names.map((name) => `${name}.weight`)].join(" + ")} < ${OUTPUT_BYTES}; row++) {
+      ${loopHead(`${[0, ...names.map((name) => `${name}.weight`)].join(" + ")} < ${OUTPUT_BYTES}`, halt)} {
         ${change < 0 ? "" : passing}
         let link = 0, reason;
         stages: try {
@@ -132,18 +143,19 @@ function compileLoop(links: readonly Link[], reads: readonly Slot[][], made: Sch
           reason = threw(error);
         }
         ${names.map((name) => `${name}.truncate(written);`).join("\n")}
+        ${dropped ? "dropped[link]++;" : ""}
         if (reason !== undefined) refuse(link, row, reason);
       }
       return [count, row];
     };`,
   );
-  return { loop, writers: [...writers.values()] };
+  return { loop, dropped, writers: [...writers.values()] };
 }
 
 /** Runs a chain of filters, derives and projections as one generated loop. Columns that pass are copied once at most. */
-export function rowLoop(links: readonly Link[], context: OperatorContext): Operator {
+export function rowLoop(links: readonly Link[], context: Pick<OperatorContext, "emit" | "refuse" | "halt">): Operator {
   const { reads, made, output } = trace(links);
-  const compiled = compileLoop(links, reads, made);
+  const compiled = compileLoop(links, reads, made, context.halt);
   if (!compiled) return { push: (batch) => void context.emit(assemble(output, batch, undefined)) };
   return {
     push(batch, cursor) {
@@ -161,8 +173,9 @@ export function rowLoop(links: readonly Link[], context: OperatorContext): Opera
       const changes = batch.columns[changeIndex(links[0].input)]?.values as Int32Array | undefined;
       if (changes) columns = withGaps(columns, made, changes, kept.subarray(0, count));
       if (count > 0) context.emit(assemble(output, batch, unlessAll(batch, kept, count), columns));
-      return next < batch.length ? { cursor: next } : undefined;
+      return next < batch.length ? { cursor: next, row: next } : undefined;
     },
+    dropped: compiled.dropped,
   };
 }
 

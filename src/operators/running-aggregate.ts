@@ -8,6 +8,7 @@ import { type Expiry, type ExpiryOptions, expiryOf } from "./dedupe.ts";
 import { keyedOperator, keyText, Results, TIME, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, type Slot, unlessAll } from "./output.ts";
+import { aggregatesAt } from "./peek.ts";
 
 function running(
   context: OperatorContext,
@@ -16,7 +17,7 @@ function running(
   { after, time }: Expiry,
   slots: readonly Slot[],
 ): Operator {
-  const { input, state } = context;
+  const { input, state, halt } = context;
   const encoderOf = fieldsEncoder(input, keys, "key");
   const timesOf = timeColumn(input, time);
   const accumulators = new Accumulators(aggregation, input);
@@ -50,7 +51,7 @@ function running(
       };
       const kept = new Uint32Array(end - start);
       let row = start;
-      for (; row < end && !results.full; row++) {
+      for (; row < end && !results.full && !halt?.due(row - start); row++) {
         encode(cell.key.cut(), row);
         cell.table = state.tableOf(cell.key);
         const reason = accumulators.attempt(cell.table, row, update);
@@ -65,6 +66,7 @@ function running(
       return row;
     },
     expire,
+    peek: (table, key) => aggregatesAt(accumulators, aggregation.fields, table, key),
     now: (watermark) => (time === undefined ? wallClock(context) : watermark),
   });
 }

@@ -5,6 +5,7 @@ import { Words } from "../state/words.ts";
 import { addCount, Cell } from "./aggregates/aggregate.ts";
 import { keyedOperator, LateRows, timeAt, timeColumn, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
+import { aggregatesAt, firstItems, timeText } from "./peek.ts";
 import { type WindowPlan, WindowResults } from "./window-results.ts";
 import type { SessionWindows } from "./windows.ts";
 
@@ -16,7 +17,7 @@ const ROWS = 8;
 const CELL = 16;
 
 export function sessionWindow(context: OperatorContext, plan: WindowPlan, { gap }: SessionWindows): Operator {
-  const { input, state } = context;
+  const { input, state, halt } = context;
   const encoderOf = fieldsEncoder(input, plan.keys, "key");
   const timesOf = timeColumn(input, plan.time);
   const results = new WindowResults(context, plan, input);
@@ -89,14 +90,24 @@ export function sessionWindow(context: OperatorContext, plan: WindowPlan, { gap 
         cell.time = time;
         add(turn(cell, entry), row);
       };
-      for (let row = from; row < end; row++) {
+      let row = from;
+      for (; row < end && !halt?.due(row - from); row++) {
         encode(key.cut(), row);
         table = state.tableOf(key);
         const reason = accumulators.attempt(table, row, place);
         if (reason) context.refuse(batch, row, reason);
       }
       late.flush(batch);
-      return end;
+      return row;
+    },
+    peek(owner, wanted) {
+      table = owner;
+      const sessions = firstItems(ids.seek(table, wanted).size, (index) => {
+        const entry = table.find(key.cut().pushWords(wanted).pushFloat(ids.at(index)));
+        const bounds = { window_start: timeText(startOf(entry)), window_end: timeText(table.dueOf(entry)) };
+        return { ...bounds, ...aggregatesAt(accumulators, plan.aggregation.fields, table, key, CELL) };
+      });
+      return sessions.length > 0 ? sessions : undefined;
     },
     close(owner, entry, now) {
       table = owner;

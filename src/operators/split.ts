@@ -13,10 +13,12 @@ function split(
   const rowAt = rowMaker(context.input, reads);
   const outputs = new Map<unknown, number>(branches.map((branch, output) => [branch, output]));
   const slots = context.outputs.map((schema) => slotsOf(schema, context.input));
+  const { halt } = context;
   return {
-    push(batch) {
+    push(batch, cursor) {
       const picked = branches.map((): number[] => []);
-      for (let row = 0; row < batch.length; row++) {
+      let row = cursor;
+      for (; row < batch.length && !halt?.due(row - cursor); row++) {
         let reason: string | undefined;
         try {
           const branch = pick(rowAt(batch.columns, row));
@@ -32,7 +34,7 @@ function split(
         if (rows.length === 0) return;
         context.emit(assemble(slots[output], batch, unlessAll(batch, new Uint32Array(rows), rows.length)), output);
       });
-      return undefined;
+      return row < batch.length ? { cursor: row, row } : undefined;
     },
   };
 }

@@ -4,6 +4,7 @@ import { Words } from "../state/words.ts";
 import { type JoinBatch, type JoinPlan, JoinResults, joinBatches, LEFT, RIGHT } from "./join-rows.ts";
 import { keyedOperator, LateRows, timeAt, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
+import { firstItems, storedRow } from "./peek.ts";
 import { type FixedWindows, lastStart } from "./windows.ts";
 
 /** A right row matches from `before` the left row's time to `after` it, both included. */
@@ -138,6 +139,20 @@ export function streamJoin(context: OperatorContext, plan: JoinPlan, within: Fix
         reach[LEFT] ? { ...batch, watermarks: batch.watermarks?.map((mark) => mark - reach[LEFT]) } : batch,
       );
       return row;
+    },
+    midRow: () => paused !== undefined,
+    peek(owner, wanted, batch, row) {
+      table = owner;
+      keyLength = key.cut().pushWords(wanted).length;
+      const home = lastStart(buckets, timeAt(open(batch).times, row));
+      const [left, right] = [LEFT, RIGHT].map((side) =>
+        (interval ? [home - width, home, home + width] : [home]).flatMap((start) =>
+          firstItems(word(table.find(bucket(start)), 4 * side), (index) => stored(start, side, index)).flatMap(
+            (entry) => storedRow(plan.sides[side], table, entry, FIELDS) ?? [],
+          ),
+        ),
+      );
+      return left.length + right.length > 0 ? { left, right } : undefined;
     },
     close(owner, entry, now) {
       table = owner;

@@ -5,6 +5,7 @@ import { Backlogs, partitionId } from "./backlog.ts";
 import { type JoinPlan, JoinResults, joinBatches, LEFT, RIGHT } from "./join-rows.ts";
 import { keyedOperator, LateRows, timeAt, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext, Turn } from "./operator.ts";
+import { storedRow } from "./peek.ts";
 
 /*
  * Under a key are the times of its versions, each version's fields, and the left rows that wait, each with its time and
@@ -125,6 +126,15 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
       }
       results.flush(batch);
       return row;
+    },
+    peek(owner, wanted, batch, row) {
+      table = owner;
+      keyLength = key.cut().pushWords(wanted).length;
+      const version = versionAt(versioned ? timeAt(open(batch).times, row) : 0);
+      const right = storedRow(plan.sides[RIGHT], table, version, FIELDS);
+      const queued = table.find(key.cut(keyLength));
+      const waiting = queued === NONE ? 0 : table.view.getInt32(table.valueAt(queued) + 8, true);
+      return right || waiting > 0 ? { right, waiting } : undefined;
     },
     close(owner, entry) {
       table = owner;

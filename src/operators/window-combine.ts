@@ -8,7 +8,7 @@ import { Table } from "../state/table.ts";
 import { copyWords, viewOf } from "../state/words.ts";
 import { Cell } from "./aggregates/aggregate.ts";
 import { Accumulators } from "./aggregates/aggregation.ts";
-import { closingWindows, openWindow } from "./fixed-window.ts";
+import { closingWindows, openWindow, windowsAt } from "./fixed-window.ts";
 import { keyedOperator, LateRows, timeAt, timeColumn, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, slotsOf } from "./output.ts";
@@ -113,6 +113,10 @@ function final(context: OperatorContext, plan: WindowPlan, windows: FixedWindows
         }
       }
       return end;
+    },
+    peek(table, key, batch, row) {
+      const { values, offsets } = batch.columns[indexOf(input, PARTIAL.name)] as Required<Column>;
+      return windowsAt(results.accumulators, plan, windows, table, key, viewOf(values).getFloat64(offsets[row], true));
     },
   });
 }

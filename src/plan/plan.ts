@@ -1,5 +1,6 @@
 import type { Schema } from "../data/types.ts";
 import type { Operator, OperatorContext } from "../operators/operator.ts";
+import type { Link } from "../operators/row-loop.ts";
 import type { Target } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
 import type { Graph } from "./graph.ts";
@@ -30,6 +31,9 @@ export interface SourceNode {
   readonly outputs: readonly [Schema];
 }
 
+/** One of the steps that were fused into a loop. */
+export type FusedLink = Link & { readonly id: string };
+
 export interface OperatorNode {
   readonly kind: "operator";
   readonly id: string;
@@ -37,6 +41,11 @@ export interface OperatorNode {
   readonly step?: string;
   /** The steps that its dead letters can name, if several were fused into it. */
   readonly parts?: readonly string[];
+  readonly links?: readonly FusedLink[];
+  /** The kind of its step, such as `filter`. */
+  readonly label?: string;
+  /** The fields that it is keyed by, whether or not its rows have to move for that. */
+  readonly keys?: readonly string[];
   /** It drops rows that it has seen, so a replayed record that passed it once goes round it. */
   readonly sifts?: boolean;
   /** Present if its letters hold its input rows in place of their records. It tells those rows' place in the plan. */

@@ -13,6 +13,7 @@ import { Bell } from "./bell.ts";
 import { atMost } from "./clock.ts";
 import { Collector } from "./collector.ts";
 import { Dealer } from "./dealer.ts";
+import type { Watch } from "./probes/watch.ts";
 import { Replayer } from "./replayer.ts";
 import type { RunState } from "./run-state.ts";
 import type { Started } from "./start.ts";
@@ -44,6 +45,7 @@ export class Dataflow {
   readonly #barriers = { dealt: 0, through: 0, wanted: 0 };
   #records: number;
   #verifiedAt: number;
+  #watch: Watch | undefined;
 
   constructor(attempt: Attempt, state: RunState, started: Started) {
     const { plan, pool, sources, destinations, committer } = started;
@@ -88,6 +90,12 @@ export class Dataflow {
     signal.addEventListener("abort", () => stop?.removeEventListener("abort", this.#changed.ring));
     signal.addEventListener("abort", releaseSpares);
     pool.watch(fail);
+    const { settings } = this.#state;
+    if (settings.observe || settings.debug) {
+      const { Watch } = await import("./probes/watch.ts");
+      signal.throwIfAborted();
+      this.#watch = new Watch(this.#attempt, this.#started.plan, pool, settings);
+    }
     this.#collector.run().then(() => {
       this.#outgrown = true;
       this.#changed.ring();
@@ -245,6 +253,7 @@ export class Dataflow {
     const { clock } = this.#attempt;
     const began = clock.elapsed();
     await committer.commit(draft, barrier);
+    this.#watch?.committed(draft);
     const last = { size: this.#pace.checkpointBytes, took: clock.elapsed() - began };
     this.#pace = { ...this.#pace, checkpointBytes: nextSize(this.#state.settings.checkpointBytes, last) };
     this.#acknowledger.offer({ ...committer.entry, positions: barrier.positions });
@@ -268,5 +277,9 @@ export class Dataflow {
       finite: sources.every(({ session }) => session.finite),
       sources: Object.fromEntries(sources.map(({ source, session }) => [source.id, session.progress()])),
     });
+    if (!this.#watch) return;
+    const { turnsUnderWay, bytes } = this.#facts();
+    const { turns, checkpointBytes } = this.#pace;
+    this.#watch.report({ turns: Math.min(1, turnsUnderWay / turns), checkpoint: Math.min(1, bytes / checkpointBytes) });
   }
 }

@@ -1,6 +1,7 @@
 import type { Conflict, OnceflowError } from "../data/errors.ts";
 import type { Checkpoint, Totals } from "../sinks/ledger.ts";
 import type { SourceProgress } from "../sources/source.ts";
+import type { Chart } from "./probes/chart.ts";
 
 /** The steps of a checkpoint, then those of a start or recovery, in order. */
 export const PHASES = [
@@ -18,7 +19,25 @@ export const PHASES = [
 
 export type Phase = (typeof PHASES)[number];
 
-/** The one stream that progress, logs and the fault harness read. Listeners are called synchronously. */
+/** What one step has done since the last `flow` event, in all workers together, and how it stands. */
+export interface StepFlow {
+  readonly id: string;
+  /** Rows, committed or not. `given` is by output. */
+  readonly taken: number;
+  readonly given: readonly number[];
+  /** Its dead letters, once they are committed. */
+  readonly refused: number;
+  /** Milliseconds spent working, or waiting for a service or the disk. A fused loop's are all with its first step. */
+  readonly busy: number;
+  /** In microseconds since 1970. */
+  readonly watermark: number | undefined;
+  /** As at the last barrier. */
+  readonly stateBytes: number;
+  /** For a sink, how full the buffer to its target is, from 0 to 1. */
+  readonly unwritten: number;
+}
+
+/** The one stream that progress, logs, telemetry and the fault harness read. Listeners are called synchronously. */
 export type RunEvent =
   /** Reading begins, at first and after each recovery. */
   | {
@@ -38,6 +57,22 @@ export type RunEvent =
       readonly finite: boolean;
       readonly sources: Readonly<Record<string, SourceProgress>>;
     }
+  /** With `observe`, after each start: the steps that `flow` events speak of. */
+  | { readonly kind: "chart"; readonly pipeline: string; readonly workers: number; readonly chart: Chart }
+  /** With `observe`, a few times a second. It covers the last `span` milliseconds, in the chart's order. */
+  | {
+      readonly kind: "flow";
+      readonly span: number;
+      readonly steps: readonly StepFlow[];
+      /** By edge, how full its buffer is, from 0 to 1. */
+      readonly fills: readonly number[];
+      /** The same for the workers' queue of pieces, and for the open checkpoint. At 1 the sources wait. */
+      readonly intake: { readonly turns: number; readonly checkpoint: number };
+      /** For how many milliseconds a worker has been inside one call of an operator. */
+      readonly longestCall: number;
+    }
+  /** With `debug`, every few seconds: some rows that a step has given, as JSON. */
+  | { readonly kind: "sample"; readonly step: string; readonly output: number; readonly rows: readonly string[] }
   | { readonly kind: "notice"; readonly code: string; readonly message: string }
   /** A passing error. The start path is taken again after `delay` milliseconds. */
   | { readonly kind: "recovering"; readonly error: OnceflowError; readonly delay: number };

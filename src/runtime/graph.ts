@@ -7,10 +7,13 @@ import type { Piece } from "../sources/source.ts";
 import type { KeyedState } from "../state/keyed-state.ts";
 import { workerOf } from "../state/state.ts";
 import { StateStore } from "../state/state-store.ts";
+import type { Clock } from "./clock.ts";
 import { type DecodeHost, decodeOperator } from "./decode.ts";
 import { encodeOperator } from "./encode.ts";
 import type { DealtTurn, FromWorker, Output, Seat, Setup, TurnReport } from "./messages.ts";
 import { Credit } from "./outlet.ts";
+import type { Observer } from "./probes/observer.ts";
+import type { ObserveSetup } from "./probes/orders.ts";
 import { bypassed, GatedStep, takingRows } from "./reentry.ts";
 import { clocked, floorOf, rereading } from "./reread.ts";
 import type { Step, StepHost } from "./step.ts";
@@ -36,6 +39,7 @@ const ELSEWHERE: Operator = { push: () => undefined, watermark: () => Infinity }
 /** One worker's copy of the plan's steps. */
 export class Graph {
   readonly wiring: Wiring;
+  observer: Observer | undefined;
   readonly #plan: Plan;
   readonly #setup: Setup;
   readonly #host: GraphHost;
@@ -69,6 +73,18 @@ export class Graph {
     return state.restore({ group, full, bytes: unseal(bytes, `The state of ${step}`) });
   }
 
+  async observe(setup: ObserveSetup, clock: Clock): Promise<void> {
+    const { Observer } = await import("./probes/observer.ts");
+    this.observer = new Observer(this.#plan, setup, {
+      worker: this.#host.seat.index,
+      clock,
+      inputCredit: (node, input) => this.wiring.creditOf(node, input),
+      sinkCredit: (node) => this.#sinkCredits.get(node),
+      post: (message) => this.#host.post({ kind: "observed", message }),
+    });
+    for (const step of this.#steps) step.halt = this.observer.halt;
+  }
+
   /** Creates the operators, once, after the state has been restored. */
   start(): Promise<void> {
     this.#started ??= Promise.all(
@@ -90,7 +106,8 @@ export class Graph {
 
   /** The step to run next. Downstream comes first, so that rows leave while they are still in the cache. */
   next(): Step | undefined {
-    return this.#steps.findLast((step) => step.runnable);
+    const runnable = this.#steps.findLast((step) => step.runnable);
+    return this.observer ? this.observer.next(runnable) : runnable;
   }
 
   close(): Promise<void> {
@@ -142,17 +159,18 @@ export class Graph {
         return piece;
       },
     };
-    if (node.kind === "source") return decodeOperator(node.source, node.outputs[0], step, host);
+    const probed = (operator: Operator) => this.observer?.probed(operator, step, index) ?? operator;
+    if (node.kind === "source") return probed(await decodeOperator(node.source, node.outputs[0], step, host));
     if (node.kind === "operator") {
       if (this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)) return ELSEWHERE;
-      const made = node.create(step);
+      const made = probed(node.create(step));
       const sifting = node.sifts ? bypassed(made, step, index) : made;
       const operator = node.time === undefined ? sifting : clocked(made, step, node.id, node.time);
       return node.place === undefined ? operator : takingRows(operator, step, index, host);
     }
     const credit = this.#sinkCredits.get(index) as Credit;
     const encode = await encodeOperator(node, this.#setup.sinks[index], step, { index, credit, send });
-    return takingRows(encode, step, index, host);
+    return takingRows(probed(encode), step, index, host);
   }
 
   #ended({ number }: DealtTurn): void {

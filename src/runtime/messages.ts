@@ -9,6 +9,7 @@ import type { Way } from "../plan/reentry.ts";
 import type { DeadLetter, Rewound, Segment } from "../sinks/ledger.ts";
 import type { Piece } from "../sources/source.ts";
 import type { StateOptions } from "../state/state.ts";
+import type { FromObserver, ObserveSetup, ToObserver } from "./probes/orders.ts";
 
 /** One end of an ordered channel: a `MessagePort`, a `Worker`, or a stand-in within one thread. */
 export interface Port<Out, In> {
@@ -41,6 +42,9 @@ export interface Setup {
 export type ToWorker =
   | ({ readonly kind: "setup" } & Setup)
   | { readonly kind: "restore"; readonly segment: Segment }
+  /** Comes before the first turn, if at all. */
+  | { readonly kind: "observe"; readonly setup: ObserveSetup }
+  | { readonly kind: "order"; readonly order: ToObserver }
   | { readonly kind: "turn"; readonly turn: DealtTurn; readonly piece?: Piece }
   /** A sink has taken this many of a node's bytes. */
   | { readonly kind: "credit"; readonly node: number; readonly bytes: number };
@@ -71,6 +75,7 @@ export interface TurnReport {
 export type FromWorker =
   /** Answers `setup` and each `restore`. */
   | { readonly kind: "ready" }
+  | { readonly kind: "observed"; readonly message: FromObserver }
   | { readonly kind: "output"; readonly turn: number; readonly output: Output }
   | { readonly kind: "mark"; readonly turn: number; readonly report: TurnReport }
   | {

@@ -1,6 +1,7 @@
 import type { Pipeline } from "../plan/plan.ts";
 import type { Sink } from "../sinks/sink.ts";
 import type { RunEvent } from "./events.ts";
+import type { Debugger } from "./probes/debugger.ts";
 
 /**
  * A module whose default export is a pipeline: a path or a file URL, TypeScript or JavaScript. Each worker
@@ -40,6 +41,12 @@ export interface RunOptions extends ProgramOptions {
   readonly optimize?: boolean;
   /** How long to try, in milliseconds, for servers that this run has never reached. Default: 30,000. */
   readonly connectTimeout?: number;
+  /** Adds `chart` and `flow` events, which tell what each step does. */
+  readonly observe?: boolean;
+  /** Pauses the run and stops it on rows. It implies `observe`, and adds `sample` events. */
+  readonly debug?: Debugger;
+  /** In an observed run, the rows that a step takes between two looks for a pause. Default: 1. */
+  readonly pauseCheckEvery?: number;
   /** Aborting it takes a last checkpoint and ends the run. */
   readonly signal?: AbortSignal;
   readonly onEvent?: (event: RunEvent) => void;

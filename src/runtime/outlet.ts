@@ -19,6 +19,11 @@ export class Credit {
     return this.#used === 0 || this.#used < this.#limit;
   }
 
+  /** From 0 to 1. */
+  get level(): number {
+    return Math.min(1, this.#used / this.#limit);
+  }
+
   spend(bytes: number): void {
     this.#used += bytes;
   }

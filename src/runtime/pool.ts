@@ -6,6 +6,7 @@ import { workerOf } from "../state/state.ts";
 import type { Environment, WorkerHandle } from "./environment.ts";
 import type { DealtTurn, FromWorker, Setup } from "./messages.ts";
 import type { Program } from "./options.ts";
+import type { FromObserver } from "./probes/orders.ts";
 
 export type TurnMessage = Extract<FromWorker, { turn: number }>;
 
@@ -17,6 +18,7 @@ export class Pool {
   readonly handles: readonly WorkerHandle[];
   /** Called with what workers send during turns. */
   onMessage: (worker: number, message: TurnMessage) => void = () => undefined;
+  onObserved: (worker: number, message: FromObserver) => void = () => undefined;
   #unanswered = 0;
   #waiter: { resolve(): void; reject(error: unknown): void } | undefined;
   #failure: OnceflowError | undefined;
@@ -32,7 +34,8 @@ export class Pool {
         } else if (message.kind === "failed") {
           const { kind, code, message: text } = message.error;
           this.#failed(new OnceflowError(kind, code, text, { cause: message.cause }));
-        } else this.onMessage(worker, message);
+        } else if (message.kind === "observed") this.onObserved(worker, message.message);
+        else this.onMessage(worker, message);
       });
     }
   }

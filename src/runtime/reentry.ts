@@ -27,10 +27,10 @@ export class GatedStep extends Step {
     this.floor = place.floor;
   }
 
-  override emit(batch: Batch, output = 0): void {
+  protected override send(batch: Batch, output: number): void {
     const { replay } = this.turn;
-    if (!replay || batch.length === 0) {
-      super.emit(batch, output);
+    if (!replay) {
+      super.send(batch, output);
       return;
     }
     const { index, consumers } = this.#place;

@@ -54,7 +54,8 @@ export async function runIn(
 ): Promise<Outcome> {
   try {
     const state = new RunState(program, settle(options), environment, guest);
-    return { ...(await keepTrying(state)), ...state.summary };
+    const ending = options.debug?.engine.during(() => keepTrying(state)) ?? keepTrying(state);
+    return { ...(await ending), ...state.summary };
   } catch (error) {
     return { kind: "failed", error: classify(error), pipeline: options.name ?? "", committed: NOTHING, reasons: [] };
   }

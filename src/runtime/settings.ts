@@ -12,8 +12,11 @@ const NUMBERS = {
   maxRejected: { standard: 0.5, least: 0, most: 1 },
   stateMemory: { standard: 192 * MiB, least: 1, most: Infinity },
   bufferBytes: { standard: 4 * MiB, least: 1, most: Infinity },
+  pauseCheckEvery: { standard: 1, least: 1, most: 2 ** 20 },
   connectTimeout: { standard: 30_000, least: 0, most: Infinity },
 };
+
+const WHOLE = ["workers", "pauseCheckEvery"];
 
 type NumberName = keyof typeof NUMBERS;
 
@@ -23,7 +26,7 @@ export type Settings = RunOptions & Required<Pick<RunOptions, NumberName | "stat
 export function settle(options: RunOptions): Settings {
   const numbers = Object.entries(NUMBERS).map(([name, { standard, least, most }]) => {
     const value = options[name as NumberName] ?? standard;
-    if (value >= least && value <= most && (name !== "workers" || Number.isInteger(value))) return [name, value];
+    if (value >= least && value <= most && (!WHOLE.includes(name) || Number.isInteger(value))) return [name, value];
     const range = most === Infinity ? `at least ${least}` : `from ${least} to ${most}`;
     throw new OnceflowError("usage", "BAD_OPTION", `${name} must be ${range}, and is ${value}.`);
   });

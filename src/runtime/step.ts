@@ -3,6 +3,7 @@ import { seal } from "../checkpoint/seal.ts";
 import type { Batch } from "../data/batch.ts";
 import { invariant } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
+import type { Halt } from "../operators/halt.ts";
 import type { Operator, OperatorContext, Pause } from "../operators/operator.ts";
 import type { KeyedState } from "../state/keyed-state.ts";
 import type { Inbox } from "./inbox.ts";
@@ -16,6 +17,13 @@ export interface StepHost {
   ended(turn: DealtTurn): void;
   /** Calls `then` once the promise is fulfilled, and fails the worker if it is not. */
   await(promise: Promise<unknown>, then: () => void): void;
+}
+
+/** Sees what a step gives and refuses, in a run that is observed. */
+export interface Tap {
+  emitted(batch: Batch, output: number): void;
+  /** `step` is the one that the operator has named, if any. */
+  refused(step: string | undefined, reason: string): void;
 }
 
 export interface StepOptions {
@@ -42,6 +50,8 @@ export class Step implements OperatorContext {
   readonly sources: readonly string[];
   readonly signal: AbortSignal;
   watermark = -Infinity;
+  halt: Halt | undefined;
+  tap: Tap | undefined;
   readonly #options: StepOptions;
   readonly #host: StepHost;
   #operator: Operator | undefined;
@@ -78,6 +88,10 @@ export class Step implements OperatorContext {
     return this.#options.state;
   }
 
+  get waiting(): boolean {
+    return this.#waiting;
+  }
+
   get runnable(): boolean {
     const { inbox, credits } = this.#options;
     if (this.#waiting || !this.#host.turn(this.#number)) return false;
@@ -86,10 +100,16 @@ export class Step implements OperatorContext {
 
   emit(batch: Batch, output = 0): void {
     if (batch.length === 0) return;
+    this.tap?.emitted(batch, output);
+    this.send(batch, output);
+  }
+
+  protected send(batch: Batch, output: number): void {
     for (const outlet of this.#options.outlets[output]) outlet.send(this.turn, batch);
   }
 
   refuse(batch: Batch, row: number, reason: string, as?: { step: string; schema?: Schema }): void {
+    this.tap?.refused(as?.step, reason);
     const step = as?.step ?? this.#options.blames;
     const place = as?.schema ? undefined : this.#options.place;
     const render = () => refusedRow(as?.schema ?? this.input, batch, row, place);

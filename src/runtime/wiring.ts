@@ -1,7 +1,7 @@
 import type { Edge, OperatorNode, Plan, SinkNode, SourceNode } from "../plan/plan.ts";
 import { Inbox } from "./inbox.ts";
 import type { ToPeer } from "./messages.ts";
-import { Outlet } from "./outlet.ts";
+import { type Credit, Outlet } from "./outlet.ts";
 import type { Placement } from "./topology.ts";
 
 export interface WiringOptions {
@@ -63,6 +63,10 @@ export class Wiring {
         taken: ({ sender, input, bytes }) => post(sender, { kind: "credit", node, input, bytes }),
       });
     }
+  }
+
+  creditOf(node: number, input: number): Credit {
+    return this.#feeders[node][input].credit;
   }
 
   receive(sender: number, message: ToPeer): void {

@@ -50,6 +50,10 @@ export class WorkerLoop {
       this.#guarded(() => graph.deal(message.turn, message.piece));
     } else if (message.kind === "credit") {
       this.#guarded(() => graph.refund(message.node, message.bytes));
+    } else if (message.kind === "observe") {
+      await graph.observe(message.setup, this.#clock);
+    } else if (message.kind === "order") {
+      this.#guarded(() => graph.observer?.obey(message.order));
     } else {
       await (message.kind === "setup" ? this.#build(message) : graph.restore(message.segment));
       this.#port.postMessage({ kind: "ready" });

@@ -29,6 +29,11 @@ export class KeyedState implements Checkpointed {
     return this.#table(groupOf(key));
   }
 
+  /** The packed size of all entries, in memory or not. */
+  get bytes(): number {
+    return this.#tables.reduce((sum, table) => sum + (table?.liveBytes ?? 0), 0);
+  }
+
   /** If set, the operator has to pause for it before it touches a table. */
   get busy(): Promise<unknown> | undefined {
     return this.#budget.busy;
