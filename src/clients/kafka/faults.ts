@@ -31,6 +31,28 @@ export function refusal(code: number, subject: string, operation: Operation = "R
   return new OnceflowError("fatal", "KAFKA_REFUSED", `Kafka refused a request for ${subject} (${name}).`);
 }
 
+export const FENCED = "KAFKA_FENCED";
+
+/** A newer producer has the id, or the broker has timed this one's transaction out or forgotten it. */
+const EPOCH_OVER = [
+  "PRODUCER_FENCED",
+  "INVALID_PRODUCER_EPOCH",
+  "INVALID_PRODUCER_ID_MAPPING",
+  "UNKNOWN_PRODUCER_ID",
+  "INVALID_TXN_STATE",
+  "OUT_OF_ORDER_SEQUENCE_NUMBER",
+  "TRANSACTION_ABORTABLE",
+  "TRANSACTION_COORDINATOR_FENCED",
+];
+
+/** As `refusal`, for the requests of a transaction. */
+export function producerRefusal(code: number, subject: string): OnceflowError {
+  const name = errorName(code);
+  if (!EPOCH_OVER.includes(name)) return refusal(code, subject, "Write");
+  const message = `Kafka has ended this producer's turn at ${subject} (${name}): another copy started, or it timed out.`;
+  return new OnceflowError("passing", FENCED, message);
+}
+
 /** Node's codes for a certificate that is not trusted, or a handshake that the two sides cannot agree on. */
 const TLS_CODE = /CERT|^UNABLE_TO_|^ERR_(SSL|TLS|OSSL)_/;
 

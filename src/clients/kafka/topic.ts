@@ -4,7 +4,7 @@ import { type Operation, Unsettled } from "./faults.ts";
 
 const UNKNOWN = "KAFKA_UNKNOWN_TOPIC";
 /** A topic that was created just now may not have reached every broker. */
-const SPREAD_MS = 1000;
+export const SPREAD_MS = 1000;
 const SUGGESTIONS = 3;
 
 /** A topic that this run has seen before. A broker that is starting may not know it yet, so its absence is passing. */

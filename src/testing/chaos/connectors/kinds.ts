@@ -94,6 +94,12 @@ export interface ScratchTopic {
   readonly group: string;
 }
 
+export interface ScratchCluster {
+  readonly brokers: readonly string[];
+  /** The topic of markers, whose name also begins that of each target. */
+  readonly markers: string;
+}
+
 export interface ScratchDatabase {
   readonly url: string;
 }

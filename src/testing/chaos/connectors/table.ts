@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import { OnceflowError } from "../../../data/errors.ts";
 import type { Pipeline } from "../../../plan/plan.ts";
+import { kafkaSink } from "../../../sinks/kafka/kafka.ts";
 import { postgres } from "../../../sinks/postgres/postgres.ts";
-import type { Sink, Target } from "../../../sinks/sink.ts";
+import type { Sink, SinkInput, Target } from "../../../sinks/sink.ts";
 import { file } from "../../../sources/file/file.ts";
 import { kafka } from "../../../sources/kafka/kafka.ts";
 import { type KafkaPosition, NO_EPOCH } from "../../../sources/kafka/position.ts";
 import type { Source } from "../../../sources/source.ts";
-import type { ScratchDatabase, ScratchTopic, SinkKind, SourceKind, StandIns } from "./kinds.ts";
+import type { ScratchCluster, ScratchDatabase, ScratchTopic, SinkKind, SourceKind, StandIns } from "./kinds.ts";
 
 // A source touches the world in `connect` alone. The rest is pure, and keeps its metadata fields and origins.
 
@@ -36,8 +37,21 @@ const POSTGRES: SinkKind<ScratchDatabase> = {
   open: async (ground, options) => (await import("./database.ts")).openDatabase(ground, options),
 };
 
+const TOPICS: SinkKind<ScratchCluster> = {
+  name: "kafka",
+  fits: ({ sink }) => sink.kind === "kafka",
+  standIn(target, { brokers, markers }) {
+    const { sink } = kafkaSink({ brokers, markers, name: markers }).topic(target.name);
+    // All outputs share one cluster, so each has topics of its own behind the targets' names.
+    const scratch = (input: SinkInput) => ({ ...input, name: `${markers}-${input.name}` });
+    const connect: Sink["connect"] = (context) => sink.connect({ ...context, inputs: context.inputs.map(scratch) });
+    return { ...target, sink: { ...sink, connect } };
+  },
+  open: async (ground, options) => (await import("./topic-output.ts")).openTopics(ground, options),
+};
+
 const SOURCES: readonly SourceKind[] = [KAFKA, FILE];
-const SINKS: readonly SinkKind[] = [POSTGRES];
+const SINKS: readonly SinkKind[] = [POSTGRES, TOPICS];
 
 /** For asking a plugin's stand-ins whether they know a connector. What they give for it is never connected. */
 const NOWHERE = { brokers: [], topic: "none", group: "none", url: "" };

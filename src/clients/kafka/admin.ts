@@ -1,0 +1,63 @@
+import { OnceflowError } from "../../data/errors.ts";
+import type { Cluster, TopicInfo } from "./cluster.ts";
+import { errorName, refusal } from "./faults.ts";
+import { configsApi, producerApis } from "./library.ts";
+import { listOffsets } from "./offsets.ts";
+import { knownTopic } from "./topic.ts";
+
+/** What a topic is created with. What is left out is the broker's default. */
+export interface NewTopic {
+  readonly partitions?: number;
+  readonly replicas?: number;
+  /** Such as `{ "cleanup.policy": "compact" }`. */
+  readonly config?: Readonly<Record<string, string | number>>;
+}
+
+/** How long a broker may take over a request. A link gives up soon after. */
+export const REQUEST_MS = 8000;
+/** How long leaders and coordinators may take to settle before the run starts over. */
+export const SETTLE_MS = 10_000;
+
+const TOPIC = 2;
+const BROKERS_DEFAULT = -1;
+
+/** A topic's settings of these names, as far as the broker knows them. */
+export async function topicConfig(
+  cluster: Cluster,
+  topic: string,
+  names: readonly string[],
+): Promise<Readonly<Record<string, string | undefined>>> {
+  const { api } = await configsApi();
+  const wanted = { resourceType: TOPIC, resourceName: topic } as const;
+  const { results } = await cluster.ask((link) =>
+    link.send(api, [{ ...wanted, configurationKeys: [...names] }], false, false),
+  );
+  const [{ errorCode, configs }] = results;
+  if (errorCode !== 0) throw refusal(errorCode, `topic "${topic}"`, "DescribeConfigs");
+  return Object.fromEntries(configs.map(({ name, value }) => [name, value ?? undefined]));
+}
+
+/** Creates a topic unless another client just has, and waits for its leaders. */
+export async function createTopic(cluster: Cluster, name: string, wish: NewTopic): Promise<TopicInfo> {
+  const { api } = await producerApis.createTopics();
+  const topic = {
+    name,
+    numPartitions: wish.partitions ?? BROKERS_DEFAULT,
+    replicationFactor: wish.replicas ?? BROKERS_DEFAULT,
+    assignments: [],
+    configs: Object.entries(wish.config ?? {}).map(([name, value]) => ({ name, value: String(value) })),
+  };
+  const { topics } = await cluster.ask((link) => link.send(api, [topic], REQUEST_MS, false));
+  const [{ errorCode, errorMessage }] = topics;
+  if (errorCode !== 0 && errorName(errorCode) !== "TOPIC_ALREADY_EXISTS") {
+    const error = refusal(errorCode, `the new topic "${name}"`, "Create");
+    if (error.code !== "KAFKA_REFUSED") throw error;
+    const why = errorMessage ?? errorName(errorCode);
+    throw new OnceflowError("usage", "KAFKA_CANNOT_CREATE", `Kafka will not create the topic "${name}": ${why}`);
+  }
+  return cluster.settled(SETTLE_MS, async () => {
+    const created = await knownTopic(cluster, name, "Write");
+    await listOffsets(cluster, created, "highWatermark");
+    return created;
+  });
+}
