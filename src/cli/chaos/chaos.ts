@@ -9,7 +9,7 @@ import { print, redactedJson, shellQuoted, withoutPassword } from "../text.ts";
 import type { ChaosFlags } from "./options.ts";
 
 async function subjectOf(operands: readonly string[], flags: ChaosFlags): Promise<ChaosOptions> {
-  const { command, sample, copyTables, nondeterministic, workers, checkpointEvery } = flags;
+  const { command, sample, copyTables, nondeterministic, ledger, workers, checkpointEvery } = flags;
   if ((command === undefined) === (operands.length === 0)) {
     throw usageError("chaos takes either a pipeline file or --command, as in: onceflow chaos pipeline.ts");
   }
@@ -17,7 +17,7 @@ async function subjectOf(operands: readonly string[], flags: ChaosFlags): Promis
   const { program: pipeline } = await fileJob({ command: "chaos", operands, flags: {}, argv: [] });
   const setup = flags.setup && (await readFile(flags.setup, "utf8").catch(cannot(`read ${flags.setup}`)));
   const input = sample ? "sample" : "generate";
-  return { pipeline, input, copyTables, setup, deterministic: !nondeterministic, workers, checkpointEvery };
+  return { pipeline, input, copyTables, setup, deterministic: !nondeterministic, ledger, workers, checkpointEvery };
 }
 
 function cannot(what: string): (error: unknown) => never {

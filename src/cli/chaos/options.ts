@@ -17,6 +17,7 @@ export interface ChaosFlags {
   readonly copyTables?: boolean;
   readonly setup?: string;
   readonly nondeterministic?: boolean;
+  readonly ledger?: boolean;
   readonly workers?: number;
   readonly checkpointEvery?: number;
   readonly json?: boolean;
@@ -39,6 +40,7 @@ export function pipelineOptions(): Option[] {
     new Option("--copy-tables", "make the scratch tables like the real ones"),
     new Option("--setup <file>", "SQL to run in each scratch database first").argParser(text),
     new Option("--nondeterministic", "judge by the invariants, and not against an undisturbed run"),
+    new Option("--ledger", "keep the ledger in a scratch database"),
     new Option("--checkpoint-every <time>", "how often to commit (default: 50ms)").argParser(duration),
     Object.assign(workersOption(), { description: "worker threads (default: 1)" }),
   ].map((option) => option.conflicts("command").helpGroup("For a pipeline:"));

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { redacted } from "../../cli/text.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import { Server } from "../services/server.ts";
-import { type Audit, audit } from "./checks/audit.ts";
+import { type Audit, audit, inspect } from "./checks/audit.ts";
 import { Findings } from "./checks/findings.ts";
 import { Watch } from "./checks/watch.ts";
 import { Dice } from "./dice.ts";
@@ -39,6 +39,7 @@ function check(options: ChaosOptions): void {
   if (
     "pipeline" in options &&
     options.deterministic === false &&
+    !options.afterwards &&
     Object.keys({ ...options.invariants, ...options.atEnd }).length === 0
   ) {
     refuse("A pipeline that is not deterministic needs an invariant, since its output cannot be compared.");
@@ -102,6 +103,7 @@ async function perform(
     await watch.stop();
     await watch.read();
     audited = await audit(subject, findings, atEnd);
+    if ("pipeline" in options) await inspect(subject, findings, options.afterwards);
     trial.conclude();
   } catch (error) {
     if (!(error instanceof Stuck)) throw error;
@@ -110,7 +112,7 @@ async function perform(
   }
   await scene.close();
   if (watch.failure) throw watch.failure.error;
-  watch.conclude(audited.tables.length > 0 ? Object.keys(atEnd).length : 0);
+  watch.conclude(audited.tables.length > 0 ? Object.keys(atEnd).length + ("afterwards" in options ? 1 : 0) : 0);
   subject.conclude();
 
   const checks = findings.results();

@@ -58,6 +58,10 @@ export interface PipelineOptions extends CommonOptions, Pick<ProgramOptions, "pa
   readonly setup?: string;
   /** With false, the invariants take the place of the comparison with an undisturbed run. Default: true. */
   readonly deterministic?: boolean;
+  /** Keep the ledger in a scratch database, as `--ledger` would. */
+  readonly ledger?: boolean;
+  /** Called after the audit, to read the output with other tools. What it throws fails the check of the invariants. */
+  readonly afterwards?: (outputs: readonly { readonly kind: string; readonly place: unknown }[]) => unknown;
   /** Default: 1. */
   readonly workers?: number;
   /** In milliseconds. Default: 50, so that faults meet checkpoints. */

@@ -144,12 +144,16 @@ export class Scene {
     return this.until("the loader to catch up", () => this.subject.loaded > produced);
   }
 
-  /** Stops the loader inside a transaction that has written, with more input waiting. Gives a function that wakes it. */
-  async freeze(point: Point = "before-decide"): Promise<() => Promise<void>> {
+  /**
+   * Stops the loader inside a transaction that has written, with more input waiting. Gives a function that wakes it.
+   * With `thaw`, it is frozen already, and goes on as far as the point.
+   */
+  async freeze(point: Point = "before-decide", thaw?: () => Promise<void>): Promise<() => Promise<void>> {
     const { loader, subject } = this;
     const heard = loader.since();
     if (subject.kind === "pipeline") {
       loader.send({ kind: "trap", point, signal: "SIGSTOP" });
+      await thaw?.();
       await this.until(`the point ${point}`, () => heard("trapped"));
     } else await this.#freezeCommand(loader);
     const { produced } = this;

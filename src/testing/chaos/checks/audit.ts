@@ -1,6 +1,7 @@
 import { counted, grouped } from "../../../cli/text.ts";
+import { messageOf } from "../../../data/errors.ts";
 import { DEAD_LETTERS } from "../child/messages.ts";
-import type { Invariant } from "../options.ts";
+import type { Invariant, PipelineOptions } from "../options.ts";
 import { outputOf, type Subject } from "../subjects/subject.ts";
 import { eventually } from "../wait.ts";
 import { compare, type Difference, type Output, sizeOf, type TableAudit } from "./compare.ts";
@@ -40,6 +41,15 @@ function auditRecords({ feeds, loaded }: Subject, output: Output, findings: Find
     "records",
     `${counted(produced, "record")}, ${grouped(malformed.length)} of them malformed on purpose`,
   );
+}
+
+/** Lets the user's own tools at the output. */
+export async function inspect({ stores }: Subject, findings: Findings, afterwards: PipelineOptions["afterwards"]) {
+  try {
+    await afterwards?.(stores.map(({ kind, outlet }) => ({ kind, place: outlet.place(false) })));
+  } catch (error) {
+    findings.fail("invariants", `The output was found wrong afterwards: ${messageOf(error)}`);
+  }
 }
 
 /** Judges the output once all input is loaded. */

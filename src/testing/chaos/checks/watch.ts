@@ -83,6 +83,7 @@ export class Watch {
   async read(): Promise<void> {
     const offsets = await this.#offsets();
     for (const [index, store] of this.#subject.stores.entries()) {
+      if (store.embedded) continue;
       // Before anything is loaded, the tables that an invariant names may not exist.
       const judges = index === 0 && this.#subject.loaded > 0;
       const problems = await store.outlet.read(async (snapshot) => {

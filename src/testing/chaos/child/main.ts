@@ -1,9 +1,12 @@
 import { createInterface } from "node:readline";
+import { localLead } from "../../../checkpoint/local/lead.ts";
 import { type Environment, system, type WorkerHandle } from "../../../runtime/environment.ts";
 import type { Outcome, RunEvent } from "../../../runtime/events.ts";
 import { runIn } from "../../../runtime/run.ts";
-import { BRIEF, type Brief, type Command } from "./messages.ts";
-import { tell } from "./tap.ts";
+import { postgres } from "../../../sinks/postgres/postgres.ts";
+import type { ScratchDatabase } from "../connectors/kinds.ts";
+import { BRIEF, type Brief, type Command, NAMED_LEDGER, STATE_FOLDER } from "./messages.ts";
+import { tapped, tell } from "./tap.ts";
 
 const brief: Brief = JSON.parse(process.env[BRIEF] as string);
 let { trap } = brief;
@@ -17,6 +20,7 @@ function killWorker(): void {
 
 const environment: Environment = {
   ...system,
+  localLead: async (state) => tapped(localLead(state), STATE_FOLDER),
   spawn(program, count, died) {
     const handles = system.spawn(program, count, died);
     workers = handles;
@@ -29,6 +33,7 @@ function onEvent(event: RunEvent): void {
   if (event.kind === "started") killWorker();
   if (event.kind === "started") tell({ kind: "started", state: event.state });
   else if (event.kind === "checkpoint") tell({ kind: "checkpoint", id: event.checkpoint.id });
+  else if (event.kind === "notice") tell({ kind: "notice", code: event.code });
   else if (event.kind === "recovering")
     tell({ kind: "recovering", code: event.error.code, message: event.error.message });
   else if (event.kind === "phase" && trap?.point === `${event.edge}-${event.phase}`) {
@@ -56,8 +61,10 @@ createInterface(process.stdin).on("line", (line) => {
 const stop = new AbortController();
 process.on("SIGTERM", () => stop.abort());
 const program = new URL("pipeline.js", import.meta.url);
+const named = brief.places[NAMED_LEDGER] as ScratchDatabase | undefined;
+const ledger = named && { sink: tapped(postgres(named.url).sink, NAMED_LEDGER) };
 let outcome: Outcome;
-do outcome = await runIn(environment, program, { ...brief.options, signal: stop.signal, onEvent });
+do outcome = await runIn(environment, program, { ...brief.options, ledger, signal: stop.signal, onEvent });
 while (brief.repeats && outcome.kind === "done");
 tell({ kind: "ended", ending: outcome.kind, detail: detailOf(outcome) });
 process.exit(0);

@@ -20,13 +20,17 @@ export const BRIEF = "ONCEFLOW_CHAOS";
 
 export interface Brief {
   readonly module: string;
-  readonly options: Omit<RunOptions, "signal" | "onEvent">;
+  readonly options: Omit<RunOptions, "signal" | "onEvent" | "ledger">;
   /** The scratch places: of sources by id, and of sinks by `sinkId`. */
   readonly places: Readonly<Record<string, unknown>>;
   readonly trap?: Trap;
   /** The pipeline reloads, and is to begin the next reload whenever one is done. */
   readonly repeats: boolean;
 }
+
+/** Among the sinks' ids, those of the two keepers of a ledger that a pipeline's code does not name. */
+export const STATE_FOLDER = "state folder";
+export const NAMED_LEDGER = "ledger";
 
 /** Among the counts of rows by table, the key of the dead letters. */
 export const DEAD_LETTERS = "onceflow.dead_letters";
@@ -51,6 +55,7 @@ export type Message =
   | { readonly kind: "started"; readonly state: "none" | "local" | "rebuilt" }
   | { readonly kind: "checkpoint"; readonly id: string }
   | { readonly kind: "recovering"; readonly code: string; readonly message: string }
+  | { readonly kind: "notice"; readonly code: string }
   | { readonly kind: "trapped"; readonly epoch: number }
   /** It goes on after the SIGSTOP of a trap. */
   | { readonly kind: "thawed" }

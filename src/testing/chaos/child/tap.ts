@@ -14,6 +14,16 @@ export function tell(message: Message): void {
   writeSync(MESSAGES, `${JSON.stringify(message)}\n`);
 }
 
+/** The object with some members of its own. The others stay bound to it, since it may be of a class. */
+function withOwn<T extends object>(object: T, own: Partial<T>): T {
+  return new Proxy(object, {
+    get(_, name) {
+      const value = Reflect.get(name in own ? own : object, name);
+      return typeof value === "function" ? value.bind(object) : value;
+    },
+  });
+}
+
 /** The same sink, which tells the harness what each commit would add. A reader may see those states and no other. */
 export function tapped(sink: Sink, id: string): Sink {
   const { encoder } = sink;
@@ -50,23 +60,16 @@ export function tapped(sink: Sink, id: string): Sink {
     };
   }
 
-  return {
-    kind: sink.kind,
-    key: sink.key,
+  return withOwn(sink, {
     async connect(context) {
       const session = await sink.connect(context);
-      return {
-        ledger: session.ledger,
-        holds: session.holds?.bind(session),
-        inspect: session.inspect?.bind(session),
-        due: session.due?.bind(session),
+      return withOwn(session, {
         async open(role) {
           opening = (await session.ledger?.read())?.totals;
           return session.open(role);
         },
         begin: (checkpoint) => tap(session.begin(checkpoint), checkpoint, context.inputs),
-        close: () => session.close(),
-      };
+      });
     },
     encoder:
       encoder &&
@@ -77,5 +80,5 @@ export function tapped(sink: Sink, id: string): Sink {
           return { ...encoded, chunk: { chunk: encoded.chunk, rows: batch.length - encoded.refused.length } };
         };
       }),
-  };
+  });
 }

@@ -83,6 +83,8 @@ export interface SourceKind<Place = unknown> {
 export interface SinkKind<Place = unknown> {
   readonly name: string;
   fits(target: Target): boolean;
+  /** A reader may see a checkpoint arrive in parts, as whole files or as requests. */
+  readonly gradual?: boolean;
   /** Must not keep the original's sink. */
   standIn(target: Target, place: Place): Target;
   open(ground: Ground, options: OutletOptions): Promise<Outlet<Place>>;

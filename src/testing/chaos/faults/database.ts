@@ -1,13 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { counted } from "../../../cli/text.ts";
+import { STATE_FOLDER } from "../child/messages.ts";
 import type { Snapshot } from "../connectors/kinds.ts";
 import type { Scene } from "../scene.ts";
+import { inPostgres } from "../subjects/subject.ts";
 import { eventually } from "../wait.ts";
-import { type Fault, setback } from "./fault.ts";
+import { type Fault, needsPostgres, setback } from "./fault.ts";
 
 /** The loader wakes with a transaction open just as the server goes, so its COMMIT races the crash. */
 export const crashPostgres: Fault = {
   weight: 3,
+  unfit: needsPostgres,
   async strike(scene, dice) {
     const postgres = await scene.servers.postgres();
     const thaw = await scene.freeze();
@@ -25,7 +28,7 @@ export const crashPostgres: Fault = {
 /** Where rows are overwritten, only the ledger tells how many were written. */
 async function rowsIn({ subject }: Scene): Promise<number> {
   let rows = 0;
-  for (const { outlet, targets, rewritten } of subject.stores) {
+  for (const { outlet, targets, rewritten } of subject.stores.filter(inPostgres)) {
     const add = async (read: (snapshot: Snapshot) => Promise<number>) => {
       rows += (await eventually(() => outlet.read(async (snapshot) => [await read(snapshot)])))[0];
     };
@@ -35,10 +38,34 @@ async function rowsIn({ subject }: Scene): Promise<number> {
   return rows;
 }
 
+/**
+ * A follower elsewhere that has got what the lead then loses stops the run, as it must. So the lead loses just the
+ * decision that no follower has yet.
+ */
+async function loseLastDecision(scene: Scene): Promise<string | undefined> {
+  const postgres = await scene.servers.postgres();
+  const checkpoint = async () =>
+    (await eventually(() => scene.subject.stores[0].outlet.read(async ({ standing }) => [await standing()])))[0]
+      ?.checkpoint;
+  const thaw = await scene.freeze();
+  const promote = await postgres.detachedReplica();
+  await scene.freeze("after-decide", thaw);
+  const decided = await checkpoint();
+  await Promise.all([scene.loader.end(), scene.hit(), scene.watch.stop()]);
+  await promote();
+  const lost = decided !== (await checkpoint());
+  scene.watch.start();
+  scene.start();
+  return lost ? "the promoted replica lacked the last decision, which no follower had got" : undefined;
+}
+
 /** A streaming replica is cut off, the loader commits more, the primary crashes, and the replica is promoted. */
 export const failOver: Fault = {
   weight: 1,
+  unfit: needsPostgres,
   async strike(scene) {
+    if (!scene.subject.stores.every((store) => inPostgres(store) || store.id === STATE_FOLDER))
+      return loseLastDecision(scene);
     const postgres = await scene.servers.postgres();
     const promote = await postgres.detachedReplica();
     const replicated = await rowsIn(scene);

@@ -1,5 +1,7 @@
+import { STATE_FOLDER } from "../child/messages.ts";
 import type { Dice } from "../dice.ts";
 import type { Scene } from "../scene.ts";
+import { inPostgres } from "../subjects/subject.ts";
 
 export interface Fault {
   /** How often it is drawn, against the others. Those that take long have little. */
@@ -15,6 +17,14 @@ export interface Fault {
 
 export function needsPipeline({ subject }: Scene): string | undefined {
   return subject.kind === "pipeline" ? undefined : "the harness cannot reach into a command";
+}
+
+export function needsPostgres({ subject }: Scene): string | undefined {
+  return subject.stores.some(inPostgres) ? undefined : "the pipeline uses no PostgreSQL";
+}
+
+export function needsLedgerElsewhere({ subject }: Scene): string | undefined {
+  return subject.lead?.id === STATE_FOLDER ? "the state folder holds the ledger, so its loss stops the run" : undefined;
 }
 
 /** Gives a function that waits for the loader to report an error from now on, and names it. A command reports none. */

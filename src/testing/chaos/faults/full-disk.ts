@@ -1,6 +1,8 @@
 import { identifier, literal } from "../../../clients/postgres/sql.ts";
+import { NAMED_LEDGER } from "../child/messages.ts";
 import { SmallDisk } from "../servers/small-disk.ts";
-import { type Fault, needsPipeline, setback } from "./fault.ts";
+import { inPostgres } from "../subjects/subject.ts";
+import { type Fault, needsLedgerElsewhere, needsPipeline, setback } from "./fault.ts";
 
 const MiB = 1024 * 1024;
 
@@ -14,7 +16,7 @@ export const fullStateDisk: Fault = {
   unfit: (scene) =>
     scene.subject.reloads
       ? "each reload makes room by discarding the state of the one before"
-      : (needsPipeline(scene) ?? SmallDisk.unavailable()),
+      : (needsPipeline(scene) ?? needsLedgerElsewhere(scene) ?? SmallDisk.unavailable()),
   async strike(scene) {
     const { state } = scene;
     const disk = await SmallDisk.mount(128 * MiB);
@@ -42,7 +44,10 @@ export const fullStateDisk: Fault = {
 /** The largest table is moved to a tablespace on a small disk, which is filled until the server cannot extend it. */
 export const fullDatabaseDisk: Fault = {
   weight: 2,
-  unfit: async ({ servers }) => SmallDisk.unavailable((await servers.postgres()).owner),
+  unfit: async (scene) =>
+    scene.subject.stores.some((store) => inPostgres(store) && store.id !== NAMED_LEDGER)
+      ? SmallDisk.unavailable((await scene.servers.postgres()).owner)
+      : "the pipeline writes no table of PostgreSQL",
   async strike(scene, dice) {
     const postgres = await scene.servers.postgres();
     const database = dice.pick([...postgres.databases]);
@@ -58,7 +63,9 @@ export const fullDatabaseDisk: Fault = {
       await disk.fill();
       await scene.hit();
       // An open snapshot keeps a table whose rows are overwritten from reusing their room.
-      const { outlet } = scene.subject.stores.find(({ rewritten }) => rewritten.length > 0) ?? scene.subject.stores[0];
+      const { outlet } =
+        scene.subject.stores.find((store) => inPostgres(store) && store.rewritten.length > 0) ??
+        scene.subject.stores[0];
       await outlet.read(async ({ query }) => {
         await query("SELECT");
         await scene.until("the table to fill its disk", () => postgres.log().includes("53100 ERROR", logged));

@@ -4,7 +4,7 @@ import type { CaughtCommit, CommitFault, TcpProxy } from "../../proxy.ts";
 import type { Dice } from "../dice.ts";
 import type { Scene } from "../scene.ts";
 import { needsOwnKafka } from "./brokers.ts";
-import { type Fault, setback } from "./fault.ts";
+import { type Fault, needsPostgres, setback } from "./fault.ts";
 
 type Disturbance = (proxies: readonly TcpProxy[], scene: Scene, dice: Dice) => Promise<string | undefined>;
 
@@ -52,7 +52,11 @@ const delay: Disturbance = async (proxies, scene, dice) => {
 };
 
 function onPostgres(weight: number, disturb: Disturbance): Fault {
-  return { weight, strike: async (scene, dice) => disturb([(await scene.servers.postgres()).proxy], scene, dice) };
+  return {
+    weight,
+    unfit: needsPostgres,
+    strike: async (scene, dice) => disturb([(await scene.servers.postgres()).proxy], scene, dice),
+  };
 }
 
 function onKafka(weight: number, disturb: Disturbance): Fault {
@@ -80,6 +84,7 @@ function onCommit(
   return {
     weight: 10,
     async unfit(scene) {
+      if (needsPostgres(scene)) return needsPostgres(scene);
       const { proxy } = await scene.servers.postgres();
       const before = proxy.commits;
       const commits = await scene.caughtUp().then(() => scene.within(1000, () => proxy.commits > before));

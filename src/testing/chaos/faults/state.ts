@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { counted } from "../../../cli/text.ts";
 import type { Dice } from "../dice.ts";
 import type { Scene } from "../scene.ts";
-import type { Fault } from "./fault.ts";
+import { type Fault, needsLedgerElsewhere } from "./fault.ts";
 
 function filesOf(folder: string): string[] {
   const paths = readdirSync(folder, { recursive: true, encoding: "utf8" }).map((name) => join(folder, name));
@@ -23,8 +23,8 @@ async function tamper(scene: Scene, change: () => string): Promise<string | unde
 }
 
 function stateFault(weight: number, strike: Fault["strike"]): Fault {
-  const unfit = ({ state }: Scene) =>
-    filesOf(state).length > 0 ? undefined : "the loader keeps no files in $STATE_DIR";
+  const unfit = (scene: Scene) =>
+    filesOf(scene.state).length > 0 ? needsLedgerElsewhere(scene) : "the loader keeps no files in $STATE_DIR";
   return { weight, unfit, strike };
 }
 

@@ -38,7 +38,8 @@ export async function commandSubject({ command, partitions = 4 }: CommandOptions
     kind: "command",
     reloads: false,
     feeds: [feed],
-    stores: [{ id: TABLE, outlet, targets: [TABLE], rewritten: [] }],
+    stores: [{ id: TABLE, kind: "postgres", outlet, targets: [TABLE], rewritten: [] }],
+    lead: undefined,
     get loaded() {
       return loaded;
     },

@@ -6,14 +6,24 @@ import { inputSchema, type SinkNode } from "../../../plan/plan.ts";
 import { loadPipeline, moduleOf, planOf } from "../../../runtime/program.ts";
 import { settle } from "../../../runtime/settings.ts";
 import { History } from "../checks/history.ts";
-import { BRIEF, type Brief, DEAD_LETTERS, type Message, type Trap } from "../child/messages.ts";
+import {
+  BRIEF,
+  type Brief,
+  DEAD_LETTERS,
+  type Message,
+  NAMED_LEDGER,
+  STATE_FOLDER,
+  type Trap,
+} from "../child/messages.ts";
+import { openDatabase } from "../connectors/database.ts";
+import { openStateFolder } from "../connectors/state-folder.ts";
 import { sinkId, sinkKindOf, sourceKindOf } from "../connectors/table.ts";
 import { Feed, malformedRecord } from "../feed.ts";
 import { generated, refusalOf, sampled } from "../input.ts";
 import { type Launch, Loader } from "../loader.ts";
 import type { PipelineOptions } from "../options.ts";
 import { Stuck } from "../scene.ts";
-import { outputOf, type Setting, type Store, type Subject } from "./subject.ts";
+import { inPostgres, outputOf, type Setting, type Store, type Subject } from "./subject.ts";
 
 const CHILD = fileURLToPath(new URL("../child/main.js", import.meta.url));
 
@@ -48,11 +58,12 @@ async function survey({ pipeline: program, params, workers = 1, checkpointEvery 
       schema: inputSchema(plan, step),
     }));
     const rewritten = own.flatMap(({ target }) => (target.changes || target.reloads ? target.name : []));
-    return { id, kind, inputs, key: own[0].target.sink.key, rewritten: [...new Set(rewritten)] };
+    return { id, kind, inputs, sink: own[0].target.sink, rewritten: [...new Set(rewritten)] };
   });
   const reloads = steps.some(({ target }) => target.reloads);
   return {
     module,
+    name: plan.name,
     // Made-up or repeated input may well be refused in floods.
     options: { params, workers, checkpointEvery, maxRejected: 1, until: "follow", ...(reloads && RELOADING) } as const,
     reloads,
@@ -81,7 +92,7 @@ async function runToEnd(loader: Loader, what: string, patience: number): Promise
 export async function pipelineSubject(options: PipelineOptions, setting: Setting, patience: number): Promise<Subject> {
   const { input = "generate", malformedEvery = 500, copyTables, setup, deterministic = true } = options;
   const { servers, folder, dice, findings, own } = setting;
-  const { sources, sinks, ordered, reloads, ...brief } = await survey(options);
+  const { sources, sinks, ordered, reloads, name, ...brief } = await survey(options);
   const ground = { servers, folder, partitions: options.partitions ?? (ordered ? 1 : 4) };
 
   const feeds: Feed[] = [];
@@ -93,13 +104,24 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
     feeds.push(new Feed(source.id, own(await kind.open(ground, source)), make, every, dice.fork()));
   }
 
-  async function openStores(): Promise<Store[]> {
+  async function openStores(state: string): Promise<Store[]> {
     const stores: Store[] = [];
-    for (const { id, kind, inputs, key, rewritten } of sinks) {
-      const outlet = own(await kind.open(ground, { inputs, setup, copyFrom: copyTables ? key : undefined }));
-      stores.push({ id, outlet, targets: [...new Set(inputs.map(({ name }) => name)), DEAD_LETTERS], rewritten });
+    const keeper = { targets: [DEAD_LETTERS], rewritten: [] };
+    if (options.ledger) {
+      const outlet = own(await openDatabase(ground, { inputs: [] }));
+      stores.push({ id: NAMED_LEDGER, kind: "postgres", outlet, ...keeper });
     }
-    return stores;
+    for (const { id, kind, inputs, sink, rewritten } of sinks) {
+      const outlet = own(await kind.open(ground, { inputs, setup, copyFrom: copyTables ? sink.key : undefined }));
+      const targets = [...new Set(inputs.map(({ name }) => name))];
+      if (kind.name === "postgres" || sink.embedded) targets.push(DEAD_LETTERS);
+      stores.push({ id, kind: kind.name, embedded: sink.embedded, gradual: kind.gradual, outlet, targets, rewritten });
+    }
+    if (!options.ledger && !sinks.some(({ sink }) => sink.kind === "postgres")) {
+      const outlet = openStateFolder(state, name);
+      stores.push({ id: STATE_FOLDER, kind: STATE_FOLDER, embedded: true, outlet, ...keeper });
+    }
+    return [...stores.filter(inPostgres), ...stores.filter((store) => !inPostgres(store))];
   }
 
   function launch(on: readonly Store[], more: Brief["options"], onMessage: Launch["onMessage"], trap?: Trap): Launch {
@@ -113,13 +135,16 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
     return { program: process.execPath, args: [CHILD], env: { [BRIEF]: JSON.stringify(whole) }, onMessage };
   }
 
-  const stores = await openStores();
+  const stores = await openStores(join(folder, "state"));
   const history = new History(reloads);
   let [loaded, proposed] = [0, 0];
+  let lead: Store | undefined;
 
   function hear(message: Message): void {
     if (message.kind === "proposal") {
-      history.propose(message, stores.find(({ id }) => id === message.sink)?.rewritten ?? []);
+      const store = stores.find(({ id }) => id === message.sink);
+      history.propose(message, store?.rewritten ?? []);
+      if (message.decision) lead = store;
       proposed = history.loadedBy(message.id) ?? proposed;
     } else if (message.kind === "checkpoint") {
       loaded = history.loadedBy(message.id) ?? loaded;
@@ -132,14 +157,18 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
     reloads,
     feeds,
     stores,
+    get lead() {
+      return lead;
+    },
     get loaded() {
       return loaded;
     },
     mostLoaded: async () => proposed,
     launch: (state, trap) => launch(stores, { state }, hear, trap),
-    async observe({ id, targets, rewritten }, snapshot, offsets) {
+    async observe({ id, targets, rewritten, gradual }, snapshot, offsets) {
       const counts: Record<string, number> = {};
       for (const target of targets) counts[target] = await snapshot.count(target);
+      if (gradual) return;
       const digests: Record<string, string> = {};
       for (const target of rewritten) digests[target] = await snapshot.digest(target);
       const standing = rewritten.length > 0 ? await snapshot.standing() : undefined;
@@ -156,7 +185,8 @@ export async function pipelineSubject(options: PipelineOptions, setting: Setting
     conclude: () => history.judge(findings),
     async undisturbed() {
       if (!deterministic) return undefined;
-      const [calm, state] = await Promise.all([openStores(), mkdtemp(join(folder, "state-"))]);
+      const state = await mkdtemp(join(folder, "state-"));
+      const calm = await openStores(state);
       const loader = new Loader(launch(calm, { ...TO_THE_END, state, checkpointEvery: 1000 }, () => {}));
       await runToEnd(loader, "The undisturbed run", patience);
       return outputOf(calm);

@@ -12,6 +12,11 @@ import { eventually } from "../wait.ts";
 /** One sink's scratch output. */
 export interface Store {
   readonly id: string;
+  /** Of its `SinkKind`. */
+  readonly kind: string;
+  /** One process at a time can open it, so it is read only at the end. */
+  readonly embedded?: boolean;
+  readonly gradual?: boolean;
   readonly outlet: Outlet;
   readonly targets: readonly string[];
   /** Those of the targets that are upserted or replaced, so that their counts do not tell a checkpoint. */
@@ -35,7 +40,10 @@ export interface Subject {
   /** It replaces its tables, and is run again and again on all the input so far. */
   readonly reloads: boolean;
   readonly feeds: readonly Feed[];
+  /** Those on the scratch PostgreSQL come first. */
   readonly stores: readonly Store[];
+  /** The one that keeps the ledger, once a checkpoint has shown that. */
+  readonly lead: Store | undefined;
   /** How far the output is known to have come, in records of all feeds. */
   readonly loaded: number;
   /** How far it can have come at most, just now. */
@@ -51,13 +59,15 @@ export interface Subject {
   undisturbed(): Promise<Output | undefined>;
 }
 
-/** Tables of a second database get its number, since two may have the same name. */
+export const inPostgres = ({ kind }: Store) => kind === "postgres";
+
+/** The targets of a second sink get its number, since two may have the same name. */
 export async function outputOf(stores: readonly Store[]): Promise<Output> {
   const output = new Map<string, Map<string, number>>();
-  for (const [index, { outlet, targets }] of stores.entries()) {
+  for (const [index, { kind, outlet, targets }] of stores.entries()) {
     for (const target of targets) {
       const rows = await eventually(() => outlet.read((snapshot) => snapshot.rows(target)));
-      output.set(index === 0 ? target : `${target} (database ${index + 1})`, rows);
+      output.set(index === 0 ? target : `${target} (${kind === "postgres" ? "database" : kind} ${index + 1})`, rows);
     }
   }
   return output;
