@@ -2,7 +2,8 @@ import type { Connection } from "../../clients/postgres/connection.ts";
 import { identifier, literal } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Field } from "../../data/types.ts";
-import { findPlace, type Place } from "./names.ts";
+import type { Place } from "../sql/names.ts";
+import { findPlace } from "./names.ts";
 import { isInstalled } from "./schema.ts";
 import { type ColumnType, kindOf } from "./types.ts";
 

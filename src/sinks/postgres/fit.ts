@@ -1,14 +1,12 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { identifier } from "../../clients/postgres/sql.ts";
-import { CHANGE } from "../../data/change.ts";
-import { OnceflowError } from "../../data/errors.ts";
 import { joinTypes } from "../../data/infer.ts";
-import { Names } from "../../data/read/names.ts";
 import type { Field, ScalarKind, Schema } from "../../data/types.ts";
 import type { SinkInput } from "../sink.ts";
+import { fieldsOf, firstColumns, gainsColumn, matchColumns, storedKind } from "../sql/columns.ts";
+import type { TableOptions } from "../sql/options.ts";
 import { fieldOf, findTable, qualified, type Table, type TableColumn } from "./catalog.ts";
 import { choosePlace } from "./names.ts";
-import { MAX_COLUMNS, type TableOptions } from "./options.ts";
 import { define, ensureSchema, lockKey } from "./schema.ts";
 import { CREATED, MAX_NAME_BYTES } from "./types.ts";
 
@@ -21,26 +19,6 @@ export function nameFault(name: string): string | undefined {
   if (name === "" || name.includes("\0")) return "its name is empty or holds a NUL character";
   if (Buffer.byteLength(name) > MAX_NAME_BYTES) return `its name is longer than ${MAX_NAME_BYTES} bytes`;
   if (SYSTEM_COLUMNS.includes(name)) return "PostgreSQL keeps that name for a system column";
-}
-
-/** The index of the column or field that an option names, or -1. */
-export function indexOf(name: string, among: readonly { readonly name: string }[]): number {
-  return new Names(among.map((one) => one.name)).find(name, new Set());
-}
-
-/** Each field's column. No two fields get the same one. */
-export function matchColumns(schema: Schema, columns: readonly TableColumn[]): (TableColumn | undefined)[] {
-  const names = new Names(columns.map((column) => column.name));
-  const taken = names.taken(schema);
-  return schema.map((field) => {
-    const index = names.find(field.name, taken);
-    taken.add(index);
-    return columns[index];
-  });
-}
-
-function storedKind({ type }: Field): ScalarKind {
-  return type.kind === "list" || type.kind === "record" ? "json" : type.kind;
 }
 
 const typeOf = (kind: ScalarKind) => `pg_catalog.${CREATED[kind]}`;
@@ -62,27 +40,10 @@ export function widened(column: string, from: ScalarKind, to: ScalarKind): strin
   return to === "json" ? `to_jsonb(${value})` : `(${value})::${typeOf(to)}`;
 }
 
-/** The fields that need a column. Those of `version` and `softDelete` need one before any row has them. */
-function fieldsOf({ schema, options }: SinkInput<TableOptions>, owned: boolean): Schema {
-  const fields = schema.filter(({ name }) => name !== CHANGE.name);
-  const implied = (name: string | undefined, kind: "null" | "bool"): Field[] =>
-    owned && name && indexOf(name, fields) < 0 ? [{ name, type: { kind }, nullable: true, optional: true }] : [];
-  return [...fields, ...implied(options.version, "null"), ...implied(options.softDelete, "bool")];
-}
-
 async function create(connection: Connection, input: SinkInput<TableOptions>): Promise<void> {
-  const { name, options } = input;
-  if (options.mode === "upsert" && !options.key) {
-    const message = `There is no table ${name}, and an upsert needs a key to create it with. Name one with --key.`;
-    throw new OnceflowError("usage", "POSTGRES_NO_KEY", message);
-  }
-  const named = fieldsOf(input, true).filter((field) => !nameFault(field.name));
-  const find = (name: string | undefined) => named[name === undefined ? -1 : indexOf(name, named)];
-  const key = (options.key ?? []).map(find);
-  if (named.length === 0 || !key.every(Boolean)) return;
-  const needed = new Set([...key, find(options.version), find(options.softDelete)].filter(Boolean));
-  let room = (options.maxColumns ?? MAX_COLUMNS) - needed.size;
-  const fields = named.filter((field) => needed.has(field) || room-- > 0);
+  const { name } = input;
+  const { fields, key } = firstColumns(input, nameFault) ?? {};
+  if (!fields || !key) return;
   const place = await choosePlace(connection, name);
   await ensureSchema(connection, place.schema);
   await connection.query(
@@ -142,7 +103,6 @@ export interface Fit {
 
 /** Finds the columns to add and to widen for an input, as far as Onceflow may. Changes nothing. */
 export async function foresee(connection: Connection, table: Table, input: SinkInput<TableOptions>): Promise<Fit> {
-  const { newFields, maxColumns = MAX_COLUMNS } = input.options;
   const fields = fieldsOf(input, table.owned);
   const columns = [...table.columns];
   const changes: string[] = [];
@@ -150,9 +110,7 @@ export async function foresee(connection: Connection, table: Table, input: SinkI
     const field = fields[i];
     const name = identifier(column?.name ?? field.name);
     if (!column) {
-      // Nothing widens a column of a user's table, so one is added only when its type is known.
-      const wanted = table.owned || (newFields === "add" && field.type.kind !== "null");
-      if (!wanted || nameFault(field.name) || columns.length >= maxColumns) continue;
+      if (nameFault(field.name) || !gainsColumn({ ...table, columns }, field, input.options)) continue;
       changes.push(`ADD ${columnOf(field)}`);
       columns.push(madeColumn(field.name, storedKind(field)));
       continue;

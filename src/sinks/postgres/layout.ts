@@ -1,14 +1,15 @@
 import { createHash } from "node:crypto";
 import { literal } from "../../clients/postgres/sql.ts";
 import { CHANGE, UPSERT } from "../../data/change.ts";
-import type { Field } from "../../data/types.ts";
 import type { SinkInput } from "../sink.ts";
+import { homelessReason, matchColumns, unplacedReason } from "../sql/columns.ts";
+import { changeRecipe } from "../sql/keying.ts";
+import type { TableOptions } from "../sql/options.ts";
 import type { Table, TableColumn } from "./catalog.ts";
 import { FLAGS_PER_MASK, type Recipe } from "./encoder/recipe.ts";
-import { matchColumns, nameFault } from "./fit.ts";
-import { MAX_COLUMNS, type TableOptions } from "./options.ts";
+import { nameFault } from "./fit.ts";
 import { isRoundedUnseen, passageOf } from "./types.ts";
-import { changeRecipe, type Keying, keyingOf } from "./upsert/keying.ts";
+import { type Keying, keyingOf } from "./upsert/keying.ts";
 
 /** How a column of the target gets its value from a row of the shadow, which SQL calls `s`. */
 export interface Filling {
@@ -57,23 +58,6 @@ export interface Layout {
 const ALWAYS_NARROW = 280;
 const PLAIN_TEXT = ["text", "varchar", "bpchar"];
 
-/** Why rows that have this field are refused. Undefined if it is left out. */
-function refusalOf(field: Field, column: TableColumn | undefined, table: Table | undefined, options: TableOptions) {
-  const about = `Field ${JSON.stringify(field.name)}`;
-  const ignore = "--new-fields ignore to leave it out";
-  const fault = nameFault(field.name);
-  if (options.newFields === "ignore") return undefined;
-  if (column?.generated) return `${about} is for a generated column of ${table?.label}. Pass ${ignore}.`;
-  if (column)
-    return `${about} is for a GENERATED ALWAYS identity of ${table?.label}. Make that BY DEFAULT, or pass ${ignore}.`;
-  if (fault) return `${about} cannot name a column: ${fault}. Rename it, or pass ${ignore}.`;
-  const { newFields, maxColumns = MAX_COLUMNS } = options;
-  if (table && (table.owned || newFields === "add") && table.columns.length >= maxColumns)
-    return `${about} gets no column, as ${table.label} has ${maxColumns} or more. Raise --max-columns, or pass ${ignore}.`;
-  if (newFields === "add") return undefined;
-  return `${about} has no column in ${table?.label}. Pass --new-fields add|ignore to add it or to leave it out.`;
-}
-
 /** `unchecked` says that the encoder has not seen the column's modifier, so that the server must check it. */
 export function castOf(source: string, column: TableColumn, options: TableOptions, unchecked = false): string {
   const { type, base, modified } = column;
@@ -116,7 +100,7 @@ export function layoutOf(
     if (schema[field].name === CHANGE.name) return;
     const inKey = !!column && !!keying?.key.includes(column);
     if (!column || column.generated || (column.identity === "a" && !inKey)) {
-      const reason = refusalOf(schema[field], column, table, options);
+      const reason = unplacedReason(schema[field], column, table, options, nameFault(schema[field].name));
       if (reason) unplaced.push({ field, reason });
       return;
     }
@@ -148,8 +132,7 @@ export function layoutOf(
   const fragile = columns.length > ALWAYS_NARROW || (encoding !== "UTF8" && encoding !== "SQL_ASCII");
   const appends = (options.mode ?? "append") === "append" && !changing && staged.length > 0;
   const orderly = !table || table.oneByOne || table.triggered || table.columns.some(({ volatile }) => volatile);
-  const lack = options.key ? `lacks its key (${options.key.join(", ")})` : "has no field to make a column of";
-  const homeless = table ? undefined : `The record ${lack}, and there is no table ${input.name} yet.`;
+  const homeless = table ? undefined : homelessReason(input);
   const changes = table && keying && changeRecipe(table, keying, schema, fillings);
   return {
     table,

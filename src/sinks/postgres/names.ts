@@ -1,32 +1,17 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
-import { OnceflowError } from "../../data/errors.ts";
+import { badName, nameParts, type Place, unquoted } from "../sql/names.ts";
 import { OWN_TABLES } from "./schema.ts";
 import { MAX_NAME_BYTES } from "./types.ts";
 
-export interface Place {
-  readonly schema: string;
-  readonly table: string;
-}
-
-const PART = String.raw`"(?:[^"\0]|"")+"|[^".\0\s](?:[^".\0]*[^".\0\s])?`;
-const NAME = new RegExp(String.raw`^\s*(?:(${PART})\.)?(${PART})\s*$`);
-
-function badName(name: unknown, why: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_TABLE_NAME", `${JSON.stringify(name)} cannot name a table: ${why}.`);
-}
-
 /** The spelling as typed comes first, since a shell strips the quotes from "Order". Then comes SQL's folding. */
 function spellings(part: string): string[] {
-  return part.startsWith('"')
-    ? [part.slice(1, -1).replaceAll('""', '"')]
-    : [part, part.replace(/[A-Z]+/g, (run) => run.toLowerCase())];
+  return part.startsWith('"') ? [unquoted(part)] : [part, part.replace(/[A-Z]+/g, (run) => run.toLowerCase())];
 }
 
 function parse(name: string): { schemas: string[] | undefined; tables: string[] } {
-  const parts = typeof name === "string" ? NAME.exec(name) : null;
-  if (!parts) throw badName(name, "write TABLE or SCHEMA.TABLE, with double quotes around a part that has a dot");
-  const schemas = parts[1] === undefined ? undefined : spellings(parts[1]);
-  const tables = spellings(parts[2]);
+  const [schema, table] = nameParts(name);
+  const schemas = schema === undefined ? undefined : spellings(schema);
+  const tables = spellings(table);
   if ([schemas?.[0] ?? "", tables[0]].some((part) => Buffer.byteLength(part) > MAX_NAME_BYTES)) {
     throw badName(name, `PostgreSQL keeps only ${MAX_NAME_BYTES} bytes of a name`);
   }

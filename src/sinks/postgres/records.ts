@@ -1,9 +1,9 @@
-import { deserialize, serialize } from "node:v8";
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { copyRows } from "../../clients/postgres/copy.ts";
 import { invariant } from "../../data/errors.ts";
 import type { DeadLetter } from "../ledger.ts";
-import { define, FORMAT } from "./schema.ts";
+import { pack, unpack } from "../sql/packed-letters.ts";
+import { define } from "./schema.ts";
 import type { OrdinalRefusal } from "./staging.ts";
 import { CHUNK_ROWS } from "./statements.ts";
 
@@ -13,32 +13,8 @@ export interface Run {
   readonly letters: readonly DeadLetter[];
 }
 
-interface Packed {
-  readonly format: number;
-  readonly heads: readonly Omit<DeadLetter, "payload">[];
-  readonly sizes: readonly number[];
-  readonly payloads: Uint8Array;
-}
-
 /** Shelved rows count up from here, so they come before those of any checkpoint, which count from 0. */
 const FIRST_ORDINAL = -(2 ** 52);
-
-function pack(letters: readonly DeadLetter[]): Uint8Array {
-  const payloads = letters.map(({ payload }) => payload);
-  const heads = letters.map(({ payload, ...head }) => head);
-  const sizes = payloads.map(({ length }) => length);
-  return serialize({ format: FORMAT, heads, sizes, payloads: Buffer.concat(payloads) } satisfies Packed);
-}
-
-function unpack(bytes: Uint8Array): DeadLetter[] {
-  const { format, heads, sizes, payloads }: Packed = deserialize(bytes);
-  invariant(format === FORMAT, `shelved records have format ${format}`);
-  let end = 0;
-  return heads.map((head, i) => {
-    end += sizes[i];
-    return { ...head, payload: payloads.subarray(end - sizes[i], end) };
-  });
-}
 
 /** The origins and payloads of shelved rows, in case they are refused when their sources no longer have them. */
 export class ShelvedRecords {

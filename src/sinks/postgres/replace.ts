@@ -2,6 +2,7 @@ import type { Connection } from "../../clients/postgres/connection.ts";
 import { serverError } from "../../clients/postgres/errors.ts";
 import { literal } from "../../clients/postgres/sql.ts";
 import { invariant, OnceflowError } from "../../data/errors.ts";
+import { emptyReload, kept, requireEnough, START_OVER } from "../sql/reload.ts";
 import type { Table } from "./catalog.ts";
 import type { Layout } from "./layout.ts";
 import { failureOf, insertRows, refusalsOf } from "./refusals.ts";
@@ -11,10 +12,6 @@ import { applyEach, type Load } from "./statements.ts";
 import { enter, loadsOf, settle } from "./swap.ts";
 
 const FOREIGN_KEY_VIOLATION = "23503";
-/** As for the engine's own flood rule. */
-const SHORTEST_FLOOD = 1000;
-/** The swap's dead letters are held in memory. */
-const MOST_REFUSALS = 1_000_000;
 
 const RUNNER = `CREATE OR REPLACE FUNCTION pg_temp.onceflow_run(sql text) RETURNS void LANGUAGE plpgsql
   AS 'BEGIN EXECUTE sql; END'`;
@@ -37,12 +34,6 @@ export async function requireNoCascade(connection: Connection, layouts: readonly
   );
 }
 
-function kept(code: string, name: string, why: string, advice: string): OnceflowError {
-  return new OnceflowError("fatal", code, `${name} keeps its old rows: ${why.replace(/\.$/, "")}. ${advice}`);
-}
-
-const START_OVER = 'For other input, run "onceflow reset" first.';
-
 function referredTo(table: Table, error: unknown): unknown {
   const said = serverError(error);
   if (!said?.code?.startsWith("23")) return error;
@@ -53,18 +44,6 @@ function referredTo(table: Table, error: unknown): unknown {
     why,
     `Delete the rows that refer to it, and run again. ${START_OVER}`,
   );
-}
-
-/** A reload that lost all or most of its rows must not take the place of a good table. */
-function requireEnough({ table, shadows }: Load, refused: readonly OrdinalRefusal[], share: number): void {
-  const rows = shadows.reduce((sum, staged) => sum + staged.rows, 0);
-  const flood = rows >= SHORTEST_FLOOD && refused.length > share * rows;
-  if (refused.length < rows && !flood && refused.length <= MOST_REFUSALS) return;
-  const counts = new Map<string, number>();
-  for (const { reason } of refused) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-  const [commonest] = [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best));
-  const why = `it refused ${refused.length} of ${rows} new ones. The commonest reason: ${commonest}`;
-  throw kept("FLOOD", table.label, why, `Fix the table and run again. ${START_OVER}`);
 }
 
 /**
@@ -88,7 +67,8 @@ async function exchange(connection: Connection, loads: readonly Load[], share: n
           Promise.reject(referredTo(load.table, error)),
         )
       : await insertRows(connection, load, strict);
-    requireEnough(load, refused, share);
+    const rows = load.shadows.reduce((sum, staged) => sum + staged.rows, 0);
+    requireEnough(load.table.label, rows, refused, share);
     all.push(refused);
   }
   return all.flat();
@@ -116,10 +96,7 @@ export async function reload({ connection, targets, staged, writes, closing }: R
 
   const loads = loadsOf([...(await shelves.list(connection, layouts)), ...staged]);
   const empty = layouts.find(({ table }) => !loads.some((load) => load.table.oid === table?.oid));
-  if (empty) {
-    const advice = `To empty a table, use DELETE. ${START_OVER}`;
-    throw kept("REPLACE_EMPTY", targets.nameOf(empty), "the input has no good record for it", advice);
-  }
+  if (empty) throw emptyReload(targets.nameOf(empty));
   // Other writers wait, or a row that one of them adds meanwhile would outlive the reload.
   await enter(connection, loads, "SHARE ROW EXCLUSIVE");
   await requireNoCascade(connection, layouts);

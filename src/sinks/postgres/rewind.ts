@@ -4,8 +4,8 @@ import { asciiOnly, identifier, literal } from "../../clients/postgres/sql.ts";
 import { cannotRewind } from "../../data/errors.ts";
 import type { Erasure, Mark, Owing, Rewinder } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
+import { matchColumns } from "../sql/columns.ts";
 import { findTable, type Table } from "./catalog.ts";
-import { matchColumns } from "./fit.ts";
 import { withoutNulls } from "./letters/store.ts";
 
 /** What would make a DELETE remove or change other rows than those that the next run writes again. */

@@ -1,8 +1,8 @@
 import { allocate } from "../../../data/buffers.ts";
 import type { DataType } from "../../../data/types.ts";
+import { type Conversion, cast, chain, type Rules, reasonOf, viewOf } from "../../sql/conversion.ts";
 import { type ColumnType, passageOf, WIRES } from "../types.ts";
 import { ArrayReader, MAX_DIMENSIONS } from "./array-reader.ts";
-import { type Conversion, cast, chain, type Rules, reasonOf, viewOf } from "./conversion.ts";
 import { rowWriter, type Width } from "./rows.ts";
 
 const JSON_TYPE: DataType = { kind: "json" };

@@ -1,8 +1,8 @@
 import type { Column } from "../../../data/batch.ts";
 import type { DataType } from "../../../data/types.ts";
 import { textReader } from "../../../data/values.ts";
+import { type Conversion, cast, chain, type Rules, respell } from "../../sql/conversion.ts";
 import { type ColumnType, isRoundedUnseen, type Member, passageOf } from "../types.ts";
-import { type Conversion, cast, chain, type Rules, respell } from "./conversion.ts";
 
 /** Makes the conversion of a whole column, as for a table's. */
 export type Converter = (from: DataType, type: ColumnType, rules: Rules) => Conversion;

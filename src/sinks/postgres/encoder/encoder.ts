@@ -1,10 +1,10 @@
 import { ABSENT, type Batch, type Column } from "../../../data/batch.ts";
 import { DELETE, TRUNCATE, UPSERT } from "../../../data/change.ts";
-import { rowRange, takeColumn } from "../../../data/select.ts";
+import { takeColumn } from "../../../data/select.ts";
 import type { Schema } from "../../../data/types.ts";
 import type { Encoded } from "../../sink.ts";
+import { Refusals } from "../../sql/admission.ts";
 import { passageOf } from "../types.ts";
-import { checkChanges, refusalFor } from "./changes.ts";
 import { type Chunk, FLAGS_PER_MASK, type Recipe } from "./recipe.ts";
 import { rowWriter, type Width } from "./rows.ts";
 import { converter, WIDTHS } from "./scalars.ts";
@@ -28,7 +28,7 @@ function countOf(kinds: Int32Array | undefined, kind: number, length: number): n
 
 /** Columns to rows of a binary COPY. Each column is first checked and converted as a whole, so writing cannot fail. */
 export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Encoded<Chunk> {
-  const { options, countsBytes, homeless, changes } = recipe;
+  const { options, countsBytes, changes } = recipe;
   const kindField = changes?.kind ?? -1;
   const conversions = recipe.columns.map(({ field, type }) => {
     const { name, type: from } = schema[field];
@@ -40,27 +40,15 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
   const write = rowWriter([...(kindField < 0 ? [] : [4 as const]), ...maskWidths, ...widths], true);
 
   return (batch) => {
-    const reasons = new Map<number, string>();
-    const refuse = (row: number, reason: string) => {
-      if (!reasons.has(row)) reasons.set(row, reason);
-    };
-    let kinds = batch.columns[kindField]?.values as Int32Array | undefined;
-    const refuseIn = (field: number) => (changes && kinds ? refusalFor(changes, kinds, field, refuse) : refuse);
-    for (const { field, reason } of recipe.unplaced) {
-      const { gaps } = batch.columns[field];
-      const refuseRow = refuseIn(field);
-      for (let row = 0; row < batch.length; row++) if (gaps?.[row] !== ABSENT) refuseRow(row, reason);
-    }
-    if (homeless) for (let row = 0; row < batch.length; row++) refuse(row, homeless);
-    if (changes) checkChanges(changes, batch, kinds, refuse);
-
+    const refusals = new Refusals(recipe, batch);
+    let { kinds } = refusals;
     let columns = recipe.columns.map(({ field }, i) =>
-      conversions[i](batch.columns[field], batch.length, refuseIn(field)),
+      conversions[i](batch.columns[field], batch.length, refusals.of(field)),
     );
     let gaps: readonly Column[] = flagged.map(({ field }) => ({ gaps: batch.columns[field].gaps }));
-    const length = batch.length - reasons.size;
-    if (reasons.size > 0) {
-      const kept = rowRange(0, batch.length).filter((row) => !reasons.has(row));
+    const kept = refusals.kept();
+    const length = (kept ?? batch).length;
+    if (kept) {
       columns = columns.map((column) => takeColumn(column, kept));
       gaps = gaps.map((column) => takeColumn(column, kept));
       kinds &&= takeColumn({ values: kinds }, kept).values as Int32Array;
@@ -76,7 +64,7 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
     return {
       chunk: { bytes, offsets, absent, deletes, truncates },
       buffers: [bytes.buffer as ArrayBuffer, offsets.buffer as ArrayBuffer],
-      refused: [...reasons].map(([row, reason]) => ({ row, reason })).sort((a, b) => a.row - b.row),
+      refused: refusals.list(),
     };
   };
 }

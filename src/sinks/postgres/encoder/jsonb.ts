@@ -1,4 +1,4 @@
-import { type Conversion, type Rules, reasonOf } from "./conversion.ts";
+import { type Conversion, type Rules, reasonOf } from "../../sql/conversion.ts";
 
 /** Up to this many keys of one object are compared by their hashes, and more through a set. */
 const FEW_KEYS = 32;

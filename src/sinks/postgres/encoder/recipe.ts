@@ -1,32 +1,14 @@
 import type { ValueOptions } from "../../../data/types.ts";
+import type { Admission } from "../../sql/admission.ts";
 import type { ColumnType } from "../types.ts";
 
 /** What an input's encoder needs to know of its table. Fields are given by their index in the input's schema. */
-export interface Recipe {
+export interface Recipe extends Admission {
   /** The shadow's columns. One that is `flagged` has a default, so rows must say whether its field is absent. */
   readonly columns: readonly { readonly field: number; readonly type: ColumnType; readonly flagged: boolean }[];
-  /** Fields that have nowhere to go, with the reason for refusing a row that has one. */
-  readonly unplaced: readonly { readonly field: number; readonly reason: string }[];
-  /** The reason for refusing every row, if there is no table. */
-  readonly homeless: string | undefined;
-  /** Set in upsert mode. */
-  readonly changes?: ChangeRecipe;
   readonly options: ValueOptions;
   /** The database takes each byte for a character. */
   readonly countsBytes: boolean;
-}
-
-/** A field that rows must have, which is -1 if the input lacks it, and the reason for refusing a row without it. */
-export interface Needed {
-  readonly field: number;
-  readonly reason: string;
-}
-
-export interface ChangeRecipe {
-  /** The field that says what each row does, or -1 if all are upserts. */
-  readonly kind: number;
-  readonly key: readonly Needed[];
-  readonly version: Needed | undefined;
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { Column } from "../../../data/batch.ts";
 import { allocate } from "../../../data/buffers.ts";
-import { viewOf, wordsOf } from "./conversion.ts";
+import { viewOf, wordsOf } from "../../sql/conversion.ts";
 import { ORDINAL_BYTES } from "./recipe.ts";
 
 /** The bytes of a value on the wire. Those of width 2 come from 32-bit words. */

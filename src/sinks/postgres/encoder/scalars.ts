@@ -1,13 +1,15 @@
 import type { DataType } from "../../../data/types.ts";
+import { type Conversion, cast, chain, type Rules, reasonOf, respell } from "../../sql/conversion.ts";
+import { interval, precision, time, zonedTime } from "../../sql/times.ts";
+import { uuid } from "../../sql/uuid.ts";
 import { type ColumnType, MAX_NAME_BYTES, passageOf, type Wire } from "../types.ts";
 import { array } from "./arrays.ts";
 import { composite } from "./composites.ts";
-import { type Conversion, cast, chain, type Rules, reasonOf, respell } from "./conversion.ts";
 import { uniqueKeys } from "./jsonb.ts";
 import { numeric } from "./numeric.ts";
 import type { Width } from "./rows.ts";
-import { atMost, uuid, withoutNul } from "./text.ts";
-import { date, interval, precision, time, timeRange, timestamp, zonedTime } from "./times.ts";
+import { atMost, withoutNul } from "./text.ts";
+import { date, timeRange, timestamp } from "./times.ts";
 
 export const WIDTHS: Readonly<Record<Wire, Width>> = {
   bool: 1,

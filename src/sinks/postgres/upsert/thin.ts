@@ -1,6 +1,6 @@
 import { allocate } from "../../../data/buffers.ts";
 import { DELETE } from "../../../data/change.ts";
-import { viewOf } from "../encoder/conversion.ts";
+import { viewOf } from "../../sql/conversion.ts";
 import { type Chunk, COUNT_BYTES, FLAGS_PER_MASK, ORDINAL_BYTES } from "../encoder/recipe.ts";
 import type { Numbered } from "../staging.ts";
 

@@ -1,7 +1,8 @@
 import type { Connection } from "../../../clients/postgres/connection.ts";
 import { identifier } from "../../../clients/postgres/sql.ts";
+import { badKey } from "../../sql/keying.ts";
 import type { Table } from "../catalog.ts";
-import { badKey, type Keying } from "./keying.ts";
+import type { Keying } from "./keying.ts";
 
 /** How the key's index compares one of its columns. */
 export interface Equality {

@@ -1,7 +1,19 @@
-import type { Batch } from "../../../data/batch.ts";
-import { DELETE, TRUNCATE, UPSERT } from "../../../data/change.ts";
+import type { Batch } from "../../data/batch.ts";
+import { DELETE, TRUNCATE, UPSERT } from "../../data/change.ts";
 import type { Refuse } from "./conversion.ts";
-import type { ChangeRecipe, Needed } from "./recipe.ts";
+
+/** A field that rows must have, which is -1 if the input lacks it, and the reason for refusing a row without it. */
+export interface Needed {
+  readonly field: number;
+  readonly reason: string;
+}
+
+export interface ChangeRecipe {
+  /** The field that says what each row does, or -1 if all are upserts. */
+  readonly kind: number;
+  readonly key: readonly Needed[];
+  readonly version: Needed | undefined;
+}
 
 /** Refuses the rows up to the kind `last` that lack a field. */
 function need({ field, reason }: Needed, last: number, batch: Batch, kinds: Int32Array | undefined, refuse: Refuse) {

@@ -1,8 +1,8 @@
-import { type Column, NULL, type Values } from "../../../data/batch.ts";
-import { caster } from "../../../data/cast.ts";
-import type { DataType, Field, ValueOptions } from "../../../data/types.ts";
-import { textReader } from "../../../data/values.ts";
-import { ColumnWriter, finishColumns } from "../../../data/writer.ts";
+import { type Column, NULL, type Values } from "../../data/batch.ts";
+import { caster } from "../../data/cast.ts";
+import type { DataType, Field, ValueOptions } from "../../data/types.ts";
+import { textReader } from "../../data/values.ts";
+import { ColumnWriter, finishColumns } from "../../data/writer.ts";
 
 export type Refuse = (row: number, reason: string) => void;
 
@@ -13,7 +13,7 @@ export interface Rules extends ValueOptions {
   /** The field's name. */
   readonly name: string;
   /** The database takes each byte for a character. */
-  readonly countsBytes: boolean;
+  readonly countsBytes?: boolean;
 }
 
 export function fieldOf({ name }: Rules, type: DataType): Field {
