@@ -6,6 +6,15 @@ import type { Bench } from "./work.ts";
 
 let files = 0;
 
+/** The lines, joined into pieces that are worth a write each. */
+export function* textBlocks(count: number, line: (index: number) => string): Generator<string> {
+  for (let index = 0; index < count; ) {
+    let text = "";
+    while (index < count && text.length < 1 << 20) text += `${line(index++)}\n`;
+    yield text;
+  }
+}
+
 /** A new JSON Lines file, which is deleted when the work ends. */
 export async function writeLines(
   { folder, defer }: Bench,
@@ -13,14 +22,7 @@ export async function writeLines(
   line: (index: number) => string,
 ): Promise<string> {
   const path = join(folder, `input-${++files}.jsonl`);
-  function* blocks(): Generator<string> {
-    for (let index = 0; index < count; ) {
-      let text = "";
-      while (index < count && text.length < 1 << 20) text += `${line(index++)}\n`;
-      yield text;
-    }
-  }
   defer(() => rm(path));
-  await pipeline(blocks(), createWriteStream(path));
+  await pipeline(textBlocks(count, line), createWriteStream(path));
   return path;
 }

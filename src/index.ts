@@ -30,6 +30,7 @@ export { count, countDistinct } from "./operators/aggregates/count.ts";
 export { type AggregatorOptions, aggregator } from "./operators/aggregates/custom.ts";
 export { max, min } from "./operators/aggregates/extreme.ts";
 export { first, last } from "./operators/aggregates/first-last.ts";
+export { maxRows } from "./operators/aggregates/max-rows.ts";
 export { avg, sum } from "./operators/aggregates/sum.ts";
 export { top } from "./operators/aggregates/top.ts";
 export type { DeriveOptions } from "./operators/derive.ts";

@@ -11,6 +11,7 @@ import { dropStep, exchangeStep, renameStep, selectStep } from "../operators/pro
 import type { LookupOptions } from "../operators/service.ts";
 import { splitStep } from "../operators/split.ts";
 import { unionStep } from "../operators/union.ts";
+import { unnestStep } from "../operators/unnest.ts";
 import type { StepOptions } from "../operators/user-code.ts";
 import { withoutDeletesStep } from "../operators/without-deletes.ts";
 import type { Target } from "../sinks/sink.ts";
@@ -173,6 +174,15 @@ export class Stream<Row> {
     options: LookupOptions = {},
   ): Stream<With<Row, RowOf<S>>> {
     return this.#then(lookupStep(reads, writes, call, options));
+  }
+
+  /**
+   * Puts the fields of a record in its place. Rows in which it is null or absent are dropped.
+   *
+   * @example events.unnest("click")
+   */
+  unnest<K extends NameOf<Row, object | null | undefined>>(record: K): Stream<With<Omit<Row, K>, NonNullable<Row[K]>>> {
+    return this.#then(unnestStep(this.flow.schema, record));
   }
 
   /**

@@ -1,4 +1,4 @@
-import type { Field } from "../../data/types.ts";
+import type { Field, Schema } from "../../data/types.ts";
 import { valueReader } from "../../data/values.ts";
 import { fieldOf, indexOf, misuse, typeText } from "../../plan/fields.ts";
 import { rowMaker } from "../user-code.ts";
@@ -17,6 +17,15 @@ export interface TopOptions<Keep extends string> {
   readonly order?: "asc" | "desc";
 }
 
+/** The type of a list of records that have these fields. */
+export function listOf(schema: Schema, names: readonly string[]) {
+  const fields = names.map((name) => fieldOf(schema, name));
+  const required = { nullable: false, optional: false };
+  const item: Field = { name: "item", type: { kind: "record", fields }, ...required };
+  const list: Field = { name: "top", type: { kind: "list", item }, ...required };
+  return { fields, item, list };
+}
+
 /** The `n` rows with the greatest values of `by`, as a list of records, best first. Of equal ones the earlier wins. */
 export function top<const By extends string, const Keep extends string = never>(
   n: number,
@@ -29,10 +38,7 @@ export function top<const By extends string, const Keep extends string = never>(
   return {
     reads,
     bind(schema) {
-      const fields = reads.map((name) => fieldOf(schema, name));
-      const required = { nullable: false, optional: false };
-      const item: Field = { name: "item", type: { kind: "record", fields }, ...required };
-      const list: Field = { name: "top", type: { kind: "list", item }, ...required };
+      const { fields, item, list } = listOf(schema, reads);
       const compare = comparing("top", fields[0]);
       const rank = (a: unknown, b: unknown) => (order === "asc" ? compare(a, b) : compare(b, a));
       return {
