@@ -5,7 +5,8 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { startKafka } from "../src/testing/services/kafka.ts";
 import { startPostgres } from "../src/testing/services/postgres.ts";
 import { query } from "../test/support/sql.ts";
-import type { Result, Work } from "./work.ts";
+import { PARTS } from "./versus/parts.ts";
+import type { Bench, Result, Work } from "./work.ts";
 
 const names = readdirSync(new URL("works", import.meta.url)).map((file) => file.replace(/\.ts$/, ""));
 
@@ -14,13 +15,34 @@ function count(text: string): number {
   return Number(text);
 }
 
-const { json, only, records, runs } = new Command("npm run bench --")
+const {
+  json,
+  only,
+  records,
+  runs,
+  keep = false,
+  solo = false,
+  sweep,
+  profile,
+} = new Command("npm run bench --")
   .option("--json <file>", "also write the results there")
-  .addOption(new Option("--only <name...>", "the comparisons to run").choices(names).default(names, "all"))
+  .addOption(
+    new Option("--only <name...>", "the comparisons to run")
+      .choices([...names, ...PARTS.map((part) => `flink:${part}`)])
+      .default(names, "all"),
+  )
   .option("--records <n>", "the size of the input", count, 10_000_000)
   .option("--runs <n>", "take the median of this many runs", count, 3)
+  .option("--profile <dir>", "write CPU profiles of the Node.js programs there")
+  .option("--keep", "flink: leave the inputs in KAFKA_BROKERS, and use those that are there")
+  .option("--solo", "flink: run only Onceflow's side")
+  .addOption(new Option("--sweep [setting...]", "flink: find its best settings, and store them").conflicts("solo"))
   .parse()
-  .opts<{ json?: string; only: string[]; records: number; runs: number }>();
+  .opts<
+    { json?: string; only: string[]; profile?: string } & Pick<Bench, "records" | "runs" | "keep" | "solo" | "sweep">
+  >();
+
+if (profile) process.env.BENCH_PROFILE = profile;
 
 const folder = mkdtempSync(join(tmpdir(), "onceflow-bench-"));
 process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
@@ -41,7 +63,7 @@ try {
   const [{ server_version }] = await query(server, "SHOW server_version");
   const machine = `${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.versions.node}, PostgreSQL ${server_version}`;
   console.log(machine);
-  for (const name of only) {
+  for (const name of new Set(only.map((chosen) => chosen.split(":")[0]))) {
     console.log(`\n${name}`);
     const work: Work = (await import(`./works/${name}.ts`)).default;
     const releases: (() => Promise<unknown>)[] = [() => query(server, `DROP DATABASE ${database} WITH (FORCE)`)];
@@ -54,6 +76,10 @@ try {
         folder,
         records,
         runs,
+        parts: only.includes(name) ? [] : only.flatMap((chosen) => chosen.split(`${name}:`).slice(1)),
+        keep,
+        solo,
+        sweep,
         say,
         defer: (release) => releases.unshift(release),
       });

@@ -12,6 +12,11 @@ export interface Measure {
   readonly peakMB: number;
 }
 
+function profiling(): string[] {
+  const folder = process.env.BENCH_PROFILE;
+  return folder ? ["--cpu-prof", `--cpu-prof-dir=${folder}`] : [];
+}
+
 /** Runs a Node.js program, given by its path from this folder, to its end, with the `expected` exit code. */
 export async function measure(
   program: string,
@@ -21,7 +26,7 @@ export async function measure(
 ): Promise<Measure> {
   const [usage, main] = ["usage.cjs", program].map((path) => fileURLToPath(new URL(path, import.meta.url)));
   const began = performance.now();
-  const child = spawn(process.execPath, ["--require", usage, main, ...args], {
+  const child = spawn(process.execPath, [...profiling(), "--require", usage, main, ...args], {
     env: { ...process.env, ...env },
     stdio: ["ignore", "pipe", "pipe", "pipe"],
   });

@@ -1,14 +1,9 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import kafkajs from "kafkajs";
+import { fillTopic, type Input } from "./topics.ts";
 import type { Bench } from "./work.ts";
 
 export const COLUMNS = "id bigint, customer int, sku text, qty int, price numeric(10,2), paid bool, at timestamptz";
-const PARTITIONS = 4;
-/** Parts binary records on their way to kcat. */
-const DELIMITER = Buffer.from("<next record>");
 const BLOCK = 5000;
 const START = Date.UTC(2024, 4, 1);
 
@@ -30,7 +25,7 @@ export function draw(id: number, salt: number, bound: number): number {
   return ((mixed ^ (mixed >>> 13)) >>> 0) % bound;
 }
 
-function order(id: number): Order {
+export function order(id: number): Order {
   return {
     id,
     customer: draw(id, 1, 1_000_000),
@@ -47,10 +42,21 @@ export function orderJson(id: number): string {
   return `{"id":${id},"customer":${customer},"sku":"${sku}","qty":${qty},"price":${cents / 100},"paid":${paid},"at":"${new Date(at).toISOString()}"}`;
 }
 
-function* blocks(records: number, first = 1, step = 1): Generator<Order[]> {
-  for (let id = first; id <= records; ) {
+export const HOT_KEYS = 10_000;
+
+/** One of a few keys. All changes of a key are in one partition. */
+export function hotKey({ id, customer }: Order): number {
+  return (customer % (HOT_KEYS / 4)) * 4 + ((id - 1) % 4);
+}
+
+export function withHotKey(order: Order): string {
+  return orderJson(order.id).replace(`"customer":${order.customer}`, `"customer":${hotKey(order)}`);
+}
+
+function* blocks(records: number): Generator<Order[]> {
+  for (let id = 1; id <= records; ) {
     const block: Order[] = [];
-    for (; id <= records && block.length < BLOCK; id += step) block.push(order(id));
+    for (; id <= records && block.length < BLOCK; id++) block.push(order(id));
     yield block;
   }
 }
@@ -65,43 +71,15 @@ export function totalsOf(records: number): string {
   return [records, ...sums].join(" ");
 }
 
-/** A new topic of orders, in JSON unless `encode` is given, spread evenly over its partitions. */
-export async function produceOrders(
-  { brokers, say, defer }: Bench,
+/** A topic of orders, in JSON unless `encode` is given. Order `id` is in partition `(id - 1) % 4`. */
+export function produceOrders(
+  bench: Bench,
   records: number,
-  encode?: (order: Order) => Uint8Array,
+  encode?: (order: Order) => Uint8Array | string,
+  input: Pick<Input, "name" | "codec"> = {},
 ): Promise<string> {
-  const topic = `bench-${process.pid}-${records}-${Date.now()}`;
-  const admin = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).admin();
-  await admin.connect();
-  await admin.createTopics({ topics: [{ topic, numPartitions: PARTITIONS }], waitForLeaders: false });
-  defer(() => admin.deleteTopics({ topics: [topic] }).finally(admin.disconnect));
-
-  let bytes = 0;
-  function* lines(partition: number): Generator<string | Buffer> {
-    for (const block of blocks(records, partition + 1, PARTITIONS)) {
-      if (encode) {
-        const joined = Buffer.concat(block.flatMap((order) => [encode(order), DELIMITER]));
-        bytes += joined.length - block.length * DELIMITER.length;
-        yield joined;
-        continue;
-      }
-      let text = "";
-      for (const { id } of block) text += `${orderJson(id)}\n`;
-      bytes += text.length - block.length;
-      yield text;
-    }
-  }
-  for (let partition = 0; partition < PARTITIONS; partition++) {
-    const args = ["-P", "-b", brokers.join(), "-t", topic, "-p", `${partition}`, "-X", "enable.idempotence=true"];
-    if (encode) args.push("-D", DELIMITER.toString());
-    const kcat = spawn("kcat", args, { stdio: ["pipe", "inherit", "inherit"] });
-    await once(kcat, "spawn").catch(() => Promise.reject(new Error("The benchmark produces with kcat. Install it.")));
-    const [[code]] = await Promise.all([once(kcat, "exit"), pipeline(lines(partition), kcat.stdin)]);
-    if (code !== 0) throw new Error(`kcat ended with ${code}.`);
-  }
-  say(`${records.toLocaleString("en")} records of ${(bytes / records).toFixed(1)} bytes in ${PARTITIONS} partitions`);
-  return topic;
+  const record = (index: number) => (encode ? encode(order(index + 1)) : orderJson(index + 1));
+  return fillTopic(bench, { ...input, records, record });
 }
 
 /** The same orders in PostgreSQL's binary COPY format, written without Onceflow's encoder. */

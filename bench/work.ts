@@ -7,6 +7,14 @@ export interface Bench {
   readonly folder: string;
   readonly records: number;
   readonly runs: number;
+  /** The parts of the work that were asked for, as in `--only flink:q5`. Empty for all. */
+  readonly parts: readonly string[];
+  /** Topics that have a name stay, and those that an earlier run left are used. */
+  readonly keep: boolean;
+  /** The comparison with Flink runs only Onceflow's side. */
+  readonly solo: boolean;
+  /** It looks for Flink's best settings instead: these, or with `true` all of them. */
+  readonly sweep?: readonly string[] | true;
   say(text: string): void;
   /** Called when the work has ended, however it ends. */
   defer(release: () => Promise<unknown>): void;

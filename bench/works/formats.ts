@@ -1,24 +1,10 @@
-import avsc from "avsc";
 import protobufjs from "protobufjs";
 import { framed, listenAsRegistry } from "../../test/formats/registry-server.ts";
+import { AVRO, avroEncoder, unscaled } from "../avro.ts";
 import { onceflowLoad, verifiedLoad } from "../load.ts";
 import { describe, type Measure, summarize } from "../measure.ts";
 import { type Order, produceOrders, totalsOf } from "../orders.ts";
 import type { Bench, Result } from "../work.ts";
-
-const AVRO = {
-  type: "record",
-  name: "Order",
-  fields: [
-    { name: "id", type: "long" },
-    { name: "customer", type: ["null", "int"] },
-    { name: "sku", type: ["null", "string"] },
-    { name: "qty", type: "int" },
-    { name: "price", type: { type: "bytes", logicalType: "decimal", precision: 10, scale: 2 } },
-    { name: "paid", type: "boolean" },
-    { name: "at", type: { type: "long", logicalType: "timestamp-millis" } },
-  ],
-};
 
 const PROTO = `syntax = "proto3";
 import "confluent/type/decimal.proto";
@@ -32,13 +18,6 @@ const IMPORTED = [
   'syntax = "proto3"; package confluent.type; message Decimal { bytes value = 1; int32 scale = 3; }',
   'syntax = "proto3"; package google.protobuf; message Timestamp { int64 seconds = 1; int32 nanos = 2; }',
 ];
-
-const unscaled = (cents: number) => Buffer.from([cents >> 16, cents >> 8, cents]);
-
-function avroEncoder(id: number): (order: Order) => Uint8Array {
-  const type = avsc.Type.forSchema(AVRO as avsc.Schema);
-  return (order) => framed(id, type.toBuffer({ ...order, price: unscaled(order.cents) }));
-}
 
 function protobufEncoder(id: number): (order: Order) => Uint8Array {
   const root = new protobufjs.Root();

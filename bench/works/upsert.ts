@@ -6,22 +6,16 @@ import copyStreams from "pg-copy-streams";
 import { query } from "../../test/support/sql.ts";
 import { onceflowLoad } from "../load.ts";
 import { measure } from "../measure.ts";
-import { COLUMNS, type Order, orderJson, produceOrders, writeCopyFile } from "../orders.ts";
+import { COLUMNS, HOT_KEYS, produceOrders, withHotKey, writeCopyFile } from "../orders.ts";
 import { type Contender, rateAgainst } from "../turns.ts";
 import type { Bench, Result } from "../work.ts";
 
 /** About as many as a checkpoint holds. */
 const BATCH = 250_000;
-const HOT_KEYS = 10_000;
 const NAMES = COLUMNS.split(", ").map((column) => column.split(" ")[0]);
 
 /** Order `id` is in partition `(id - 1) % 4`, and all changes of a key must be in one. */
 const HOT_KEY = `customer % ${HOT_KEYS / 4} * 4 + (id - 1) % 4`;
-
-function withHotKey({ id, customer }: Order): Buffer {
-  const key = (customer % (HOT_KEYS / 4)) * 4 + ((id - 1) % 4);
-  return Buffer.from(orderJson(id).replace(`"customer":${customer}`, `"customer":${key}`));
-}
 
 /** The loader by hand is told what Onceflow must find out: whether a batch can hold a key twice. */
 const WORKS = [

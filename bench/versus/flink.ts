@@ -1,0 +1,68 @@
+import { execFile } from "node:child_process";
+import { existsSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import type { Measure } from "../measure.ts";
+import type { Bench } from "../work.ts";
+import type { Load } from "./loads.ts";
+import { Watched } from "./process.ts";
+import type { Settings } from "./settings.ts";
+
+const PROJECT = fileURLToPath(new URL("../flink", import.meta.url));
+const JAR = join(PROJECT, "target/flink-bench-0.jar");
+
+/** The options that Main.java reads, beside the settings. */
+export type Job = Readonly<Record<string, string | number | boolean | undefined>>;
+
+export async function buildFlink(): Promise<void> {
+  const sources = readdirSync(join(PROJECT, "src"), { recursive: true }).map((file) => `src/${file}`);
+  const changed = Math.max(...["pom.xml", ...sources].map((file) => statSync(join(PROJECT, file)).mtimeMs));
+  if (existsSync(JAR) && statSync(JAR).mtimeMs > changed) return;
+  rmSync(join(PROJECT, "target"), { recursive: true, force: true });
+  await promisify(execFile)("mvn", ["-B", "-q", "package"], { cwd: PROJECT }).catch((error) => {
+    throw new Error(`Flink's jobs need Maven and a JDK, 17 or later: ${error.stdout || error.message}`);
+  });
+}
+
+export function loadJob(
+  url: string,
+  table: string,
+  { topic, columns, key, upsert, registry }: Omit<Load, "records">,
+): Job {
+  return { job: "load", topic, url, table, columns, upsertBy: upsert ? key : undefined, avro: !!registry };
+}
+
+/** The arguments of `java`. Flink's job manager and its one task manager share that process. */
+export function javaArguments(settings: Settings, job: Job, scratch: string): string[] {
+  const options = Object.entries({ ...settings, ...job }).filter(([, value]) => value !== undefined);
+  return [
+    `-XX:+Use${settings.collector}GC`,
+    `-Xmx${settings.heapMB}m`,
+    "-XX:-UsePerfData",
+    "-Duser.timezone=UTC",
+    `-Djava.io.tmpdir=${scratch}`,
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    ...["util", "lang", "util.concurrent.atomic"].map((name) => `--add-opens=java.base/java.${name}=ALL-UNNAMED`),
+    ...["-cp", `${JAR}:${PROJECT}/target/lib/*`, "onceflow.Main"],
+    ...options.map(([name, value]) => `${name}=${value}`),
+  ];
+}
+
+/** It resumes from the newest checkpoint in `state`. */
+export function startFlink({ brokers }: Bench, settings: Settings, job: Job, state: string): Watched {
+  return new Watched("java", javaArguments(settings, { brokers: brokers.join(), state, ...job }, state));
+}
+
+/** Runs a job to the end of its topic. The time that the JVM would take to shut down is left out. */
+export async function runFlink(bench: Bench, settings: Settings, job: Job): Promise<Measure & { digests: string[] }> {
+  const state = mkdtempSync(join(bench.folder, "flink-"));
+  const flink = startFlink(bench, settings, job, state);
+  try {
+    await flink.until("the end of its input", () => flink.stdout.endsWith("done\n"));
+    return { ...flink.usage(), digests: [...flink.stdout.matchAll(/^digest (.*)$/gm)].map(([, digest]) => digest) };
+  } finally {
+    await flink.kill();
+    rmSync(state, { recursive: true });
+  }
+}
