@@ -53,9 +53,14 @@ const SLOW = 5000;
 /**
  * The size at which the next checkpoint is cut, given how the last one went. A transaction can cost the square of its
  * size, as when a key is deleted again and again in it, and a backlog would then only make things worse.
+ * A run with much `leisure` starts at the full size, and takes only a commit that outlasts it for slow.
  */
-export function nextSize(most: number, last?: { readonly size: number; readonly took: number }): number {
-  if (!last) return Math.min(most, FIRST_BYTES);
-  const factor = last.took < QUICK ? 2 : last.took > SLOW ? 0.5 : 1;
+export function nextSize(
+  { checkpointBytes: most, leisure = 0 }: { readonly checkpointBytes: number; readonly leisure?: number },
+  last?: { readonly size: number; readonly took: number },
+): number {
+  if (!last) return leisure > SLOW ? most : Math.min(most, FIRST_BYTES);
+  const took = last.took / Math.max(1, leisure / SLOW);
+  const factor = took < QUICK ? 2 : took > SLOW ? 0.5 : 1;
   return Math.min(most, Math.max(LEAST_BYTES, last.size * factor));
 }

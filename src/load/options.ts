@@ -1,6 +1,7 @@
 import type { RegistryOptions } from "../clients/registry/formats.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { ValueOptions } from "../data/types.ts";
+import type { ParquetOptions } from "../sinks/files/options.ts";
 import type { LoadTarget } from "../sinks/tables.ts";
 import type { KafkaOptions } from "../sources/kafka/kafka.ts";
 
@@ -93,6 +94,8 @@ export interface LoadOptions extends TableSettings {
   readonly metadata?: Readonly<Record<string, string>>;
   readonly values?: ValueOptions;
   readonly formatOptions?: FormatSettings;
+  /** For a target of Parquet or JSON Lines files. */
+  readonly files?: Omit<ParquetOptions, keyof ValueOptions>;
 }
 
 export function badLoad(message: string, code = "BAD_LOAD"): OnceflowError {

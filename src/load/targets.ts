@@ -1,9 +1,10 @@
 import type { LoadTarget } from "../sinks/tables.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
+import { JSONL, PARQUET } from "./targets/files.ts";
 import { POSTGRES, postgresTarget } from "./targets/postgres.ts";
 import type { Scheme } from "./targets/scheme.ts";
 
-export const SCHEMES: readonly Scheme[] = [POSTGRES];
+export const SCHEMES: readonly Scheme[] = [POSTGRES, PARQUET, JSONL];
 
 export function schemeOf(url: string): Scheme {
   const scheme = SCHEMES.find(({ pattern }) => pattern.test(url));
@@ -15,5 +16,10 @@ export function loadTargetOf(load: LoadOptions): LoadTarget {
   const { target } = load;
   // A variable that is not set is reported when the run starts.
   if (!target) return postgresTarget(target);
-  return typeof target === "string" ? schemeOf(target).open(target, load) : target;
+  if (typeof target !== "string") return target;
+  const scheme = schemeOf(target);
+  if (!scheme.writesFiles && Object.values(load.files ?? {}).some((value) => value !== undefined)) {
+    throw badLoad(`--partition-by, --compression and --decimals are for ${PARQUET.form} and ${JSONL.form}.`);
+  }
+  return scheme.open(target, load);
 }

@@ -40,7 +40,9 @@ function isDerived(graph: Graph, port: Port, field: string): boolean {
 export function checkTargetChanges(graph: Graph, port: Port, target: Target): void {
   const name = `${target.sink.kind}:${target.name}`;
   if (!target.changes) {
-    throw misuse(`${name} would store deletes as rows. Give it the mode "upsert". ${ESCAPE}`);
+    throw misuse(
+      `${name} would store deletes as rows. A table needs the mode "upsert" for them, and a plugin a key. ${ESCAPE}`,
+    );
   }
   const derived = target.changes.key?.find((field) => isDerived(graph, port, field));
   if (derived === undefined) return;

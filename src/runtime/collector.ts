@@ -98,7 +98,7 @@ export class Collector {
     const destination = destinations.find(({ steps }) => steps.includes(step)) as OpenDestination;
     const input = destination.steps.indexOf(step);
     const { transaction, writes } = this.#draft.staging(destination);
-    this.#pieceStaged ||= origins !== undefined;
+    this.#pieceStaged ||= origins !== undefined && !destination.sink.takesAllEncoded;
     const parcel = destination.leads
       ? undefined
       : await packParcel(step.id, destination.inputs[input].schema, batch as Batch);

@@ -15,6 +15,7 @@ import { Collector } from "./collector.ts";
 import { Dealer } from "./dealer.ts";
 import type { Watch } from "./probes/watch.ts";
 import { Replayer } from "./replayer.ts";
+import { type Rhythm, rhythmOf } from "./rhythm.ts";
 import type { RunState } from "./run-state.ts";
 import type { Started } from "./start.ts";
 
@@ -29,6 +30,7 @@ export class Dataflow {
   readonly #attempt: Attempt;
   readonly #state: RunState;
   readonly #started: Started;
+  readonly #rhythm: Rhythm;
   #pace: Pace;
   readonly #dealer: Dealer;
   readonly #collector: Collector;
@@ -49,11 +51,18 @@ export class Dataflow {
 
   constructor(attempt: Attempt, state: RunState, started: Started) {
     const { plan, pool, sources, destinations, committer } = started;
-    const { checkpointEvery, checkpointBytes, workers } = state.settings;
+    this.#rhythm = rhythmOf(
+      state.settings,
+      destinations.map(({ sink }) => sink),
+    );
     this.#attempt = attempt;
     this.#state = state;
     this.#started = started;
-    this.#pace = { checkpointEvery, checkpointBytes: nextSize(checkpointBytes), turns: TURNS_PER_WORKER * workers };
+    this.#pace = {
+      checkpointEvery: this.#rhythm.checkpointEvery,
+      checkpointBytes: nextSize(this.#rhythm),
+      turns: TURNS_PER_WORKER * state.settings.workers,
+    };
     this.#sourcesLeft = sources.length;
     this.#records = state.committed.records;
     this.#verifiedAt = attempt.clock.elapsed();
@@ -255,7 +264,7 @@ export class Dataflow {
     await committer.commit(draft, barrier);
     this.#watch?.committed(draft);
     const last = { size: this.#pace.checkpointBytes, took: clock.elapsed() - began };
-    this.#pace = { ...this.#pace, checkpointBytes: nextSize(this.#state.settings.checkpointBytes, last) };
+    this.#pace = { ...this.#pace, checkpointBytes: nextSize(this.#rhythm, last) };
     this.#acknowledger.offer({ ...committer.entry, positions: barrier.positions });
     recycle([...draft.pieces.values()].flatMap(({ piece }) => (piece?.bytes.buffer as ArrayBuffer) ?? []));
   }

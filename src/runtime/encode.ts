@@ -25,7 +25,7 @@ export async function encodeOperator(
   );
   return {
     push(batch) {
-      const { chunk, buffers, refused } = encode(batch);
+      const { chunk, buffers, overhead = 0, refused } = encode(batch);
       for (const { row, reason } of refused) context.refuse(batch, row, reason);
       const rows = batch.length - refused.length;
       if (rows === 0) return undefined;
@@ -37,7 +37,7 @@ export async function encodeOperator(
       const whole = wanted === batch;
       const bytes = buffers.reduce(
         (sum, buffer) => sum + buffer.byteLength,
-        whole || chunk === batch ? batchBytes(batch) : 0,
+        overhead + (whole || chunk === batch ? batchBytes(batch) : 0),
       );
       // A view would take its whole buffer along.
       const origins = kept.origins?.slice(0, rows);

@@ -21,9 +21,9 @@ export interface ProgramOptions {
 }
 
 export interface RunOptions extends ProgramOptions {
-  /** In milliseconds. Default: 1000. A checkpoint comes sooner when it is full. */
+  /** In milliseconds. Default: 1000, or a minute with files to write. A checkpoint comes sooner when it is full. */
   readonly checkpointEvery?: number;
-  /** The size that checkpoints grow to while their commits are quick. Default: 32 MiB. */
+  /** The size that checkpoints grow to while their commits are quick. Default: 32 MiB, or 128 with files. */
   readonly checkpointBytes?: number;
   /** Default: one for each core but one, up to 4. */
   readonly workers?: number;

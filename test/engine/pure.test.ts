@@ -192,11 +192,13 @@ describe("a seal", () => {
 
 it("grows checkpoints while commits are quick, and shrinks them while they are slow", () => {
   const MiB = 2 ** 20;
-  let size = nextSize(32 * MiB);
+  let size = nextSize({ checkpointBytes: 32 * MiB });
   const sizes = [100, 100, 100, 3000, ...Array(6).fill(9000), 100].map((took) => {
-    size = nextSize(32 * MiB, { size, took });
+    size = nextSize({ checkpointBytes: 32 * MiB }, { size, took });
     return size / MiB;
   });
   expect(sizes).toEqual([16, 32, 32, 32, 16, 8, 4, 2, 1, 1, 2]);
-  expect([nextSize(200), nextSize(200, { size: 200, took: 9000 })]).toEqual([200, 200]);
+  expect([nextSize({ checkpointBytes: 200 }), nextSize({ checkpointBytes: 200 }, { size: 200, took: 9000 })]).toEqual([
+    200, 200,
+  ]);
 });

@@ -99,6 +99,7 @@ export function describeLoad(
     ...{ source, target: operands[1], table, tables, mode, key, versionColumn, softDelete, format, newFields },
     ...{ waitForParents: flags.waitForParents, maxColumns: flags.maxColumns },
     metadata: metadataOf(source, flags.metadata ?? []),
+    files: { partitionBy: flags.partitionBy, compression: flags.compression, decimals: flags.decimals },
     values: { epochUnit, timeZone, dateFormat, round },
     formatOptions: {
       ...{ registry, decimalStrings, unavailable: flags.unavailableValue },

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { ValueOptions } from "../../data/types.ts";
 import { FORMATS, type FormatSettings, MODES, type TableSettings } from "../../load/options.ts";
+import { COMPRESSIONS, type DecimalType, type ParquetOptions } from "../../sinks/files/options.ts";
 import type { StartAt } from "../../sources/kafka/start-at.ts";
 import { duration, positive, text, timeZone } from "../flags.ts";
 import { startAt } from "./start-at.ts";
@@ -16,6 +17,9 @@ export interface LoadFlags extends ValueOptions, Omit<FormatSettings, "nullText"
   readonly startAt?: StartAt;
   readonly group?: string;
   readonly metadata?: readonly string[];
+  readonly partitionBy?: readonly string[];
+  readonly compression?: ParquetOptions["compression"];
+  readonly decimals?: DecimalType;
 }
 
 function names(value: string): string[] {
@@ -29,6 +33,13 @@ function names(value: string): string[] {
 function newFields(value: string): string {
   if (/^(add|ignore|refuse|jsonb:.+)$/.test(value)) return value;
   throw new InvalidArgumentError("Allowed choices are add, ignore, refuse, jsonb:COLUMN.");
+}
+
+function decimalType(value: string): DecimalType {
+  if (value === "text") return value;
+  const parts = /^(\d+), *(\d+)$/.exec(value);
+  if (parts) return [Number(parts[1]), Number(parts[2])];
+  throw new InvalidArgumentError("Give a precision and a scale, such as 12,2, or text.");
 }
 
 const grouped = (heading: string, options: Option[]) => options.map((option) => option.helpGroup(heading));
@@ -61,6 +72,13 @@ export function loadOptions(): Option[] {
       ).argParser(startAt),
       new Option("--group <id>", "the consumer group that lag tools see").argParser(text),
       new Option("--dry-run", "print the DDL and a sample's refusals, and write nothing"),
+    ]),
+    ...grouped("Writing files:", [
+      new Option("--partition-by <fields>", "a level of folders for each, such as country,at:date").argParser(names),
+      new Option("--compression <codec>", "default: zstd for Parquet, none for JSON Lines").choices(
+        COMPRESSIONS.parquet,
+      ),
+      new Option("--decimals <type>", "Parquet: PRECISION,SCALE or text (default: 38,18)").argParser(decimalType),
     ]),
     ...grouped("Values:", [
       new Option("--epoch-unit <unit>", "the unit of times given as numbers").choices(["s", "ms", "us", "ns"]),

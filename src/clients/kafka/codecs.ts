@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import { gunzipSync, gzipSync } from "node:zlib";
-import * as zstd from "@bokuweb/zstd-wasm";
 import { messageOf } from "../../data/errors.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
+import * as zstd from "../../data/zstd.ts";
 import { COMPRESSIONS, Malformed } from "./batch.ts";
 
 /** What one compressed batch may expand to: room for a record at the size limit, and its neighbours. */
@@ -101,9 +101,6 @@ const CODECS: readonly ({ readonly expand: Codec; shrink(data: Buffer): Uint8Arr
 ];
 
 const bufferOf = (data: Uint8Array) => Buffer.from(data.buffer, data.byteOffset, data.length);
-
-// This one cannot start synchronously, so it cannot wait for a batch that needs it.
-await zstd.init();
 
 /** Expands a batch's records. Undefined if they are past `MAX_BATCH_BYTES`. */
 export function decompress(id: number, data: Uint8Array): Uint8Array | undefined {

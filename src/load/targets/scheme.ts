@@ -8,6 +8,8 @@ export interface Scheme {
   readonly form: string;
   /** Runs in every thread, and opens nothing. */
   open(url: string, load: LoadOptions): LoadTarget;
+  /** It takes the options in `files`. */
+  readonly writesFiles?: boolean;
   /** The table that the URL itself names, so that `--table` can be left out. */
   table?(url: string): string | undefined;
   /**

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { OnceflowError } from "../../../data/errors.ts";
 import type { Pipeline } from "../../../plan/plan.ts";
+import { folder } from "../../../sinks/files/files.ts";
 import { kafkaSink } from "../../../sinks/kafka/kafka.ts";
 import { postgres } from "../../../sinks/postgres/postgres.ts";
 import type { Sink, SinkInput, Target } from "../../../sinks/sink.ts";
@@ -8,6 +9,7 @@ import { file } from "../../../sources/file/file.ts";
 import { kafka } from "../../../sources/kafka/kafka.ts";
 import { type KafkaPosition, NO_EPOCH } from "../../../sources/kafka/position.ts";
 import type { Source } from "../../../sources/source.ts";
+import type { ScratchFolder } from "./folder.ts";
 import type { ScratchCluster, ScratchDatabase, ScratchTopic, SinkKind, SourceKind, StandIns } from "./kinds.ts";
 
 // A source touches the world in `connect` alone. The rest is pure, and keeps its metadata fields and origins.
@@ -50,8 +52,20 @@ const TOPICS: SinkKind<ScratchCluster> = {
   open: async (ground, options) => (await import("./topic-output.ts")).openTopics(ground, options),
 };
 
+const FILES: SinkKind<ScratchFolder> = {
+  name: "files",
+  fits: ({ sink }) => sink.kind === "files",
+  // The audit reads each file by itself, so it must hold whole rows.
+  standIn: (target, { path }) => ({
+    ...target,
+    sink: folder(path).jsonl(target.name).sink,
+    options: { ...(target.options as object), keepPartitionFields: true },
+  }),
+  open: async (ground) => (await import("./folder.ts")).openFolder(ground),
+};
+
 const SOURCES: readonly SourceKind[] = [KAFKA, FILE];
-const SINKS: readonly SinkKind[] = [POSTGRES, TOPICS];
+const SINKS: readonly SinkKind[] = [POSTGRES, TOPICS, FILES];
 
 /** For asking a plugin's stand-ins whether they know a connector. What they give for it is never connected. */
 const NOWHERE = { brokers: [], topic: "none", group: "none", url: "" };

@@ -1,0 +1,52 @@
+import { createHash } from "node:crypto";
+import { homedir } from "node:os";
+import { folder } from "../../sinks/files/files.ts";
+import type { FormatName } from "../../sinks/files/options.ts";
+import { realPath } from "../../sources/file/names.ts";
+import { badLoad, isDebezium } from "../options.ts";
+import type { Scheme } from "./scheme.ts";
+
+/** A shell leaves a tilde after a colon as it is. */
+const pathOf = (url: string) => url.replace(/^\w+:(\/\/)?/, "").replace(/^~(?=\/|$)/, () => homedir());
+
+const ONLY_ADDS = "Files are only added to";
+
+function fileScheme(format: FormatName): Scheme {
+  return {
+    pattern: new RegExp(`^${format}:`, "i"),
+    form: `${format}:FOLDER`,
+    writesFiles: true,
+    label: (url) =>
+      `${format}@${createHash("sha256")
+        .update(realPath(pathOf(url)))
+        .digest("hex")
+        .slice(0, 12)}`,
+    open(url, load) {
+      const path = pathOf(url);
+      const tables = folder(path);
+      for (const { mode = "append", format: read, maxColumns } of [load, ...Object.values(load.tables ?? {})]) {
+        if (mode !== "append") throw badLoad(`${ONLY_ADDS}, so --mode ${mode} needs a database.`);
+        if (read && isDebezium(read)) {
+          throw badLoad(
+            `${ONLY_ADDS}, so Debezium's changes need a database. To keep its events, read them as plain records.`,
+          );
+        }
+        if (maxColumns !== undefined) throw badLoad("--max-columns is for a database's tables.");
+      }
+      return {
+        table: (name) => tables[format](name, { ...load.values, ...load.files } as object),
+        async describe(names) {
+          const { describeTable } = await import("../../sinks/files/table.ts");
+          return Promise.all(names.map((name) => describeTable(tables[format](name).sink.key, name)));
+        },
+        async preview(input) {
+          const encode = await tables[format](input.name).sink.encoder?.(input, { foldsCase: false });
+          return { statements: [], check: (batch) => encode?.(batch).refused ?? [] };
+        },
+      };
+    },
+  };
+}
+
+export const PARQUET = fileScheme("parquet");
+export const JSONL = fileScheme("jsonl");
