@@ -10,7 +10,7 @@ import type { Barrier, Draft, Staged } from "./draft.ts";
 import { FloodGuard } from "./flood.ts";
 import { deliver, lateLetters } from "./follow.ts";
 import { type Parcel, packParcel } from "./outbox.ts";
-import { pastAfter, type Recall, rereadLetters } from "./past.ts";
+import { clocksAfter, pastAfter, type Recall, rereadLetters } from "./past.ts";
 import type { SnapshotStore } from "./store.ts";
 
 /** What the last decision left for the next one to do. */
@@ -95,15 +95,29 @@ export class Committer {
     const added = letters.length + again.length - new Set(again.map(({ replayOf }) => replayOf)).size;
     const before = this.#entry.totals;
     const totals = {
-      records: [...draft.pieces.values()].reduce((sum, kept) => sum + kept.records, before.records),
-      rows: prepared.reduce((sum, { rows }) => sum + rows, before.rows),
+      records: [...draft.pieces.values()].reduce(
+        (sum, kept) => sum + (kept.source.internal ? 0 : kept.records),
+        before.records,
+      ),
+      rows: prepared.reduce(
+        (sum, { destination, rows }) => sum + (destination.steps[0]?.target.internal ? 0 : rows),
+        before.rows,
+      ),
       deadLetters: refusing.reduce((sum, kept) => sum + kept.refusals.length, before.deadLetters + added),
     };
     const { positions } = barrier;
     const reloaded = barrier.final && !!reloading;
     const reached = reloaded ? { snapshot: checkpoint.id, positions: {}, fingerprint: {} } : { snapshot, positions };
     const { marks, ...past } = pastAfter(this.#entry, recall, draft, positions);
-    const entry = { ...this.#entry, ...reached, ...past, checkpoint, totals, decidedAt: this.#options.now() };
+    const entry = {
+      ...this.#entry,
+      ...reached,
+      ...past,
+      ...clocksAfter(this.#entry, draft),
+      checkpoint,
+      totals,
+      decidedAt: this.#options.now(),
+    };
     if (reloaded) reloading(checkpoint.id);
     const lead = draft.staging(destinations.find((destination) => destination.leads) as OpenDestination);
     const deadLetters = this.#letters([...letters, ...again], refusing);

@@ -10,6 +10,7 @@ export interface ClockReading {
   readonly step: string;
   readonly watermark: number;
   readonly newest: number;
+  readonly reach: number;
   /** The newest time of a replayed dead letter since the last barrier. */
   readonly replayed: number;
 }
@@ -77,6 +78,16 @@ export function pastAfter(
       rewound: past.rewound && !caughtUp(past.rewound, recall, positions) ? past.rewound : undefined,
     },
   };
+}
+
+/** What other shards are told of this one's event time, if there are any. */
+export function clocksAfter({ clocks }: LedgerEntry, draft: Draft): Pick<LedgerEntry, "clocks"> {
+  if (!clocks) return {};
+  const stored = ({ step, watermark, reach }: ClockReading) => [
+    step,
+    { watermark: latest(watermark), reach: latest(reach) },
+  ];
+  return { clocks: Object.fromEntries([...draft.clocks.values()].map(stored)) };
 }
 
 /** Tells the lead which of these letters are of records that were read again. */

@@ -30,6 +30,8 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
   const table = () => context.state.tableOf(key.cut());
   /** The watermark, and the newest time of any partition. Read from the state at the first call. */
   let clock: { watermark: number; newest: number } | undefined;
+  /** The watermark that other shards have reached, told when this one has nothing unread. */
+  let heard = -Infinity;
 
   const keyOf = (partition: string) => {
     const bytes = Buffer.from(partition);
@@ -113,12 +115,18 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
       backlogs.see(context.turn);
       clock ??= started();
       if (context.turn.end === "drain") drained.add(context.turn.source);
-      move(Math.max(clock.watermark, Math.min(limit(clock.watermark), clock.newest - lateness)), clock.newest);
+      move(Math.max(clock.watermark, heard, Math.min(limit(clock.watermark), clock.newest - lateness)), clock.newest);
       return clock.watermark;
     },
     watermark: () => (context.sources.every((id) => drained.has(id)) ? Infinity : (clock?.watermark ?? -Infinity)),
   });
-  return { ...operator, clock: () => clock };
+  return {
+    ...operator,
+    hear(watermark) {
+      heard = watermark;
+    },
+    clock: () => clock && { ...clock, reach: Math.max(clock.watermark, clock.newest - lateness) },
+  };
 }
 
 export function eventTimeStep(flow: Flow, field: string, options: EventTimeOptions): Step {

@@ -32,6 +32,10 @@ export interface Turn {
   readonly end?: "drain" | "keep";
   /** How many of the piece's first records had been read before a rewind. */
   readonly reread?: number;
+  /** Set on a barrier: the epoch that it ends. */
+  readonly barrier?: number;
+  /** The watermarks that other shards let steps go on to, by step. */
+  readonly heard?: Readonly<Record<string, number>>;
   /** The wall clock when the turn was dealt, in milliseconds since 1970. Turns come about each second at least. */
   readonly now: number;
 }
@@ -72,8 +76,13 @@ export interface Operator {
   advance?(watermark: number): Pause | undefined;
   /** The output's watermark after `advance`, if it is not the input's. */
   watermark?(): number;
-  /** For `eventTime`, after `advance`: the watermark that its state holds, and the newest time that it has seen. */
-  clock?(): { readonly watermark: number; readonly newest: number } | undefined;
+  /**
+   * For `eventTime`, after `advance`: the watermark that its state holds, the newest time that it has seen, and where
+   * the watermark would be if no partition were behind.
+   */
+  clock?(): { readonly watermark: number; readonly newest: number; readonly reach: number } | undefined;
+  /** For a step with a `clock`, before `advance`: other shards let its watermark go on to this. */
+  hear?(watermark: number): void;
   /** For the debugger: what the step holds for the key of a row that it has yet to take. It changes no state. */
   peek?(table: Table, key: Words, batch: Batch, row: number): unknown;
   /** For an observed loop: by link, the rows that got no further. Its reader empties it. */

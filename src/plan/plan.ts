@@ -83,6 +83,8 @@ export interface Plan {
   readonly nodes: readonly PlanNode[];
   /** The steps as they were written, which tell what a replay or a rewind would do. */
   readonly declared?: Graph;
+  /** If it is one of several shards: how the pipeline is cut, as JSON. */
+  readonly layout?: string;
 }
 
 export interface PlanOptions {

@@ -2,6 +2,7 @@ import type { Conflict } from "../data/errors.ts";
 import type { Checkpoint, Claim, Fingerprint, LedgerEntry } from "../sinks/ledger.ts";
 import { differences } from "./fingerprint.ts";
 import { endedReload, requireSameMode } from "./reload.ts";
+import { requireSameShards } from "./shards.ts";
 
 export interface Claimant {
   readonly run: string;
@@ -36,6 +37,7 @@ export function isReplaced(entry: LedgerEntry | undefined, held: Claim | undefin
 
 /** Before the first decision, and after a reload, nothing is stored that a changed pipeline could misread. */
 export function misfits(entry: LedgerEntry | undefined, fingerprint: Fingerprint): Conflict[] {
+  requireSameShards(entry?.fingerprint, fingerprint);
   if (!entry?.checkpoint || endedReload(entry)) return [];
   requireSameMode(entry.fingerprint, fingerprint);
   return differences(entry.fingerprint, fingerprint);

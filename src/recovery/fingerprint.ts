@@ -5,6 +5,8 @@ import type { Fingerprint } from "../sinks/ledger.ts";
 const STEP = "step ";
 /** A part of the fingerprint of a pipeline whose targets reload. */
 export const RELOAD = "reload";
+/** A part of the fingerprint of a pipeline with several shards: JSON, with their `count`. */
+export const SHARDS = "shards";
 const JOINED = "read into ";
 
 const targetOf = ({ target }: SinkNode) => `${target.sink.kind}:${target.name}`;
@@ -37,6 +39,7 @@ export function fingerprintOf(plan: Plan): Fingerprint {
       return node.signature === undefined ? [] : [[STEP + node.id, node.signature]];
     }),
   );
+  if (plan.layout !== undefined) return { ...parts, [SHARDS]: plan.layout };
   return reloads ? { ...parts, [RELOAD]: "under way" } : parts;
 }
 

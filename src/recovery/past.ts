@@ -12,7 +12,7 @@ export async function occupiedTargets(
   { sources, lead }: Connections & { readonly lead: Lead },
   entry: LedgerEntry | undefined,
 ): Promise<Past["occupied"] | undefined> {
-  if (!lead.ledger.rewinder || !sources.some(({ source }) => source.log)) return undefined;
+  if (!lead.ledger.rewinder || entry?.clocks || !sources.some(({ source }) => source.log)) return undefined;
   const { inputs, session } = lead.destination;
   const names = inputs.map(({ name }) => name).filter((name) => !Object.hasOwn(entry?.past?.occupied ?? {}, name));
   const occupied = names.length > 0 ? ((await session.occupied?.()) ?? names) : [];

@@ -3,6 +3,7 @@ import { OnceflowError } from "../data/errors.ts";
 import { blankEntry, misfits } from "../recovery/claim.ts";
 import { outdatedSteps } from "../recovery/fingerprint.ts";
 import { withoutLogs } from "../recovery/past.ts";
+import { requireSameShards } from "../recovery/shards.ts";
 import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
 import type { Amendment, Claim, Ledger, LedgerEntry } from "../sinks/ledger.ts";
 import type { Inspection } from "../sources/source.ts";
@@ -52,6 +53,7 @@ export function command<T>(
 
 async function examine(found: Approach) {
   const { lead, destinations, fingerprint } = found;
+  requireSameShards(lead.entry?.fingerprint, fingerprint);
   const surveyed = await survey(found, lead.entry);
   const followers = destinations.filter((destination) => destination !== lead.destination);
   const standings = await surveyFollowers(followers, lead.entry?.checkpoint);
@@ -132,6 +134,7 @@ export function reset(
 ): Promise<{ readonly pipeline: string; readonly occupied: readonly string[]; readonly applied: boolean }> {
   return command(program, options, async (found) => {
     const { plan, lead, destinations } = found;
+    requireSameShards(lead.entry?.fingerprint, found.fingerprint);
     const loaded = lead.entry?.checkpoint ? destinations : [];
     const held = loaded.map(({ session, inputs }) => session.occupied?.() ?? inputs.map((input) => input.name));
     const occupied = (await Promise.all(held)).flat();

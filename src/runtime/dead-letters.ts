@@ -1,6 +1,7 @@
 import { noLetters } from "../checkpoint/letter-source.ts";
 import { OnceflowError } from "../data/errors.ts";
 import { fromIso, toIso } from "../data/time.ts";
+import { SHARDS } from "../recovery/fingerprint.ts";
 import type { Correction, LetterFilter, LetterStore, ReplayStanding, StoredLetter } from "../sinks/ledger.ts";
 import { type Approach, approach } from "./approach.ts";
 import { Attempt } from "./attempt.ts";
@@ -149,7 +150,8 @@ export async function replayDeadLetters(program: Program, options: ReplayOptions
       throw misuse("With --at, say which letters are meant: give their --step, or their ids.");
     const { queued, missing } = await store.queue({ ticket, letters: corrections ? checked(corrections) : filter, at });
     if (queued === 0) return { pipeline: plan.name, replayed: 0, missing, queued, refused: 0, held: 0, reasons: [] };
-    if (await leftOver(store, ticket, patience, signal)) {
+    // Only a shard can replay its letters, so they wait for it.
+    if ((await leftOver(store, ticket, patience, signal)) && !found.lead.entry?.fingerprint[SHARDS]) {
       const outcome = await runIn(system, program, options, true);
       const stay = "The dead letters stay queued for the next run.";
       if (outcome.kind === "failed") {

@@ -50,7 +50,8 @@ export class Dealer {
 
   event(source: Source, event: SourceEvent, reread = 0): void {
     if (event.kind === "backlog") {
-      this.#deal({ source: source.id, backlog: event.partitions });
+      this.#deal({ source: source.id, backlog: event.partitions, heard: event.heard });
+      if (event.hurry) this.lastBarrierAt = -Infinity;
       return;
     }
     const { partition, position } = event;

@@ -38,7 +38,20 @@ export interface StepFlow {
 }
 
 /** The one stream that progress, logs, telemetry and the fault harness read. Listeners are called synchronously. */
-export type RunEvent =
+export type RunEvent = Happening & {
+  /** With `shards`, the one that it comes from. */
+  readonly shard?: number;
+};
+
+type Happening =
+  /** With `shards`, at each change: those that this process runs. A `member` of the group with none is a standby. */
+  | {
+      readonly kind: "shards";
+      readonly pipeline: string;
+      readonly count: number;
+      readonly held: readonly number[];
+      readonly member: boolean;
+    }
   /** Reading begins, at first and after each recovery. */
   | {
       readonly kind: "started";

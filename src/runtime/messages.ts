@@ -21,8 +21,6 @@ export interface DealtTurn extends Turn {
   readonly number: number;
   /** The worker that gets the piece. */
   readonly owner: number;
-  /** Set on a barrier: the epoch that it ends. */
-  readonly barrier?: number;
   /** Set if the piece holds dead letters. With no `source` they are rows. */
   readonly replay?: Way;
 }

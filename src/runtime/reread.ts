@@ -33,6 +33,8 @@ export function clocked(operator: Operator, step: Step, id: string, field: strin
       return operator.push(batch, cursor);
     },
     advance(watermark) {
+      const { heard } = step.turn;
+      if (heard && Object.hasOwn(heard, id)) operator.hear?.(heard[id]);
       const pause = operator.advance?.(watermark);
       const clock = !pause && step.turn.barrier !== undefined && operator.clock?.();
       if (!clock) return pause;

@@ -4,6 +4,7 @@ import { offsetsOf } from "../checkpoint/past.ts";
 import { cannotRewind } from "../data/errors.ts";
 import { fromDate, fromIso, toIso } from "../data/time.ts";
 import { witnessesOf } from "../plan/ties.ts";
+import { SHARDS } from "../recovery/fingerprint.ts";
 import { occupiedTargets, withPast } from "../recovery/past.ts";
 import { type Course, courseOf, type Wish } from "../recovery/rewind.ts";
 import { survey } from "../recovery/survey.ts";
@@ -83,6 +84,11 @@ async function touched(found: Approach, what: "letters" | "corrections", starts:
 async function rewindFound(found: Approach, wish: Wish, confirm: boolean, signal: AbortSignal): Promise<Rewind> {
   const { lead, fingerprint, plan, destinations } = found;
   const { entry, ledger } = lead;
+  if (entry?.fingerprint[SHARDS]) {
+    throw cannotRewind(
+      `${plan.name} has several shards, which commit on their own and have no common past to go back to.`,
+    );
+  }
   if (!entry?.checkpoint) throw cannotRewind(`${plan.name} has loaded nothing yet.`);
   const course = courseOf(plan.declared ?? [], entry, fingerprint, wish);
   const { cuts, kept, steps, sources, rebuilt, gates, fields } = course;

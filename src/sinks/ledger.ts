@@ -114,6 +114,15 @@ export interface LedgerEntry {
   readonly decidedAt: number | undefined;
   /** Kept if the lead can rewind, and a source is a log. */
   readonly past?: Past;
+  /** Kept if there are several shards, which learn each other's event time from it. By step. */
+  readonly clocks?: Readonly<Record<string, StoredClock>>;
+}
+
+/** In microseconds, or null for none. */
+export interface StoredClock {
+  readonly watermark: number | null;
+  /** Where the watermark would be if no partition were behind. */
+  readonly reach: number | null;
 }
 
 /** What changed in one key group of one step in one epoch. The bytes carry their own version and checksum. */
@@ -252,12 +261,41 @@ export interface Amendment {
   readonly record?: { readonly command: string; readonly detail: string };
 }
 
+export interface ShardStanding {
+  readonly entry: LedgerEntry;
+  /** Its outbox holds rows, or dead letters are queued for it. */
+  readonly owes: boolean;
+}
+
+/** A change of the number of shards. Both lists are by shard. */
+export interface Arrangement {
+  /** The entries that it replaces. */
+  readonly from: readonly LedgerEntry[];
+  readonly to: readonly LedgerEntry[];
+  /**
+   * Given a key group's segments, each shard's by rising epoch, it gives the whole group for each new shard that has a
+   * part of it. Without it all that the old shards have stored is dropped, as by a reset.
+   */
+  move?(step: string, group: number, stored: readonly { shard: number; bytes: Uint8Array }[]): Map<number, Uint8Array>;
+  readonly record?: Amendment["record"];
+}
+
+/** The entries of all of a pipeline's shards together. */
+export interface ShardLedger {
+  /** By shard, as of one instant. */
+  read(): Promise<ShardStanding[]>;
+  /** All or nothing, and durable. Gives false, and changes nothing, unless the entries still name the snapshots of `from`. */
+  arrange(arrangement: Arrangement): Promise<boolean>;
+}
+
 /** The part of a sink that lets it lead. Reading creates nothing, and finds nothing in a new database. */
 export interface Ledger {
   /** Present if the dead letters can be read and replayed. */
   readonly letters?: LetterStore;
   /** Present if it keeps `past` and marks, and can erase. */
   readonly rewinder?: Rewinder;
+  /** Present if several machines can share it. */
+  readonly shards?: ShardLedger;
   read(): Promise<LedgerEntry | undefined>;
   /**
    * Gives the entry to `decide` under a lock that no decision in flight can pass, and stores the result

@@ -20,6 +20,8 @@ export interface Target<Options = unknown> {
    * state. A pipeline's targets either all reload, in its lead, or none does.
    */
   readonly reloads?: boolean;
+  /** Its rows are the engine's own, and count in no total. */
+  readonly internal?: boolean;
 }
 
 /** One `to` step. Two may name the same target. */
@@ -32,6 +34,11 @@ export interface SinkInput<Options = unknown> {
 export interface SinkContext {
   readonly pipeline: string;
   readonly shard: number;
+  /**
+   * Present if the pipeline has several shards. All that one process runs are given the same object, and together keep
+   * at most `connections` checkpoints open in a database.
+   */
+  readonly shards?: { readonly connections: number };
   /** Calls refer to these by index. */
   readonly inputs: readonly SinkInput[];
   /** Aborted when the engine gives this session up. Every pending call must then reject soon. */
@@ -155,6 +162,8 @@ export interface Sink<Chunk = unknown, Recipe = unknown> {
   readonly key: string;
   /** It lives in the process, as a database file does, and so leads only if no server can. */
   readonly embedded?: boolean;
+  /** Several shards can write to it at once, from different machines. It keeps what each holds apart by `shard`. */
+  readonly shardable?: boolean;
   connect(context: SinkContext): Promise<SinkSession<Chunk, Recipe>>;
   /** Gives a pure function that runs in a worker. With no encoder, a chunk is the `Batch` itself. */
   encoder?(input: SinkInput, recipe: Recipe): Promise<(batch: Batch) => Encoded<Chunk>>;

@@ -1,8 +1,8 @@
 import { OnceflowError } from "../../data/errors.ts";
 import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
-import { configsApi, producerApis } from "./library.ts";
-import { listOffsets } from "./offsets.ts";
+import { configsApi, producerApis, shardApis } from "./library.ts";
+import { askLeaders, listOffsets } from "./offsets.ts";
 import { knownTopic } from "./topic.ts";
 
 /** What a topic is created with. What is left out is the broker's default. */
@@ -60,4 +60,29 @@ export async function createTopic(cluster: Cluster, name: string, wish: NewTopic
     await listOffsets(cluster, created, "highWatermark");
     return created;
   });
+}
+
+/** Deletes what lies before an offset in each of some partitions, by index. */
+export async function deleteRecords(
+  cluster: Cluster,
+  name: string,
+  before: ReadonlyMap<number, number>,
+): Promise<void> {
+  const [{ api }, topic] = await Promise.all([shardApis.deleteRecords(), knownTopic(cluster, name)]);
+  const trimmed = topic.partitions.filter(({ index }) => before.has(index));
+  await askLeaders(cluster, topic, trimmed, async (link, led) => {
+    const partitions = led.map(({ index }) => ({ partitionIndex: index, offset: BigInt(before.get(index) as number) }));
+    const { topics } = await link.send(api, [{ name, partitions }], REQUEST_MS);
+    for (const { errorCode } of topics[0].partitions)
+      if (errorCode !== 0) throw refusal(errorCode, `topic "${name}"`, "Delete");
+    return [];
+  });
+}
+
+/** One that is not there counts as deleted. */
+export async function deleteTopic(cluster: Cluster, name: string): Promise<void> {
+  const { api } = await shardApis.deleteTopics();
+  const [{ errorCode }] = (await cluster.ask((link) => link.send(api, [{ name }], REQUEST_MS))).responses;
+  if (errorCode !== 0 && errorName(errorCode) !== "UNKNOWN_TOPIC_OR_PARTITION")
+    throw refusal(errorCode, `topic "${name}"`, "Delete");
 }

@@ -23,8 +23,8 @@ export interface TopicInfo {
   readonly partitions: readonly PartitionInfo[];
 }
 
-/** A broker answers one connection's requests in order, so fetches, which wait, have a connection of their own. */
-type Lane = "control" | "fetch";
+/** A broker answers one connection's requests in order, so those that wait have connections of their own. */
+type Lane = "control" | "fetch" | "join";
 
 const RETRY_MS = 100;
 
@@ -46,12 +46,13 @@ export class Cluster {
     setMaxListeners(0, this.#closing.signal);
   }
 
-  link(address: Address, lane: Lane = "control"): Link {
+  /** `wait` is how long, in milliseconds, a broker may hold the lane's requests. */
+  link(address: Address, lane: Lane = "control", wait = 0): Link {
     this.#closing.signal.throwIfAborted();
     const key = `${lane} ${addressText(address)}`;
     let link = this.#links.get(key);
     if (!link?.usable()) {
-      link = new Link(address, this.#security, this.#closing.signal);
+      link = new Link(address, this.#security, this.#closing.signal, wait);
       this.#links.set(key, link);
     }
     return link;

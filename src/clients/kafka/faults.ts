@@ -15,7 +15,7 @@ export class Unsettled extends OnceflowError {
 }
 
 /** What an ACL allows. */
-export type Operation = "Read" | "Write" | "Create" | "Describe" | "DescribeConfigs";
+export type Operation = "Read" | "Write" | "Create" | "Delete" | "Describe" | "DescribeConfigs";
 
 /** Turns an error code in a response into an error. `subject` is a topic, partition or group, in words. */
 export function refusal(code: number, subject: string, operation: Operation = "Read"): OnceflowError {

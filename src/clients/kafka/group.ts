@@ -1,6 +1,6 @@
 import { OnceflowError } from "../../data/errors.ts";
 import type { Cluster, TopicInfo } from "./cluster.ts";
-import { errorName, refusal } from "./faults.ts";
+import { errorName, type Operation, refusal } from "./faults.ts";
 import { apiVersionsApi, findCoordinatorApi, groupApis, offsetCommitApi } from "./library.ts";
 import type { Address } from "./options.ts";
 
@@ -14,6 +14,12 @@ const GROUP_KEY = 0;
 const NO_GENERATION = -1;
 /** A new cluster makes its offsets topic at the first commit, which takes a moment. */
 const SETTLE_MS = 3000;
+
+export async function findCoordinator(cluster: Cluster, group: string, operation?: Operation): Promise<Address> {
+  const { coordinators } = await cluster.ask((link) => link.send(findCoordinatorApi, GROUP_KEY, [group]));
+  if (coordinators[0].errorCode !== 0) throw refusal(coordinators[0].errorCode, `group "${group}"`, operation);
+  return coordinators[0];
+}
 
 /** A consumer group that is used only to hold offsets: nobody joins it. */
 export class Group {
@@ -80,10 +86,8 @@ export class Group {
     return offsets;
   }
 
-  async #find(): Promise<Address> {
-    const found = await this.#cluster.ask((link) => link.send(findCoordinatorApi, GROUP_KEY, [this.#name]));
-    this.#check(found.coordinators[0].errorCode);
-    return found.coordinators[0];
+  #find(): Promise<Address> {
+    return findCoordinator(this.#cluster, this.#name, this.#operation);
   }
 
   #check(code: number): void {

@@ -67,5 +67,15 @@ export const producerApis = {
   createTopics: () => load<All["createTopicsV7"]>("apis/admin/create-topics-v7"),
 };
 
+/** Needed only by shards. Each is the newest version that Kafka 3.1 takes. */
+export const shardApis = {
+  join: () => load<All["joinGroupV7"]>("apis/consumer/join-group-v7"),
+  sync: () => load<All["syncGroupV5"]>("apis/consumer/sync-group-v5"),
+  heartbeat: () => load<All["heartbeatV4"]>("apis/consumer/heartbeat-v4"),
+  leave: () => load<All["leaveGroupV4"]>("apis/consumer/leave-group-v4"),
+  deleteRecords: () => load<All["deleteRecordsV2"]>("apis/admin/delete-records-v2"),
+  deleteTopics: () => load<All["deleteTopicsV6"]>("apis/admin/delete-topics-v6"),
+};
+
 /** Needed only to write and to rewind. */
 export const configsApi = () => load<All["describeConfigsV4"]>("apis/admin/describe-configs-v4");

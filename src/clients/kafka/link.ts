@@ -40,8 +40,8 @@ export class Link {
   #expires = Number.POSITIVE_INFINITY;
   #failure: Error | undefined;
 
-  /** Aborting the signal ends it. */
-  constructor({ host, port }: Address, { tls, sasl }: Security, signal: AbortSignal) {
+  /** Aborting the signal ends it. `wait` is how long, in milliseconds, a broker may rightly hold a request. */
+  constructor({ host, port }: Address, { tls, sasl }: Security, signal: AbortSignal, wait = 0) {
     this.#name = addressText({ host, port });
     this.#signal = signal;
     const frames = new Frames((frame) => this.#answer(frame));
@@ -54,8 +54,8 @@ export class Link {
     this.#socket.on("error", (error) => this.#destroy(error));
     this.#socket.on("close", () => this.#destroy(new Error("the connection was closed")));
     this.#silence = setTimeout(() => {
-      if (this.#calls > 0) this.#destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`));
-    }, SILENCE_MS);
+      if (this.#calls > 0) this.#destroy(new Error(`it was silent for ${(SILENCE_MS + wait) / 1000} s`));
+    }, SILENCE_MS + wait);
     signal.addEventListener("abort", this.#abort);
     this.#ready = new Promise((resolve, reject) => {
       this.#rejectReady = reject;

@@ -25,7 +25,7 @@ export function leaderless(topic: string, index: number): Unsettled {
 }
 
 /** Sends one request to each leader of these partitions, and gives the answers by partition index. */
-async function askLeaders<Answer extends { readonly errorCode: number }>(
+export async function askLeaders<Answer extends { readonly errorCode: number }>(
   cluster: Cluster,
   topic: TopicInfo,
   partitions: readonly PartitionInfo[],

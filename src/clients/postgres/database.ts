@@ -1,5 +1,6 @@
 import { OnceflowError } from "../../data/errors.ts";
 import { type Address, parseAddress } from "./address.ts";
+import { Allowance } from "./allowance.ts";
 import { Connection, type Diagnosis } from "./connection.ts";
 import { offersNoTls, serverError } from "./errors.ts";
 import { isTlsOptional, NO_TLS } from "./tls.ts";
@@ -8,6 +9,8 @@ export interface DatabaseOptions {
   /** Aborting it closes every connection. */
   readonly signal: AbortSignal;
   notice?(code: string, message: string): void;
+  /** Default: one of its own, with no limit. */
+  readonly allowance?: Allowance;
 }
 
 export interface ServerFacts {
@@ -21,6 +24,8 @@ export interface BeginOptions {
   readonly snapshot?: boolean;
   /** Statements to run first, in the same round trip. */
   readonly setup?: string;
+  /** It may last for a checkpoint, or wait for one. */
+  readonly long?: boolean;
 }
 
 /** Names one transaction on the server, where a process id alone may pass to another client of a pooler. */
@@ -30,9 +35,6 @@ interface Backend {
 }
 
 const OLDEST_VERSION = 15;
-/** An idle connection's temporary tables hold back vacuum, and firewalls forget it. */
-const IDLE_MILLISECONDS = 5 * 60_000;
-const MOST_IDLE = 2;
 
 /** All local, so that nothing is left on a pooler's connection and nothing is expected of one. */
 const SETTINGS = `SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
@@ -54,16 +56,19 @@ export class Database {
   readonly address: Address;
   readonly #options: DatabaseOptions;
   readonly #all = new Set<Connection>();
-  readonly #idle = new Map<Connection, NodeJS.Timeout>();
+  readonly #allowance: Allowance;
+  /** For each open transaction, what frees its seat in the allowance. */
+  readonly #seats = new Map<Connection, () => void>();
+  readonly #closing = new AbortController();
   readonly #onAbort = () => this.close();
   #facts: ServerFacts | undefined;
-  #probing: Promise<unknown> = Promise.resolve();
   #closed: boolean;
 
   /** Checks the URL, and opens nothing. */
   constructor(url: string | undefined, options: DatabaseOptions) {
     this.address = parseAddress(url);
     this.#options = options;
+    this.#allowance = options.allowance ?? new Allowance();
     this.#closed = options.signal.aborted;
     options.signal.addEventListener("abort", this.#onAbort);
   }
@@ -74,8 +79,15 @@ export class Database {
   }
 
   /** The connection is the caller's until it is given to `commit` or `abandon`. */
-  async begin({ snapshot, setup = "" }: BeginOptions = {}): Promise<Connection> {
-    const connection = this.#reuse() ?? (await this.#connect());
+  async begin({ snapshot, setup = "", long = false }: BeginOptions = {}): Promise<Connection> {
+    const free = await this.#allowance.take(long, this.#closing.signal);
+    const connection =
+      this.#reuse() ??
+      (await this.#connect().catch((error) => {
+        free();
+        throw error;
+      }));
+    this.#seats.set(connection, free);
     try {
       const [{ pid, started, version, encoding }] = await connection.query<
         Backend & { version: number; encoding: string }
@@ -103,16 +115,15 @@ export class Database {
       throw error;
     }
     connection.diagnose = undefined;
-    if (this.#idle.size >= MOST_IDLE || this.#closed) this.abandon(connection);
-    else this.#idle.set(connection, setTimeout(() => this.abandon(connection), IDLE_MILLISECONDS).unref());
+    if (this.#closed) connection.close();
+    else this.#allowance.keep(connection);
+    this.#release(connection);
   }
 
   /** Rolls back by hanging up, which takes no time whatever state the connection is in. */
   abandon(connection: Connection): void {
-    clearTimeout(this.#idle.get(connection));
-    this.#idle.delete(connection);
-    this.#all.delete(connection);
     connection.close();
+    this.#release(connection);
   }
 
   async transaction<T>(body: (connection: Connection) => Promise<T>, options?: BeginOptions): Promise<T> {
@@ -128,17 +139,22 @@ export class Database {
   close(): void {
     this.#closed = true;
     this.#options.signal.removeEventListener("abort", this.#onAbort);
+    this.#closing.abort(new OnceflowError("passing", "GIVEN_UP", "The connection was given up."));
     for (const connection of this.#all) this.abandon(connection);
+    // Whatever ended this session may have broken those too.
+    this.#allowance.closeIdle();
+  }
+
+  #release(connection: Connection): void {
+    this.#all.delete(connection);
+    this.#seats.get(connection)?.();
+    this.#seats.delete(connection);
   }
 
   #reuse(): Connection | undefined {
-    for (const [connection, timer] of this.#idle) {
-      clearTimeout(timer);
-      this.#idle.delete(connection);
-      if (!connection.closed) return connection;
-      this.#all.delete(connection);
-    }
-    return undefined;
+    const connection = this.#closed ? undefined : this.#allowance.reuse();
+    if (connection) this.#all.add(connection);
+    return connection;
   }
 
   async #connect(): Promise<Connection> {
@@ -165,8 +181,8 @@ export class Database {
       told = message;
     };
     return () => {
-      const diagnosis = this.#probing.then(() => this.#probe(backend, tell));
-      this.#probing = diagnosis;
+      const diagnosis = this.#allowance.probing.then(() => this.#probe(backend, tell));
+      this.#allowance.probing = diagnosis;
       return diagnosis;
     };
   }

@@ -23,6 +23,7 @@ export function kafkaSink(settings: KafkaSinkOptions): KafkaSink {
   const sink: Sink<Chunk, Rules> = {
     kind: "kafka",
     key,
+    shardable: true,
     connect: async (context) => (await import("./session.ts")).connect(settings ?? {}, key, context),
     encoder: async (input, rules) => (await import("./encoder.ts")).encoderOf(input as SinkInput<TopicOptions>, rules),
   };

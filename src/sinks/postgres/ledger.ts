@@ -18,6 +18,7 @@ import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
 import { PostgresRewinder } from "./rewind.ts";
 import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
+import { PostgresShards } from "./shards.ts";
 import { Shelves } from "./shelves.ts";
 
 interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "fingerprint" | "totals"> {
@@ -29,15 +30,16 @@ interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "finger
   readonly epoch: number | null;
   readonly decided_at: string | null;
   readonly past: Past | null;
+  readonly clocks: LedgerEntry["clocks"] | null;
 }
 
 const OURS = "pipeline = $1 AND shard = $2";
 const COLUMNS =
-  "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at, past";
-const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`;
+  "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at, past, clocks";
+const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14`;
 
 function valuesOf(entry: LedgerEntry): unknown[] {
-  const { claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt, past } = entry;
+  const { claim, checkpoint, snapshot, positions, fingerprint, totals, decidedAt, past, clocks } = entry;
   const documents = [positions, fingerprint, totals].map((value) => asciiOnly(JSON.stringify(value)));
   const at = decidedAt === undefined ? undefined : new Date(decidedAt).toISOString();
   return [
@@ -49,7 +51,7 @@ function valuesOf(entry: LedgerEntry): unknown[] {
     snapshot,
     ...documents,
     at,
-    past && asciiOnly(JSON.stringify(past)),
+    ...[past, clocks].map((value) => value && asciiOnly(JSON.stringify(value))),
   ];
 }
 
@@ -58,7 +60,7 @@ function entryOf(row: LedgerRow): LedgerEntry {
   const checkpoint = id === null ? undefined : { id, parent: parent ?? undefined, epoch: epoch as number };
   const decidedAt = row.decided_at === null ? undefined : Date.parse(row.decided_at);
   const entry = { claim: { generation, run }, checkpoint, snapshot, positions, fingerprint, totals, decidedAt };
-  return row.past ? { ...entry, past: row.past } : entry;
+  return { ...entry, ...(row.past && { past: row.past }), ...(row.clocks && { clocks: row.clocks }) };
 }
 
 /** One pipeline's and shard's part of the `onceflow` schema. */
@@ -69,6 +71,7 @@ export class PostgresLedger implements Ledger {
   readonly evict: string;
   readonly letters: PostgresLetters;
   readonly rewinder: PostgresRewinder;
+  readonly shards: PostgresShards;
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
   readonly #prefix: string;
@@ -80,6 +83,11 @@ export class PostgresLedger implements Ledger {
     this.#key = [pipeline, shard];
     this.letters = new PostgresLetters(database, this.#key);
     this.rewinder = new PostgresRewinder(database, context);
+    this.shards = new PostgresShards(
+      database,
+      pipeline,
+      (shard) => new PostgresLedger(database, { ...context, shard }),
+    );
     this.#prefix = sidePrefix(context);
     this.enlist = `SELECT pg_advisory_xact_lock_shared(${high}, ${low})`;
     // A copy under another role cannot be ended. It is still fenced, and is waited for.
@@ -120,7 +128,7 @@ export class PostgresLedger implements Ledger {
           const amendment = decide(entry);
           if (!amendment) return entry;
           // With no row there was nothing to lock, and another claimant may make it first.
-          if (evicted && (await this.#store(connection, amendment, entry !== undefined))) return amendment.entry;
+          if (evicted && (await this.store(connection, amendment, entry !== undefined))) return amendment.entry;
         }
       },
       { setup: `${BRIEF}; ${this.enlist}` },
@@ -173,8 +181,8 @@ export class PostgresLedger implements Ledger {
         UPDATE onceflow.ledger SET (${COLUMNS}) = (${VALUES})
         WHERE ${OURS} AND format = ${FORMAT} AND generation = $3 AND run = $4 AND checkpoint IS NOT DISTINCT FROM $6 RETURNING 1),
       delivered AS (DELETE FROM onceflow.outbox WHERE ${OURS} AND EXISTS (SELECT FROM moved)),
-      replaced AS (DELETE FROM onceflow.segments WHERE ${OURS} AND EXISTS (SELECT FROM moved) AND cardinality($14::text[]) > 0
-        AND (step, key_group) IN (SELECT * FROM unnest($14::text[], $15::integer[])))
+      replaced AS (DELETE FROM onceflow.segments WHERE ${OURS} AND EXISTS (SELECT FROM moved) AND cardinality($15::text[]) > 0
+        AND (step, key_group) IN (SELECT * FROM unnest($15::text[], $16::integer[])))
       SELECT ${ANY_QUEUED} AS waiting FROM moved`,
       [...key, ...valuesOf(entry), whole.map(({ step }) => step), whole.map(({ group }) => group)],
     );
@@ -194,7 +202,7 @@ export class PostgresLedger implements Ledger {
     await this.letters.write(connection, decision);
   }
 
-  async #forget(connection: Connection): Promise<void> {
+  async forget(connection: Connection): Promise<void> {
     for (const table of ["segments", "outbox", "targets", "marks"])
       await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, this.#key);
     await connection.query(dropSideTables(this.#prefix));
@@ -202,7 +210,7 @@ export class PostgresLedger implements Ledger {
 
   /** The dead letters of the reload before are about rows that have now been replaced. */
   async #endReload(connection: Connection): Promise<void> {
-    await this.#forget(connection);
+    await this.forget(connection);
     await connection.query(
       `WITH outdated AS (DELETE FROM onceflow.dead_letters WHERE pipeline = $1
         AND at <= (SELECT max(at) FROM onceflow.history WHERE ${OURS} AND command = 'replace')
@@ -219,7 +227,12 @@ export class PostgresLedger implements Ledger {
     const [found] = await connection.query<{ row: string; waiting: boolean }>(sql, this.#key);
     if (!found) return undefined;
     this.letters.waiting = found.waiting;
-    const row: LedgerRow = JSON.parse(found.row);
+    return this.entryOf(found.row);
+  }
+
+  /** Of a ledger row as JSON. */
+  entryOf(json: string): LedgerEntry {
+    const row: LedgerRow = JSON.parse(json);
     if (row.format === FORMAT) return entryOf(row);
     const what = `The ledger of ${this.#key[0]} in ${this.#database.address.label} has format ${row.format}`;
     throw new OnceflowError(
@@ -229,7 +242,7 @@ export class PostgresLedger implements Ledger {
     );
   }
 
-  async #store(connection: Connection, amendment: Amendment, exists: boolean): Promise<boolean> {
+  async store(connection: Connection, amendment: Amendment, exists: boolean): Promise<boolean> {
     const { entry, drop, unmark, erase, record } = amendment;
     const key = this.#key;
     const stored = await connection.query(
@@ -240,7 +253,7 @@ export class PostgresLedger implements Ledger {
     );
     if (stored.length === 0) return false;
     if (drop === "everything") {
-      await this.#forget(connection);
+      await this.forget(connection);
       await this.letters.retire(connection);
     } else if (drop)
       await connection.query(`DELETE FROM onceflow.segments WHERE ${OURS} AND step = ANY ($3)`, [...key, drop]);

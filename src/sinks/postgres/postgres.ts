@@ -15,6 +15,7 @@ export function postgres(url: string | undefined): Postgres {
   const sink: Sink<Chunk, Recipe> = {
     kind: "postgres",
     key: url ?? "",
+    shardable: true,
     connect: async (context) => (await import("./session.ts")).openSession(url, context),
     encoder: async (input, recipe) => (await import("./encoder/encoder.ts")).encoderOf(input.schema, recipe),
   };

@@ -14,7 +14,8 @@ export const FORMAT = 1;
 const TABLES: Readonly<Record<string, string>> = {
   ledger: `pipeline text, shard integer, format integer NOT NULL, generation bigint NOT NULL, run text NOT NULL,
     checkpoint text, parent text, epoch bigint, snapshot text NOT NULL, positions json NOT NULL,
-    fingerprint json NOT NULL, totals json NOT NULL, decided_at timestamptz, past json, PRIMARY KEY (pipeline, shard)`,
+    fingerprint json NOT NULL, totals json NOT NULL, decided_at timestamptz, past json, clocks json,
+    PRIMARY KEY (pipeline, shard)`,
   segments: `pipeline text, shard integer, step text, key_group integer, epoch bigint, whole boolean NOT NULL,
     bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, step, key_group, epoch)`,
   outbox: "pipeline text, shard integer, part integer, bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, part)",
@@ -23,7 +24,7 @@ const TABLES: Readonly<Record<string, string>> = {
     payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now(), id bigint GENERATED ALWAYS AS IDENTITY,
     key bytea, context text, original bytea, queued boolean NOT NULL DEFAULT false, ticket text, new_payload bytea,
     new_key bytea, held text, rewound boolean NOT NULL DEFAULT false, owed text, owed_again text,
-    correction text, PRIMARY KEY (pipeline, id)`,
+    correction text, shard integer NOT NULL DEFAULT 0, PRIMARY KEY (pipeline, id)`,
   corrections: `pipeline text, id bigint GENERATED ALWAYS AS IDENTITY, step text NOT NULL, origin text NOT NULL,
     reason text NOT NULL, payload bytea NOT NULL, key bytea, context text NOT NULL, original bytea,
     PRIMARY KEY (pipeline, id)`,

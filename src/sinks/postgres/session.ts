@@ -1,3 +1,4 @@
+import { Allowance } from "../../clients/postgres/allowance.ts";
 import { Database } from "../../clients/postgres/database.ts";
 import { invariant } from "../../data/errors.ts";
 import type { Role, SinkContext, SinkSession } from "../sink.ts";
@@ -9,8 +10,16 @@ import { BRIEF } from "./schema.ts";
 import { Targets } from "./targets.ts";
 import { Transaction } from "./transaction.ts";
 
+/** For the shards of each process. Only their lead can be PostgreSQL, so each has one. */
+const allowances = new WeakMap<object, Allowance>();
+
+function allowanceOf({ shards }: SinkContext): Allowance | undefined {
+  if (shards && !allowances.has(shards)) allowances.set(shards, new Allowance(shards.connections));
+  return shards && allowances.get(shards);
+}
+
 export async function openSession(url: string | undefined, context: SinkContext): Promise<SinkSession<Chunk, Recipe>> {
-  const database = new Database(url, context);
+  const database = new Database(url, { ...context, allowance: allowanceOf(context) });
   const { pooled, encoding } = await database.facts().catch((error) => {
     database.close();
     throw error;
@@ -36,7 +45,10 @@ export async function openSession(url: string | undefined, context: SinkContext)
     occupied: () => database.transaction((connection) => occupiedTargets(connection, context)),
     async open(given) {
       if (given === "follower") await follower.open();
-      await database.transaction((connection) => targets.open(connection), { setup: `${BRIEF}; ${ledger.enlist}` });
+      await database.transaction((connection) => targets.open(connection), {
+        setup: `${BRIEF}; ${ledger.enlist}`,
+        long: true,
+      });
       role = given;
       return { recipes: targets.layouts.map((layout) => layout.recipe) };
     },
@@ -46,8 +58,9 @@ export async function openSession(url: string | undefined, context: SinkContext)
     begin(checkpoint) {
       invariant(role, "a checkpoint began before the sink was opened");
       // Through a pooler a run holds one server connection at a time. Two could deadlock with another
-      // run's two, and a frozen copy could leave none for the claimant that must evict it.
-      const after = pooled && last?.id === checkpoint.parent ? last : undefined;
+      // run's two, and a frozen copy could leave none for the claimant that must evict it. The same
+      // holds for shards, which share their connections.
+      const after = (pooled || context.shards) && last?.id === checkpoint.parent ? last : undefined;
       last = new Transaction(checkpoint, {
         database,
         ledger,

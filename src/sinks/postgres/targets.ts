@@ -9,7 +9,7 @@ import { type Layout, layoutOf } from "./layout.ts";
 import type { TableOptions } from "./options.ts";
 import { lostTargets, registerTarget } from "./registry.ts";
 import { requireNoCascade } from "./replace.ts";
-import { sidePrefix, sideTable } from "./schema.ts";
+import { lockKey, sidePrefix, sideTable } from "./schema.ts";
 import { Shelves } from "./shelves.ts";
 import { readTraits, type Traits } from "./upsert/traits.ts";
 import { Waiting } from "./upsert/waiting.ts";
@@ -41,6 +41,9 @@ export class Targets {
   readonly waiting: Waiting;
   /** That the database refuses no row of an append. */
   readonly clean = new Hunch();
+  /** Takes the lock by which shards apply their changes one after another. Undefined with one shard. */
+  readonly turn: string | undefined;
+  /** Of the tables that all shards share. */
   readonly #prefix: string;
   readonly #context: SinkContext;
   readonly #inputs: readonly SinkInput<TableOptions>[];
@@ -52,8 +55,9 @@ export class Targets {
     this.#context = context;
     this.#inputs = context.inputs as readonly SinkInput<TableOptions>[];
     this.#encoding = encoding;
-    this.#prefix = sidePrefix(context);
-    this.shelves = new Shelves(this.#prefix);
+    this.turn = context.shards && `SELECT pg_advisory_xact_lock(${lockKey("changes", context.pipeline)})`;
+    this.#prefix = sidePrefix({ ...context, shard: 0 });
+    this.shelves = new Shelves(sidePrefix(context));
     this.waiting = new Waiting(context.notice);
   }
 

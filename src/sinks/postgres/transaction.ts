@@ -89,11 +89,13 @@ export class Transaction implements SinkTransaction<Chunk> {
     if (shadows.staged.length === 0 && !(reloads ? final : targets.waiting.due(final))) return [];
     const { connection, staging } = await this.#start();
     await shadows.finish();
+    const changes = targets.waiting.any || shadows.staged.some(({ layout }) => layout.keying);
+    // Two shards may have changes to one key, and each must see what the other has made of it.
+    if (changes && targets.turn) await connection.query(targets.turn);
     await targets.alter(connection);
     this.#altered = true;
     if (shadows.outdated) await shadows.restage();
     const round = { connection, targets, staged: shadows.staged, closing, writes: this.#writes };
-    const changes = targets.waiting.any || round.staged.some(({ layout }) => layout.keying);
     const outcome = await (reloads ? reload(round) : changes ? this.#upsert(round) : this.#append(round));
     shadows.release();
     this.#swapped = this.#next;
@@ -139,7 +141,7 @@ export class Transaction implements SinkTransaction<Chunk> {
     if (this.#started) return this.#started;
     const { database, ledger, pooled } = this.#options;
     if (this.#after) await this.#after.#ending.promise;
-    const connection = await database.begin({ setup: `${ledger.enlist}; ${stagingSetup(pooled)}` });
+    const connection = await database.begin({ setup: `${ledger.enlist}; ${stagingSetup(pooled)}`, long: true });
     this.#started = { connection, staging: new Staging(connection) };
     return this.#started;
   }

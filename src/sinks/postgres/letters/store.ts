@@ -17,8 +17,8 @@ import { BRIEF, isInstalled } from "../schema.ts";
 import { hashJoined, letterTextIn, type Storable, writeLetters } from "./write.ts";
 
 const TABLE = "onceflow.dead_letters";
-/** `$1` is the pipeline. */
-export const ANY_QUEUED = `EXISTS (SELECT FROM ${TABLE} WHERE pipeline = $1 AND queued)`;
+/** `$1` is the pipeline, and `$2` the shard. A letter is replayed by the shard that refused it. */
+export const ANY_QUEUED = `EXISTS (SELECT FROM ${TABLE} WHERE pipeline = $1 AND queued AND shard = $2)`;
 
 const MATCHES = `pipeline = $1 AND ($2::int8[] IS NULL OR id = ANY ($2)) AND id > $3 AND ($4::text IS NULL OR step = $4)
   AND strpos(reason, $5) > 0 AND at >= $6 AND at < $7`;
@@ -48,13 +48,13 @@ export class PostgresLetters implements LetterStore {
   }
 
   async write(connection: Connection, decision: Decision): Promise<void> {
-    if (await writeLetters(connection, this.#pipeline, await letterTextIn(this.#database), decision))
+    if (await writeLetters(connection, [this.#pipeline, this.#shard], await letterTextIn(this.#database), decision))
       this.waiting = true;
   }
 
   /** Their records will be read again, so these letters must never be replayed. */
   async retire(connection: Connection): Promise<void> {
-    const sql = `UPDATE ${TABLE} SET context = '', rewound = false, ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND (queued OR context <> '')`;
+    const sql = `UPDATE ${TABLE} SET context = '', shard = 0, rewound = false, ticket = NULL, ${UNQUEUED} WHERE pipeline = $1 AND (queued OR context <> '')`;
     await connection.query(sql, [this.#pipeline]);
     await connection.query("DELETE FROM onceflow.corrections WHERE pipeline = $1", [this.#pipeline]);
   }
@@ -143,8 +143,8 @@ export class PostgresLetters implements LetterStore {
       coalesce(original, CASE WHEN new_payload IS NOT NULL THEN payload END) AS original`;
     const size = `length(payload) + coalesce(length(new_payload), 0) + coalesce(length(original), 0)
       + coalesce(octet_length(context), 0)`;
-    const sql = paged(columns, "pipeline = $1 AND queued", size, QUEUE_PAGE);
-    const rows = await this.#use([], (connection) => connection.query<object>(sql, [this.#pipeline]));
+    const sql = paged(columns, "pipeline = $1 AND queued AND shard = $2", size, QUEUE_PAGE);
+    const rows = await this.#use([], (connection) => connection.query<object>(sql, [this.#pipeline, this.#shard]));
     this.waiting = rows.length > 0;
     return rows.map(withoutNulls<QueuedLetter>);
   }

@@ -65,7 +65,7 @@ const REVIVE = `WITH twins AS (SELECT DISTINCT ON (n) n, id, made.reason
 /** Stores a decision's dead letters, and settles those that it replayed. Tells whether that has queued any. */
 export async function writeLetters(
   connection: Connection,
-  pipeline: string,
+  [pipeline, shard]: readonly [string, number],
   text: Storable,
   decision: Decision,
 ): Promise<boolean> {
@@ -74,10 +74,11 @@ export async function writeLetters(
   const insert = (some: Iterable<Ticketed>) =>
     copyRows(
       connection,
-      "onceflow.dead_letters (pipeline, step, origin, reason, payload, key, context, original, owed, ticket)",
+      "onceflow.dead_letters (pipeline, shard, step, origin, reason, payload, key, context, original, owed, ticket)",
       some,
       (letter) => [
         pipeline,
+        shard,
         ...[letter.step, letter.origin, letter.reason].map(text),
         letter.payload,
         letter.key ?? NOTHING,
