@@ -55,6 +55,7 @@ export { pipeline } from "./plan/pipeline.ts";
 export type { Pipeline } from "./plan/plan.ts";
 export type { Stream } from "./plan/stream.ts";
 export { type Rest, type Subflow, subflow } from "./plan/subflow.ts";
+export * from "./plugins.ts";
 export { reset, resolve, type Status, status } from "./runtime/commands.ts";
 export {
   type DeadLetterOptions,
@@ -72,12 +73,9 @@ export type { Program, RunOptions } from "./runtime/options.ts";
 export { type Rewind, type RewindOptions, rewind } from "./runtime/rewind.ts";
 export { run } from "./runtime/run.ts";
 export { type KafkaSink, type KafkaSinkOptions, kafkaSink, type TopicOptions } from "./sinks/kafka/kafka.ts";
-export type { Correction, LetterFilter } from "./sinks/ledger.ts";
 export { describeTable } from "./sinks/postgres/describe.ts";
 export { postgres } from "./sinks/postgres/postgres.ts";
-export type { Sink, Target } from "./sinks/sink.ts";
 export { file } from "./sources/file/file.ts";
 export type { KafkaConnection, KafkaMetadata, KafkaOptions, KafkaPosition, KafkaSasl } from "./sources/kafka/kafka.ts";
 export { kafka } from "./sources/kafka/kafka.ts";
 export type { StartAt } from "./sources/kafka/start-at.ts";
-export type { Source } from "./sources/source.ts";

@@ -1,5 +1,6 @@
 export * from "./chaos/index.ts";
 export * from "./conformance/index.ts";
+export { type Answer, HttpReceiver, type Received } from "./http-receiver.ts";
 export { runInMemory } from "./in-memory.ts";
 export { type MemoryContents, MemorySink, type MemorySinkOptions } from "./memory-sink.ts";
 export { MemorySource, type MemorySourceOptions } from "./memory-source.ts";

@@ -27,7 +27,7 @@ async function create({ schema, key }: SinkSetting): Promise<SinkPlace> {
   };
 }
 
-test.each(["lead"] as const)("PostgreSQL passes the sink suite as a %s", async (role) => {
+test.each(["lead", "follower"] as const)("PostgreSQL passes the sink suite as a %s", async (role) => {
   const { passed } = await checkSink({ role, create, changes: true, refuses: true });
   expect(passed).toContain(role === "lead" ? "fence" : "zombie");
 });

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { OnceflowError } from "../../data/errors.ts";
+import { TLS_FAULT } from "../http/tls.ts";
 import type { Endpoint } from "./options.ts";
 
 const TIMEOUT_SECONDS = 10;
@@ -9,8 +10,6 @@ const MAX_ANSWER_BYTES = 16 * 1024 * 1024;
 
 /** The codes with which a registry says that a subject, a version or a schema does not exist. */
 const NOT_FOUND: readonly unknown[] = [40401, 40402, 40403];
-
-const TLS_FAULT = /CERT|SELF_SIGNED|^UNABLE_TO_|^ERR_(TLS|SSL|OSSL)_|^EPROTO$/;
 
 export function notARegistry(base: string, what: string): OnceflowError {
   const message = `The server at ${base} ${what}, so it does not seem to be a schema registry. Check --registry, its path included.`;

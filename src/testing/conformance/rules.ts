@@ -46,6 +46,9 @@ export class ConformanceError extends Error {
   }
 }
 
+/** How long the engine waits for a session to close, in milliseconds. */
+export const CLOSE_PATIENCE = 3000;
+
 /** One rule's try. */
 export class Course {
   /** What is being tried, for the report. */

@@ -7,7 +7,7 @@ import { blankEntry } from "../../../recovery/claim.ts";
 import { atMost, systemClock } from "../../../runtime/clock.ts";
 import type { Checkpoint, Decision, Ledger, LedgerEntry } from "../../../sinks/ledger.ts";
 import type { Encoded, Held, SinkSession, Target, WriteRefusal } from "../../../sinks/sink.ts";
-import { type Course, demand, demandEqual, givenUp } from "../rules.ts";
+import { CLOSE_PATIENCE, type Course, demand, demandEqual, givenUp } from "../rules.ts";
 import type { SinkRole } from "./options.ts";
 
 export type Row = Readonly<Record<string, unknown>>;
@@ -37,8 +37,6 @@ export interface Staged {
   finish(decision?: Partial<Decision>): Promise<LedgerEntry>;
   abort(): Promise<void>;
 }
-
-const CLOSE_PATIENCE = 3000;
 
 /** One running copy of a pipeline, which makes the engine's calls on one session. */
 export class Copy {

@@ -1,10 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { allOptional, CHANGE } from "../../../data/change.ts";
-import { json } from "../../../data/formats/json/json.ts";
+import { readJson } from "../../../data/formats/json/read.ts";
 import { fieldsOf, t } from "../../../data/t.ts";
 import type { Schema } from "../../../data/types.ts";
-import { rowsOf } from "../../../data/values.ts";
-import { packRecords, unpackRecords } from "../../../sources/records.ts";
 import { type Course, demand, demandSame, persist, type Rule, show } from "../rules.ts";
 import { Copy, type Identity, type Load, type Row } from "./copy.ts";
 import type { ReadRow, SinkPlace, SinkRole, SinkSetting, SinkSuiteOptions } from "./options.ts";
@@ -87,7 +85,8 @@ export class Trial {
   async read(): Promise<Row[]> {
     const rows = await this.#place.read();
     demand(Array.isArray(rows), `The place's read gave ${show(rows)}, which is no array.`);
-    return Promise.all(rows.map((row: ReadRow) => (typeof row === "string" ? this.#parse(row) : row)));
+    const schema = this.schema.filter((field) => field !== CHANGE).map(lenient);
+    return rows.map((row: ReadRow) => (typeof row === "string" ? readJson(schema, row) : row));
   }
 
   async expectRows(expected: readonly Row[]): Promise<void> {
@@ -102,15 +101,6 @@ export class Trial {
 
   #copy(): Copy {
     return new Copy(this.course, this.#place.target(), this.schema, this.role);
-  }
-
-  async #parse(text: string): Promise<Row> {
-    const schema = this.schema.filter((field) => field !== CHANGE).map(lenient);
-    const [records] = unpackRecords(packRecords([text], 0));
-    const decode = json(schema, { newFields: "ignore" }).decoder(schema.map(({ name }) => name));
-    const { batch, refused } = await decode(records);
-    demand(refused.length === 0, `The row ${show(text)} does not read back. ${refused[0]?.reason}`);
-    return rowsOf(schema, batch)[0];
   }
 }
 

@@ -1,0 +1,15 @@
+// What a connector that lives outside Onceflow is written with.
+export { RetryLater } from "./clients/calls.ts";
+export { retryAfter } from "./clients/http/retry-after.ts";
+export { CHANGE, DELETE, TRUNCATE, UPSERT } from "./data/change.ts";
+export { jsonItems } from "./data/formats/json/items.ts";
+export { readJson } from "./data/formats/json/read.ts";
+export { batchJson, rowJson } from "./data/render.ts";
+export type { Json } from "./data/types.ts";
+export { batchOf, rowsOf } from "./data/values.ts";
+export * from "./sinks/ledger.ts";
+export type * from "./sinks/sink.ts";
+export type * from "./sinks/tables.ts";
+export { type Page, type PollingOptions, pollingSource } from "./sources/polling.ts";
+export { type Packed, packRecords, unpackRecords } from "./sources/records.ts";
+export type * from "./sources/source.ts";
