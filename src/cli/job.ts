@@ -29,13 +29,15 @@ export interface Job {
 
 const MODULE = /^\.[cm]?[jt]s$/;
 
-function passwordVariable(url: string): string {
+function passwordVariable(url: string, target: string | undefined): string | undefined {
+  if (/^plugin:/i.test(url)) return undefined;
+  if (url === target && /^https?:/i.test(url)) return "HTTP_SINK_AUTHORIZATION";
   if (/^(--registry=)?https?:/i.test(url)) return "SCHEMA_REGISTRY_PASSWORD";
   return /^kafka:/i.test(url) ? "KAFKA_PASSWORD" : "PGPASSWORD";
 }
 
 function job(
-  { flags, argv, command: typed }: Invocation,
+  { flags, argv, operands, command: typed }: Invocation,
   verb: Job["verb"],
   program: Job["program"],
   own?: RunOptions,
@@ -61,8 +63,9 @@ function job(
       const end = shown.includes("--") ? shown.indexOf("--") : shown.length;
       const line = [...launcher, ...command.split(" "), ...shown.toSpliced(end, 0, ...more)].map(shellQuoted).join(" ");
       const hidden = words.filter((word, index) => word !== shown[index]);
-      const variables = hidden.map((url) => passwordVariable(url));
-      const note = hidden.length > 0 ? ` (put the password back, or set ${variables.join(" and ")})` : "";
+      const variables = hidden.flatMap((url) => passwordVariable(url, operands[1]) ?? []);
+      const otherwise = variables.length > 0 ? `, or set ${variables.join(" and ")}` : "";
+      const note = hidden.length > 0 ? ` (put the password back${otherwise})` : "";
       return [`${purpose}${note}:`, `  ${line}`];
     },
   };
@@ -70,7 +73,16 @@ function job(
 
 export async function loadJob(invocation: Invocation): Promise<Job> {
   const { describeLoad } = await import("./load/arguments.ts");
-  const program = new URL(`load/pipeline${extname(import.meta.url)}`, import.meta.url);
+  const { importPlugin, pluginOf } = await import("../load/targets/plugin.ts");
+  const module = pluginOf(invocation.operands[1]);
+  const program = new URL(
+    `load/${module === undefined ? "" : "plugin-"}pipeline${extname(import.meta.url)}`,
+    import.meta.url,
+  );
+  if (module !== undefined) {
+    await importPlugin(module);
+    program.searchParams.set("module", module);
+  }
   const { config } = invocation.flags;
   const tables = config === undefined ? undefined : await (await import("./load/config.ts")).readConfig(config);
   return job(invocation, "load", program, describeLoad(invocation, tables));

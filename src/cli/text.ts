@@ -5,13 +5,17 @@ const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
 /** Parameters that follow a path. An `@` in these ends no password. */
 const QUERY = /(?<=[^/]\/[^/@?]*)\?\w+=[^/]*$/;
 const NAMED_PASSWORD = /(?<=^|[?&\s])\w*password\s*=[^&]*&?/gi;
+const WEB_ADDRESS = /^https?:\/\/[^#]*/i;
+/** A webhook's secret is a name with no password, a long part of its path, or a value in its query. */
+const WEB_TOKEN = /(?<=^\w+:\/\/)[^/@]{16,}(?=@)|(?<=[^/]\/)[^/?]{16,}(?=[/?]|$)|(?<=[?&][^=&]*=)[^&]+/g;
 
 /** One command-line argument with any password left out. */
 export function withoutPassword(word: string): string {
   const unnamed = word.replace(NAMED_PASSWORD, "");
   const query = QUERY.exec(unnamed)?.[0] ?? "";
   const result = unnamed.slice(0, unnamed.length - query.length).replace(URL_PASSWORD, "$1@") + query;
-  return result === word ? word : result.replace(/[?&]$/, "");
+  const shown = result === word ? word : result.replace(/[?&]$/, "");
+  return shown.replace(WEB_ADDRESS, (address) => address.replace(WEB_TOKEN, "***"));
 }
 
 /** Text with the passwords of URLs left out: those on the command line exactly, and others up to a space. */

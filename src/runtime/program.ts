@@ -19,13 +19,14 @@ function mistake(code: string, what: string, cause: unknown): OnceflowError {
     : new OnceflowError("usage", code, `${what}: ${messageOf(cause)}`, { cause });
 }
 
-async function importDefault(module: string): Promise<unknown> {
+/** `module` is a URL, or a package that is resolved `from` one. */
+export async function importDefault(module: string, from = module): Promise<unknown> {
   if (module.startsWith(OWN_CODE.href)) return (await import(module)).default;
   const { createJiti } = await import("jiti");
   // The user's file must describe its plan to the engine that runs it, also where none is installed beside it.
   const own = (path: string) => fileURLToPath(new URL(path, OWN_CODE));
   const alias = { "onceflow/testing": own("testing/index.js"), onceflow: own("index.js") };
-  return createJiti(module, { alias, sourceMaps: true }).import(module, { default: true });
+  return createJiti(from, { alias, sourceMaps: true }).import(module, { default: true });
 }
 
 export async function loadPipeline(program: Program): Promise<Pipeline> {
