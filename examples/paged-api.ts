@@ -5,17 +5,15 @@ import {
   type Format,
   json,
   jsonItems,
+  jsonText,
   OnceflowError,
   pipeline,
   pollingSource,
   postgres,
   RetryLater,
-  readJson,
   retryAfter,
   t,
 } from "onceflow";
-
-const Item = t.record({ id: t.int64() });
 
 export function pagedApi<Row>(url: string, format: Format<Row>, token = process.env.API_TOKEN) {
   return pollingSource({
@@ -40,7 +38,7 @@ export function pagedApi<Row>(url: string, format: Format<Row>, token = process.
       // JSON.parse would round a 64-bit id, so each item stays text until the format decodes it.
       const records = jsonItems(text, "items");
       const last = records.at(-1);
-      return { records, cursor: last ? String(readJson(Item, last).id) : after, more: JSON.parse(text).has_more };
+      return { records, cursor: last ? jsonText(last, "id") : after, more: JSON.parse(text).has_more };
     },
   });
 }

@@ -2,8 +2,7 @@
 export { RetryLater } from "./clients/calls.ts";
 export { retryAfter } from "./clients/http/retry-after.ts";
 export { CHANGE, DELETE, TRUNCATE, UPSERT } from "./data/change.ts";
-export { jsonItems } from "./data/formats/json/items.ts";
-export { readJson } from "./data/formats/json/read.ts";
+export { jsonItems, jsonText } from "./data/formats/json/items.ts";
 export { batchJson, rowJson } from "./data/render.ts";
 export type { Json } from "./data/types.ts";
 export { batchOf, rowsOf } from "./data/values.ts";

@@ -49,22 +49,26 @@ test("the example loads each event once, through kills and a flaky API", async (
   onTestFinished(api.close);
   const first = 2n ** 60n;
   const event = (i: number, type: string) => `{"id":${first + BigInt(i)},"type":${type},"at":"2024-01-01T00:00:00Z"}`;
-  for (let i = 0; i < 1500; i++) api.events.push(event(i, i === 1499 ? '"\\ud800"' : '"click"'));
+  const grow = () => {
+    for (let i = api.events.length, end = i + 200; i < end; i++)
+      api.events.push(event(i, i === 599 ? '"\\ud800"' : '"click"'));
+  };
   const args = ["run", EXAMPLE, "--checkpoint-every", "20ms"];
   // Each run has a new state folder.
   const options = { env: { API_URL: api.url, DATABASE_URL: db.url } };
   for (const _ of [1, 2]) {
+    grow();
     const before = await db.count("events");
-    const loader = startCli(args, options);
+    const loader = startCli([...args, "--follow"], options);
     await until("more rows", async () => (await db.count("events")) > before);
     await loader.stop("SIGKILL");
   }
-  expect(await db.count("events")).toBeLessThan(1499);
+  grow();
   const last = await runCli(args, options);
   expect(last.code, last.stdout + last.stderr).toBe(3);
   const sums = `SELECT count(*)::int AS n, count(DISTINCT id)::int AS ids, max(id - ${first})::int AS last FROM events`;
-  expect(await db.query(sums)).toEqual([{ n: 1499, ids: 1499, last: 1498 }]);
-  expect(await db.query("SELECT origin FROM onceflow.dead_letters")).toEqual([{ origin: "api:events@1500" }]);
+  expect(await db.query(sums)).toEqual([{ n: 599, ids: 599, last: 598 }]);
+  expect(await db.query("SELECT origin FROM onceflow.dead_letters")).toEqual([{ origin: "api:events@600" }]);
 });
 
 test("jsonItems gives the items of any array, however it is spaced", () => {

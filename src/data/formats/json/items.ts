@@ -17,22 +17,25 @@ function partsOf(text: string): string[] {
   return parts[0] === "" ? [] : parts;
 }
 
-/**
- * The text of each item of the array at a path of field names, as it was sent. `JSON.parse` would round numbers, and
- * decoding the page as a whole would let one bad record stop all the others.
- */
-export function jsonItems(text: string, ...path: readonly string[]): string[] {
+/** The text of the value at a path of field names, as it was sent. `JSON.parse` would round a number. */
+export function jsonText(text: string, ...path: readonly string[]): string | undefined {
   try {
     JSON.parse(text);
   } catch {
     // The parser's own message quotes the text, which may hold a secret.
     throw new OnceflowError("fatal", "BAD_VALUE", "The page is not JSON.");
   }
-  let value = text.trim();
+  let value: string | undefined = text.trim();
   for (const name of path) {
-    const parts = value.startsWith("{") ? partsOf(value) : [];
-    value = parts.findLast((_, i) => i % 2 === 1 && JSON.parse(parts[i - 1]) === name) ?? "";
+    const parts: string[] = value?.startsWith("{") ? partsOf(value) : [];
+    value = parts.findLast((_, i) => i % 2 === 1 && JSON.parse(parts[i - 1]) === name);
   }
-  if (value.startsWith("[")) return partsOf(value);
+  return value;
+}
+
+/** The text of each item of the array at a path. Decoding a page as a whole would let one bad record stop the others. */
+export function jsonItems(text: string, ...path: readonly string[]): string[] {
+  const value = jsonText(text, ...path);
+  if (value?.startsWith("[")) return partsOf(value);
   throw new OnceflowError("fatal", "BAD_VALUE", `The page has no array at ${path.join(".") || "its top"}.`);
 }
