@@ -36,6 +36,8 @@ export interface Turn {
   readonly barrier?: number;
   /** The watermarks that other shards let steps go on to, by step. */
   readonly heard?: Readonly<Record<string, number>>;
+  /** The id of the sort that is to give rows now. All sources have ended. */
+  readonly flush?: string;
   /** The wall clock when the turn was dealt, in milliseconds since 1970. Turns come about each second at least. */
   readonly now: number;
 }
@@ -61,6 +63,8 @@ export interface OperatorContext {
   readonly signal: AbortSignal;
   /** Queues a batch, which nobody changes afterwards. After a few MiB, return a `Pause`. */
   emit(batch: Batch, output?: number): void;
+  /** In a turn that flushes this step: it has more to give, so another is wanted. */
+  again(): void;
   /** Makes a dead letter of a row. `as` gives the step to name, and the batch's schema if it is not the input's. */
   refuse(batch: Batch, row: number, reason: string, as?: { readonly step: string; readonly schema?: Schema }): void;
 }

@@ -6,6 +6,7 @@ import type { Graph } from "./graph.ts";
 import { withPlaces } from "./places.ts";
 import type { Pipeline } from "./plan.ts";
 import { lower, planned } from "./planner.ts";
+import { checkSorts } from "./sorts.ts";
 import { Stream } from "./stream.ts";
 
 /** What a pipeline's function starts from. */
@@ -53,6 +54,7 @@ export function pipeline<Params = unknown>(
       );
     }
     const graph = builder.graph();
+    checkSorts(graph);
     if (graph.some((node) => node.kind === "sink")) return graph;
     throw misuse(`Pipeline ${name} writes nothing. End a stream with to(…).`);
   };

@@ -1,6 +1,7 @@
 import type { Schema } from "../data/types.ts";
 import type { Operator, OperatorContext } from "../operators/operator.ts";
 import type { Link } from "../operators/row-loop.ts";
+import type { Script } from "../runtime/script.ts";
 import type { Target } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
 import type { Graph } from "./graph.ts";
@@ -83,6 +84,8 @@ export interface Plan {
   readonly nodes: readonly PlanNode[];
   /** The steps as they were written, which tell what a replay or a rewind would do. */
   readonly declared?: Graph;
+  /** Set if spools stand in for some of it, or are made from it. */
+  readonly script?: Script;
   /** If it is one of several shards: how the pipeline is cut, as JSON. */
   readonly layout?: string;
 }

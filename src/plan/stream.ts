@@ -9,6 +9,7 @@ import { lookupStep } from "../operators/lookup.ts";
 import { type BatchFunction, mapBatchStep } from "../operators/map-batch.ts";
 import { dropStep, exchangeStep, renameStep, selectStep } from "../operators/project.ts";
 import type { LookupOptions } from "../operators/service.ts";
+import { type SortBy, sortStep } from "../operators/sort/sort.ts";
 import { splitStep } from "../operators/split.ts";
 import { unionStep } from "../operators/union.ts";
 import { unnestStep } from "../operators/unnest.ts";
@@ -246,6 +247,16 @@ export class Stream<Row> {
   dedupe(name: string, key: readonly Name<Row>[], options: ExpiryOptions & LateOptions<Row> = {}): Stream<Row> {
     if (Array.isArray(key) && key.length > 0) return this.keyBy<Name<Row>>(...key).dedupe(name, options);
     throw misuse('dedupe takes a name and the fields of its key, as in dedupe("first-seen", ["id"]).');
+  }
+
+  /**
+   * Holds the rows until the input ends, and gives them in order. Equal rows keep their order, and null is the greatest
+   * value. What does not fit in memory spills to the state folder.
+   *
+   * @example orders.sort("largest-first", [{ desc: "qty" }, "id"])
+   */
+  sort(name: string, by: readonly SortBy<Name<Row>>[]): Stream<Row> {
+    return this.#then(sortStep(this.flow, name, by));
   }
 
   /**

@@ -109,9 +109,10 @@ export class Collector {
 
   #endTurn(turn: number): void {
     const { underWay, sealed, turnEnded } = this.#options;
-    const { weight, barrier } = underWay.get(turn) as TurnUnderWay;
+    const { weight, barrier, flushed } = underWay.get(turn) as TurnUnderWay;
     underWay.delete(turn);
-    for (const { refusals, letters, segments, clocks } of this.#aligner.finish()) {
+    const reports = this.#aligner.finish();
+    for (const { refusals, letters, segments, clocks } of reports) {
       for (const refusal of refusals) this.#draft.refuse(turn, refusal);
       for (const letter of letters) this.#draft.letters.push(letter);
       this.#draft.segments.push(...segments);
@@ -133,6 +134,7 @@ export class Collector {
     }
     this.#pieceStaged = false;
     if (barrier) this.#draft = sealed(this.#draft, barrier);
+    flushed?.(reports.some(({ again }) => again));
     turnEnded();
   }
 }

@@ -13,10 +13,12 @@ import { Bell } from "./bell.ts";
 import { atMost } from "./clock.ts";
 import { Collector } from "./collector.ts";
 import { Dealer } from "./dealer.ts";
+import { Finale } from "./finale.ts";
 import type { Watch } from "./probes/watch.ts";
 import { Replayer } from "./replayer.ts";
 import { type Rhythm, rhythmOf } from "./rhythm.ts";
 import type { RunState } from "./run-state.ts";
+import { Prompter } from "./script.ts";
 import type { Started } from "./start.ts";
 
 const TURNS_PER_WORKER = 4;
@@ -37,7 +39,8 @@ export class Dataflow {
   readonly #acknowledger: Acknowledger;
   readonly #replayer: Replayer;
   readonly #changed = new Bell();
-  #sourcesLeft: number;
+  readonly #finale: Finale;
+  readonly #prompter: Prompter;
   /** What was read before a source failed is still committed, since it may not be there to read again. */
   #sourceFailure: { readonly error: unknown } | undefined;
   #outgrown = false;
@@ -63,15 +66,21 @@ export class Dataflow {
       checkpointBytes: nextSize(this.#rhythm),
       turns: TURNS_PER_WORKER * state.settings.workers,
     };
-    this.#sourcesLeft = sources.length;
     this.#records = state.committed.records;
     this.#verifiedAt = attempt.clock.elapsed();
     this.#acknowledger = new Acknowledger(attempt, sources);
     this.#dealer = new Dealer(pool, attempt.clock, committer.entry.positions);
-    this.#replayer = new Replayer(attempt, started, this.#dealer, {
+    const host = {
       room: () => this.#until(() => hasRoom(this.#facts(), this.#pace)),
       checkpoint: () => this.#checkpoint(),
       changed: this.#changed.ring,
+    };
+    this.#replayer = new Replayer(attempt, started, this.#dealer, host);
+    this.#finale = new Finale(started, this.#dealer, host);
+    this.#prompter = new Prompter(attempt.signal, started, this.#dealer, this.#finale, {
+      changed: this.#changed,
+      checkpoint: host.checkpoint,
+      standing: () => [this.#facts(), this.#pace],
     });
     this.#collector = new Collector({
       attempt,
@@ -110,7 +119,9 @@ export class Dataflow {
       this.#changed.ring();
     }, fail);
     this.#replayer.look();
-    for (const source of sources) void this.#read(source);
+    const { script } = this.#started.plan;
+    if (script) this.#prompter.run(script).catch(fail);
+    for (const source of sources) if (!script?.sources.includes(source.source.id)) void this.#read(source);
     if (!sources.every(({ session }) => session.finite)) void this.#watchPlan();
     if (committer.entry.checkpoint) this.#acknowledger.offer(committer.entry);
 
@@ -132,7 +143,8 @@ export class Dataflow {
         last = !facts.reading;
         this.#barrier = "dealt";
         this.#barriers.dealt++;
-        this.#dealer.barrier(epoch, this.#sourcesLeft === 0 && !this.#replayer.busy && !this.#state.guest);
+        script?.barrier?.(this.#collector.draft.checkpoint);
+        this.#dealer.barrier(epoch, this.#finale.left === 0 && !this.#replayer.busy && !this.#state.guest);
         this.#changed.ring();
       } else if (move.kind === "tick") this.#dealer.tick();
       else {
@@ -145,7 +157,7 @@ export class Dataflow {
     this.#reportProgress();
     await atMost(clock, LAST_ACKNOWLEDGEMENT, this.#acknowledger.sent);
     if (this.#outdated) return "outdated";
-    return this.#sourcesLeft === 0 && !this.#replayer.busy ? "done" : "stopped";
+    return this.#finale.left === 0 && !this.#replayer.busy ? "done" : "stopped";
   }
 
   #facts(): Facts {
@@ -157,8 +169,8 @@ export class Dataflow {
       lastTurnAt,
       bytes: Math.max(weight.input, weight.output),
       turnsUnderWay: underWay.size,
-      committing: this.#barrier !== "none",
-      reading: (this.#sourcesLeft > 0 || this.#replayer.busy) && !halted && !this.#outgrown && !this.#outdated,
+      committing: this.#barrier !== "none" || this.#prompter.uncut,
+      reading: (this.#finale.left > 0 || this.#replayer.busy) && !halted && !this.#outgrown && !this.#outdated,
       hurried: this.#barriers.wanted > this.#barriers.dealt,
     };
   }
@@ -181,7 +193,7 @@ export class Dataflow {
   async #moreLetters(seen: number | undefined): Promise<number | undefined> {
     const { committer } = this.#started;
     const count = () => committer.entry.totals.deadLetters;
-    let reading = await this.#until(() => count() !== seen || (this.#sourcesLeft === 1 && !this.#replayer.busy));
+    let reading = await this.#until(() => count() !== seen || (this.#finale.left === 1 && !this.#replayer.busy));
     for (let due = true; reading && due && count() === seen; due = committer.owes) reading = await this.#checkpoint();
     return reading && count() !== seen ? count() : undefined;
   }
@@ -222,7 +234,7 @@ export class Dataflow {
       if (ends && (await this.#checkpoint())) await this.#until(() => !this.#replayer.busy);
       if (!this.#facts().reading) return;
       this.#dealer.end(source, !!(drains || this.#state.settings.drain || reloads));
-      this.#sourcesLeft--;
+      await this.#finale.ended(1);
     } catch (error) {
       if (this.#facts().reading) this.#sourceFailure = { error };
     }

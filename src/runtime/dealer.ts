@@ -22,6 +22,8 @@ export interface TurnUnderWay {
   /** Its piece holds these dead letters. */
   readonly replay?: { readonly source: Source | undefined; readonly letters: readonly QueuedLetter[] };
   readonly barrier?: Barrier;
+  /** It flushes a sort. Is told whether that has more to give. */
+  readonly flushed?: (again: boolean) => void;
 }
 
 /** Turns source events into numbered turns, and knows how far the sources have been dealt. */
@@ -38,6 +40,7 @@ export class Dealer {
   #moved = false;
   #turns = 0;
   #pieces = 0;
+  #cue: unknown;
 
   constructor(pool: Pool, clock: Clock, positions: LedgerEntry["positions"]) {
     this.#pool = pool;
@@ -85,6 +88,19 @@ export class Dealer {
     this.#deal({});
   }
 
+  /** Has a sort give some of its rows, and tells whether it has more. */
+  flush(step: string): Promise<boolean> {
+    return new Promise((flushed) => this.#deal({ flush: step }, { flushed }));
+  }
+
+  /** The turn that `deal` deals carries the cue. */
+  cued<T>(cue: unknown, deal: (dealer: Dealer) => T): T {
+    this.#cue = cue;
+    const dealt = deal(this);
+    this.#cue = undefined;
+    return dealt;
+  }
+
   barrier(epoch: number, final: boolean): void {
     if (this.#moved) {
       this.#noted = Object.fromEntries(
@@ -102,6 +118,6 @@ export class Dealer {
     const owner = (piece ? this.#pieces++ : number) % this.#pool.handles.length;
     this.underWay.set(number, { weight: this.weight, ...note });
     this.lastTurnAt = this.#clock.elapsed();
-    this.#pool.deal({ ...turn, number, owner, now: this.#clock.now() }, piece);
+    this.#pool.deal({ ...turn, number, owner, cue: this.#cue, now: this.#clock.now() }, piece);
   }
 }

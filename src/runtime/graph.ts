@@ -68,6 +68,7 @@ export class Graph {
   }
 
   restore({ step, group, full, bytes }: Segment): Promise<void> {
+    if (this.#plan.script?.standIns.has(step)) return Promise.resolve();
     const state = this.#states.get(step);
     invariant(state, `state is stored for ${step}, which the pipeline does not have`);
     return state.restore({ group, full, bytes: unseal(bytes, `The state of ${step}`) });
@@ -121,7 +122,8 @@ export class Graph {
       credits.push(new Credit(this.#setup.bufferBytes));
       this.#sinkCredits.set(index, credits[0]);
     }
-    if (node.kind === "operator" && node.signature !== undefined) this.#states.set(node.id, this.#store.state(node.id));
+    const stateful = node.kind === "operator" && node.signature !== undefined;
+    if (stateful && !this.#plan.script?.standIns.has(node.id)) this.#states.set(node.id, this.#store.state(node.id));
     return new GatedStep(
       {
         id: node.id,
@@ -160,6 +162,8 @@ export class Graph {
       },
     };
     const probed = (operator: Operator) => this.observer?.probed(operator, step, index) ?? operator;
+    const standIn = this.#plan.script?.standIns.get(node.id);
+    if (standIn) return probed(await standIn(step, host));
     if (node.kind === "source") return probed(await decodeOperator(node.source, node.outputs[0], step, host));
     if (node.kind === "operator") {
       if (this.#placements[index].single && seat.index !== workerOf(0, seat.peers.length)) return ELSEWHERE;

@@ -23,6 +23,8 @@ export interface DealtTurn extends Turn {
   readonly owner: number;
   /** Set if the piece holds dead letters. With no `source` they are rows. */
   readonly replay?: Way;
+  /** What a script tells its stand-ins. Plain data. */
+  readonly cue?: unknown;
 }
 
 export interface Setup {
@@ -68,6 +70,8 @@ export interface TurnReport {
   readonly letters: DeadLetter[];
   readonly segments: Segment[];
   readonly clocks: ClockReading[];
+  /** The step that the turn flushes has more to give. */
+  again?: boolean;
 }
 
 export type FromWorker =

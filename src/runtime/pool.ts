@@ -51,13 +51,14 @@ export class Pool {
     return this.#answered();
   }
 
-  async restore(segments: AsyncIterable<Segment>): Promise<void> {
+  /** The steps in `whole` have all their key groups in one worker. */
+  async restore(segments: AsyncIterable<Segment>, whole: readonly string[]): Promise<void> {
     let bytes = 0;
     for await (const segment of segments) {
       this.#unanswered++;
       // A copy of its own, since the bytes may be a view of a buffer that is in use.
       const own = new Uint8Array(segment.bytes);
-      const { port } = this.handles[workerOf(segment.group, this.handles.length)];
+      const { port } = this.handles[workerOf(whole.includes(segment.step) ? 0 : segment.group, this.handles.length)];
       port.postMessage({ kind: "restore", segment: { ...segment, bytes: own } }, [own.buffer]);
       bytes += segment.bytes.length + 1024;
       if (bytes < RESTORE_WINDOW) continue;

@@ -72,6 +72,8 @@ export class Replayer {
 
   /** Sets to work if the ledger last showed queued letters. */
   look(): void {
+    // A letter could not go through the steps that are only played back.
+    if (this.#started.plan.script) return;
     const store = this.#started.ledger.letters;
     if (this.busy || !store?.waiting) return;
     this.busy = true;

@@ -2,6 +2,7 @@ import { Committer } from "../checkpoint/committer.ts";
 import type { OpenDestination } from "../checkpoint/destination.ts";
 import { SnapshotStore } from "../checkpoint/store.ts";
 import type { Plan } from "../plan/plan.ts";
+import { sortsOf } from "../plan/sorts.ts";
 import { decideClaim, misfits, type Stop } from "../recovery/claim.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { occupiedTargets, recallOf, withPast } from "../recovery/past.ts";
@@ -12,6 +13,7 @@ import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.t
 import { type Ledger, type LedgerEntry, ledgerMoved } from "../sinks/ledger.ts";
 import { type Approach, approach } from "./approach.ts";
 import type { Attempt } from "./attempt.ts";
+import { requireEndForSorts } from "./finale.ts";
 import { Pool } from "./pool.ts";
 import { minus, type RunState } from "./run-state.ts";
 import { outlineOf } from "./topology.ts";
@@ -85,6 +87,7 @@ export async function start(
   const { plan, params, sources, lead } = found;
   const { ledger } = lead;
   const reloads = reloadsOf(found);
+  requireEndForSorts(plan, sources);
   if (lead.entry?.checkpoint && lead.entry.checkpoint.id === state.reloaded) {
     // Only the answer to the last COMMIT was lost.
     state.saw(lead.entry);
@@ -129,7 +132,7 @@ export async function start(
   });
   const store = new SnapshotStore(disk);
   const restored = await phase("restore", epoch, () =>
-    restore({ entry, ledger, store, load: (all) => pool.restore(all) }),
+    restore({ entry, ledger, store, load: (all) => pool.restore(all, sortsOf(plan)) }),
   );
   const debt = await phase("replay", epoch, () => replay(ledger, entry, standings, found.reconnect));
   if (!debt) return { kind: "outdated" };

@@ -123,6 +123,10 @@ export class Step implements OperatorContext {
       });
   }
 
+  again(): void {
+    this.report.again = true;
+  }
+
   /** Makes one call of the operator. */
   run(): void {
     const { inbox } = this.#options;
