@@ -72,6 +72,8 @@ export { readDeadLetters } from "./runtime/letter-files.ts";
 export type { Program, RunOptions } from "./runtime/options.ts";
 export { type Rewind, type RewindOptions, rewind } from "./runtime/rewind.ts";
 export { run } from "./runtime/run.ts";
+export { http } from "./sinks/http/http.ts";
+export type { HttpOptions, StatusKind } from "./sinks/http/options.ts";
 export { type KafkaSink, type KafkaSinkOptions, kafkaSink, type TopicOptions } from "./sinks/kafka/kafka.ts";
 export { describeTable } from "./sinks/postgres/describe.ts";
 export { postgres } from "./sinks/postgres/postgres.ts";

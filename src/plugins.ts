@@ -6,6 +6,8 @@ export { jsonItems, jsonText } from "./data/formats/json/items.ts";
 export { batchJson, rowJson } from "./data/render.ts";
 export type { Json } from "./data/types.ts";
 export { batchOf, rowsOf } from "./data/values.ts";
+export { type IdempotentSink, idempotentSink } from "./sinks/idempotent/idempotent.ts";
+export type { Change, IdempotentSinkOptions, IdempotentTable, WriteContext } from "./sinks/idempotent/options.ts";
 export * from "./sinks/ledger.ts";
 export type * from "./sinks/sink.ts";
 export type * from "./sinks/tables.ts";

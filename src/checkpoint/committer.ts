@@ -8,7 +8,7 @@ import { type KeptPiece, lettersAgain, lettersOf, refusedRow, rowLetter, type Un
 import { keptRows, type OpenDestination } from "./destination.ts";
 import type { Barrier, Draft, Staged } from "./draft.ts";
 import { FloodGuard } from "./flood.ts";
-import { deliver, lateLetters } from "./follow.ts";
+import { commitParcels, type Decided, decisionTime, deliver, lateLetters } from "./follow.ts";
 import { type Parcel, packParcel } from "./outbox.ts";
 import { clocksAfter, pastAfter, type Recall, rereadLetters } from "./past.ts";
 import type { SnapshotStore } from "./store.ts";
@@ -116,7 +116,7 @@ export class Committer {
       ...clocksAfter(this.#entry, draft),
       checkpoint,
       totals,
-      decidedAt: this.#options.now(),
+      decidedAt: decisionTime(this.#options.now(), this.#entry.decidedAt, followers),
     };
     if (reloaded) reloading(checkpoint.id);
     const lead = draft.staging(destinations.find((destination) => destination.leads) as OpenDestination);
@@ -136,7 +136,9 @@ export class Committer {
     this.#entry = entry;
     this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
 
-    const late = await phase("follow", epoch, () => Promise.all(followers.map((follower) => follow(draft, follower))));
+    const late = await phase("follow", epoch, () =>
+      Promise.all(followers.map((follower) => follow(draft, entry, follower))),
+    );
     this.#debt = { letters: late.flat(), outbox: outbox.length > 0 };
     await store.promote();
   }
@@ -228,10 +230,14 @@ async function prepare(draft: Draft, destination: OpenDestination, closing: Clos
   return { destination, rows, parcels, clean: refused.length === 0 };
 }
 
-async function follow(draft: Draft, { destination, parcels, clean }: Prepared): Promise<DeadLetter[]> {
+async function follow(
+  draft: Draft,
+  decided: Decided,
+  { destination, parcels, clean }: Prepared,
+): Promise<DeadLetter[]> {
   const { transaction } = draft.staging(destination);
-  if (clean) return lateLetters(parcels, await transaction.commit());
+  if (clean) return lateLetters(parcels, await commitParcels(destination, transaction, decided, parcels));
   // What a follower remembers refusing must be numbered as the outbox is, which lacks the refused rows.
   await transaction.abort();
-  return deliver(destination, draft.checkpoint, parcels);
+  return deliver(destination, decided, parcels);
 }

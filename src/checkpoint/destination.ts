@@ -2,6 +2,7 @@ import type { Batch } from "../data/batch.ts";
 import type { Refusal } from "../data/errors.ts";
 import type { SinkNode } from "../plan/plan.ts";
 import type { Encoded, Sink, SinkInput, SinkSession } from "../sinks/sink.ts";
+import type { Receipt } from "./receipt.ts";
 
 /** A connected sink, with the `to` steps that write to it. */
 export interface Destination {
@@ -10,6 +11,8 @@ export interface Destination {
   readonly steps: readonly SinkNode[];
   /** One for each step. */
   readonly inputs: readonly SinkInput[];
+  /** An idempotent sink has this in place of `holds` and `accept`. */
+  readonly receipt?: Receipt;
 }
 
 /** A destination that has been opened. */

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { invariant } from "../data/errors.ts";
 import { takeRows } from "../data/select.ts";
 import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
-import type { Held, WriteRefusal } from "../sinks/sink.ts";
+import type { Held, SinkTransaction, WriteRefusal } from "../sinks/sink.ts";
 import { refusedRow, rowLetter } from "./dead-letters.ts";
 import { encoderOf, keptRows, type OpenDestination } from "./destination.ts";
 import type { Parcel } from "./outbox.ts";
@@ -15,13 +15,43 @@ export function lateLetters(parcels: readonly Omit<Parcel, "part">[], refused: r
   });
 }
 
+export interface Decided {
+  readonly checkpoint: Checkpoint;
+  readonly decidedAt: number;
+}
+
+/** When a checkpoint is decided. An idempotent sink's versions are microseconds up to that time, and must rise. */
+export function decisionTime(
+  now: number,
+  before: number | undefined,
+  followers: readonly { readonly destination: OpenDestination; readonly rows: number }[],
+): number {
+  const counted = followers.filter(({ destination }) => destination.receipt);
+  return Math.max(now, ...counted.map(({ rows }) => (before ?? 0) + Math.ceil(rows / 1000)));
+}
+
+/** Commits a follower's prepared transaction, whose writes are the parcels. */
+export function commitParcels(
+  { receipt }: OpenDestination,
+  transaction: SinkTransaction,
+  { checkpoint, decidedAt }: Decided,
+  parcels: readonly Pick<Parcel, "batch">[],
+): Promise<readonly WriteRefusal[]> {
+  if (!receipt) return transaction.commit();
+  transaction.decided?.(decidedAt);
+  const sizes = parcels.map(({ batch }) => batch.length);
+  return sizes.length > 0
+    ? receipt.record(checkpoint, decidedAt, sizes, () => transaction.commit())
+    : transaction.commit();
+}
+
 /**
  * Gives a follower its parcels of a decided checkpoint, one `write` each. If it `held` them already,
  * this only finds again what it refused.
  */
 export async function deliver(
   follower: OpenDestination,
-  checkpoint: Checkpoint,
+  decided: Decided,
   parcels: readonly Parcel[],
   held?: Held,
 ): Promise<DeadLetter[]> {
@@ -29,7 +59,7 @@ export async function deliver(
   const encoders = await Promise.all(
     follower.inputs.map((input, i) => encoderOf(follower.sink, input, follower.recipes[i])),
   );
-  const transaction = held ? undefined : follower.session.begin(checkpoint);
+  const transaction = held ? undefined : follower.session.begin(decided.checkpoint);
   const unfit: WriteRefusal[][] = [];
   const written: Omit<Parcel, "part">[] = [];
   for (const [write, parcel] of parcels.entries()) {
@@ -46,6 +76,8 @@ export async function deliver(
     written.push({ ...parcel, batch });
     await transaction?.write(input, chunk);
   }
-  const refused = transaction ? [...(await transaction.prepare()), ...(await transaction.commit())] : held?.refused;
+  const refused = transaction
+    ? [...(await transaction.prepare()), ...(await commitParcels(follower, transaction, decided, written))]
+    : held?.refused;
   return [...lateLetters(parcels, unfit.flat()), ...lateLetters(written, refused ?? [])];
 }

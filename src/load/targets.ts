@@ -1,11 +1,12 @@
 import type { LoadTarget } from "../sinks/tables.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
 import { JSONL, PARQUET } from "./targets/files.ts";
+import { HTTP } from "./targets/http.ts";
 import { PLUGIN } from "./targets/plugin.ts";
 import { POSTGRES, postgresTarget } from "./targets/postgres.ts";
 import type { Scheme } from "./targets/scheme.ts";
 
-export const SCHEMES: readonly Scheme[] = [POSTGRES, PARQUET, JSONL, PLUGIN];
+export const SCHEMES: readonly Scheme[] = [POSTGRES, PARQUET, JSONL, HTTP, PLUGIN];
 
 export function schemeOf(url: string): Scheme {
   const scheme = SCHEMES.find(({ pattern }) => pattern.test(url));

@@ -18,6 +18,7 @@ export interface Connections {
 export interface ConnectOptions extends Omit<SourceContext, "memo" | "pipeline"> {
   /** Each source's memo, by its id. Missing ones are added. */
   readonly memos: Map<string, SourceContext["memo"]>;
+  readonly stopping?: AbortSignal;
   /** Whether to connect to the sources. */
   readonly reads: boolean;
   /** Called with everything that is opened, also after a failure. */
@@ -37,9 +38,9 @@ function stepsBySink(plan: Plan): SinkNode[][] {
 export async function connectTo(
   pipeline: string,
   { sink, steps, inputs }: Omit<Destination, "session">,
-  { signal, notice, opened }: ConnectOptions,
+  { signal, stopping, notice, opened }: ConnectOptions,
 ): Promise<Destination> {
-  const session = await sink.connect({ pipeline, shard: 0, inputs, signal, notice });
+  const session = await sink.connect({ pipeline, shard: 0, inputs, signal, stopping, notice });
   opened(session);
   return { sink, session, steps, inputs };
 }

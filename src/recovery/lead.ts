@@ -56,7 +56,9 @@ export async function findLead(destinations: readonly Destination[], { named, lo
   }
   const lead = recorded[0] ?? asked ?? (await firstFree(candidates)) ?? folder;
   if (!lead) throw misuse("NO_LEAD", "No sink of the pipeline can keep the ledger. Name a database with --ledger.");
-  const stuck = destinations.find((destination) => destination !== lead.destination && !destination.session.holds);
+  const stuck = destinations.find(
+    (other) => other !== lead.destination && !other.session.holds && !other.session.idempotent,
+  );
   if (stuck) {
     const what = `${describe(stuck)} can only lead, and the ledger is in ${describe(lead.destination)}.`;
     throw misuse("CANNOT_FOLLOW", `${what} Use a pipeline for each.`);

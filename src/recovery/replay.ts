@@ -31,8 +31,9 @@ export async function replay(
   standings: readonly Standing<OpenDestination>[],
   reconnect: Reconnect,
 ): Promise<Debt | undefined> {
-  const { checkpoint } = entry;
+  const { checkpoint, decidedAt = 0 } = entry;
   if (!checkpoint || standings.length === 0) return { letters: [], outbox: false };
+  const decided = { checkpoint, decidedAt };
   const parcels: Parcel[] = [];
   for await (const part of ledger.outbox(entry.snapshot)) parcels.push(await unpackParcel(part));
   // A copy that has been replaced leaves the followers to its successor.
@@ -43,12 +44,12 @@ export async function replay(
     const earlier = await reconnect(follower, inputs);
     await follower.session.close();
     const { recipes = [] } = await earlier.session.open("follower");
-    await deliver({ ...earlier, recipes, leads: false }, checkpoint, ownOf(follower, parcels));
+    await deliver({ ...earlier, recipes, leads: false }, decided, ownOf(follower, parcels));
     return undefined;
   }
   const letters = await Promise.all(
     standings.map(({ follower, held, move }) =>
-      deliver(follower, checkpoint, ownOf(follower, parcels), move === "skip" ? held : undefined),
+      deliver(follower, decided, ownOf(follower, parcels), move === "skip" ? held : undefined),
     ),
   );
   return { letters: letters.flat(), outbox: parcels.length > 0 };

@@ -44,7 +44,7 @@ export function surveyFollowers<D extends Destination>(
 ): Promise<Standing<D>[]> {
   return Promise.all(
     followers.map(async (follower) => {
-      const held = (await follower.session.holds?.()) as Held;
+      const held = (await (follower.receipt?.held() ?? follower.session.holds?.())) as Held;
       return { follower, held, move: decideFollow(held.id, decided) };
     }),
   );
@@ -52,6 +52,10 @@ export function surveyFollowers<D extends Destination>(
 
 function divergence({ follower, held }: Standing<Destination>, decided: Checkpoint | undefined): string {
   if (held.id === undefined) return `${describe(follower)} holds none of the checkpoints that the ledger has decided.`;
+  if (follower.receipt) {
+    const cause = "The lead lost commits, or --ledger or the database is not the same as before";
+    return `The state folder shows that ${describe(follower)} was sent checkpoint ${held.id}, which the ledger lacks. ${cause}.`;
+  }
   const what = `${describe(follower)} holds checkpoint ${held.id}`;
   if (decided) return `${what}, which is not the ledger's: one of them lost commits.`;
   const lost =

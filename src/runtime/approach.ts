@@ -27,7 +27,15 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
   state.name = settings.name ?? pipeline.name;
   const params = pipeline.prepare ? await pipeline.prepare(settings.params, found, signal) : settings.params;
   const plan = { ...planOf(pipeline, params, settings), name: state.name };
-  const options = { until: settings.until, signal, notice, memos, opened: own, reads: !state.guest };
+  const options = {
+    until: settings.until,
+    signal,
+    stopping: settings.signal,
+    notice,
+    memos,
+    opened: own,
+    reads: !state.guest,
+  };
   const { sources, destinations } = await connect(plan, options);
   const keeper = async (sink: Sink | undefined) =>
     sink &&
@@ -37,10 +45,22 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
     named: await keeper(settings.ledger?.sink),
     local: await keeper(await state.environment.localLead?.(settings.state)),
   });
+  const idempotent = destinations.filter((other) => other.session.idempotent && other !== lead.destination);
+  const withReceipt = async (destination: Destination): Promise<Destination> => {
+    const index = idempotent.indexOf(destination);
+    if (index < 0) return destination;
+    const { Receipt } = await import("../checkpoint/receipt.ts");
+    const run = { state: settings.state, pipeline: plan.name, shard: 0, maxRejected: settings.maxRejected };
+    const sink = { kind: destination.sink.kind, index, steps: destination.steps.map(({ id }) => id) };
+    return { ...destination, receipt: new Receipt({ ...run, ...sink, ledger: lead.ledger }) };
+  };
   return {
     sources,
-    destinations: [...new Set([...destinations, lead.destination])],
-    reconnect: (destination, inputs) => connectTo(plan.name, { ...destination, inputs }, options),
+    destinations: await Promise.all([...new Set([...destinations, lead.destination])].map(withReceipt)),
+    reconnect: async (destination, inputs) => ({
+      ...destination,
+      ...(await connectTo(plan.name, { ...destination, inputs }, options)),
+    }),
     params,
     plan,
     outdated: () => pipeline.outdated?.(params, signal),

@@ -42,6 +42,7 @@ export function tapped(sink: Sink, id: string): Sink {
         return inner.write(input, chunk);
       },
       overdue: inner.overdue?.bind(inner),
+      decided: inner.decided?.bind(inner),
       async prepare(closing) {
         const refused = await inner.prepare(closing);
         for (const { write } of refused) added[targets[write]]--;

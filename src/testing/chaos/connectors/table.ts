@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import { OnceflowError } from "../../../data/errors.ts";
 import type { Pipeline } from "../../../plan/plan.ts";
 import { folder } from "../../../sinks/files/files.ts";
+import { http } from "../../../sinks/http/http.ts";
+import type { PluginTable } from "../../../sinks/idempotent/options.ts";
 import { kafkaSink } from "../../../sinks/kafka/kafka.ts";
 import { postgres } from "../../../sinks/postgres/postgres.ts";
 import type { Sink, SinkInput, Target } from "../../../sinks/sink.ts";
@@ -64,8 +66,20 @@ const FILES: SinkKind<ScratchFolder> = {
   open: async (ground) => (await import("./folder.ts")).openFolder(ground),
 };
 
+const REQUESTS: SinkKind<{ readonly url: string }> = {
+  name: "http",
+  fits: ({ sink }) => sink.kind === "http",
+  gradual: true,
+  standIn({ name, options }, { url }) {
+    const { key, plugin } = options as PluginTable;
+    const { maxRows, maxBytes, concurrency } = plugin;
+    return http({ url, name, key, batch: maxRows > 1 ? maxRows : undefined, maxBytes, concurrency });
+  },
+  open: async () => (await import("./requests.ts")).openReceiver(),
+};
+
 const SOURCES: readonly SourceKind[] = [KAFKA, FILE];
-const SINKS: readonly SinkKind[] = [POSTGRES, TOPICS, FILES];
+const SINKS: readonly SinkKind[] = [POSTGRES, TOPICS, FILES, REQUESTS];
 
 /** For asking a plugin's stand-ins whether they know a connector. What they give for it is never connected. */
 const NOWHERE = { brokers: [], topic: "none", group: "none", url: "" };
