@@ -35,15 +35,19 @@ function segmentOf(key: string, bytes: Uint8Array): Segment {
 /** Follows which segments there should be. It never asks the disk, whose damage must not get into the ledger. */
 class Digest {
   value = 0;
-  readonly #groups = new Map<string, number>();
+  /** Each group's keys. */
+  readonly #groups = new Map<string, string[]>();
 
-  /** `replaces`: the group's earlier segments are gone. */
-  add(segment: Segment, replaces = false): void {
+  /** `replaces`: the group's earlier segments are gone. Gives their keys. */
+  add(segment: Segment, replaces = false): string[] {
     const group = groupPrefix(segment);
-    const before = this.#groups.get(group) ?? 0;
-    const after = ((replaces ? 0 : before) + crc32(keyOf(segment))) >>> 0;
-    this.#groups.set(group, after);
-    this.value = (this.value + after - before) >>> 0;
+    const keys = this.#groups.get(group) ?? [];
+    const gone = replaces ? keys.splice(0) : [];
+    const key = keyOf(segment);
+    keys.push(key);
+    this.#groups.set(group, keys);
+    this.value = gone.reduce((sum, old) => (sum - crc32(old)) >>> 0, (this.value + crc32(key)) >>> 0);
+    return gone;
   }
 }
 
@@ -120,9 +124,7 @@ export class SnapshotStore {
   /** Durably writes a checkpoint as pending, and gives the name by which the ledger will know it. */
   async propose(id: string, positions: Snapshot["positions"], segments: readonly Segment[]): Promise<string> {
     const added = segments.map(keyOf);
-    const rewritten = segments.filter((segment) => segment.full);
-    const superseded = (await Promise.all(rewritten.map((segment) => this.#disk.keys(groupPrefix(segment))))).flat();
-    for (const segment of segments) this.#digest.add(segment, segment.full);
+    const superseded = segments.flatMap((segment) => this.#digest.add(segment, segment.full));
     const digest = this.#digest.value;
     this.#pending = { name: `${id}:${digest}`, digest, positions, added, superseded };
     const writes = segments.map((segment, i): Write => ({ type: "put", key: added[i], value: segment.bytes }));

@@ -4,6 +4,7 @@ import { groupOf } from "./keys.ts";
 import { packedBytes } from "./records.ts";
 import { type Checkpointed, type Delta, KEY_GROUPS } from "./state.ts";
 import { type Lane, NONE, Table } from "./table.ts";
+import { Tournament } from "./tournament.ts";
 import { viewOf, type Words } from "./words.ts";
 
 /** About what the lead database spends on a stored delta besides its bytes. */
@@ -46,13 +47,12 @@ export class KeyedState implements Checkpointed {
 
   /**
    * Shows `fire` the entries due by `time`, earliest first. It must remove each, or put its timer off, and says
-   * whether to go on. Gives whether all have fired, or a promise after which more can.
+   * whether to go on. It may set timers in that table only. Gives whether all have fired, or a promise after which more can.
    */
   fire(lane: Lane, time: number, fire: (table: Table, entry: number) => boolean): boolean | Promise<unknown> {
     const earliest = this.#earliest[lane];
-    for (;;) {
-      let group = 0;
-      for (let i = 1; i < KEY_GROUPS; i++) if (earliest[i] < earliest[group]) group = i;
+    const race = new Tournament(earliest);
+    for (let group = race.winner; ; group = race.replay(group)) {
       const now = earliest[group];
       if (now > time || now === Infinity) return true;
       const table = this.#table(group);
