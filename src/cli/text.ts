@@ -5,7 +5,7 @@ const URL_PASSWORD = /(:\/\/[^:/]*):.*@/s;
 /** Parameters that follow a path. An `@` in these ends no password. */
 const QUERY = /(?<=[^/]\/[^/@?]*)\?\w+=[^/]*$/;
 const NAMED_PASSWORD = /(?<=^|[?&\s])\w*password\s*=[^&]*&?/gi;
-const WEB_ADDRESS = /^https?:\/\/[^#]*/i;
+const WEB_ADDRESS = /(?<=^|#)https?:\/\/[^#]*/i;
 /** A webhook's secret is a name with no password, a long part of its path, or a value in its query. */
 const WEB_TOKEN = /(?<=^\w+:\/\/)[^/@]{16,}(?=@)|(?<=[^/]\/)[^/?]{16,}(?=[/?]|$)|(?<=[?&][^=&]*=)[^&]+/g;
 

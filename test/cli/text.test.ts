@@ -18,6 +18,13 @@ test.each([
   ["postgres://app@db:5432/shop", "postgres://app@db:5432/shop"],
   ["kafka://app:secret@a:1,b:2/t?sasl=plain", "kafka://app@a:1,b:2/t?sasl=plain"],
   ["password=secret host=db", ""],
+  [
+    "https://hooks.example.com/v1/Zm9vYmFyYmF6cXV4MTIz?sig=a&b=c#batch=5",
+    "https://hooks.example.com/v1/***?sig=***&b=***#batch=5",
+  ],
+  ["https://sk_live_Zm9vYmFyYmF6@example.com/rows", "https://***@example.com/rows"],
+  ["plugin:./sink.ts#https://example.com/?token=a", "plugin:./sink.ts#https://example.com/?token=***"],
+  ["plugin:./sink.ts#redis://app:secret@cache", "plugin:./sink.ts#redis://app@cache"],
   ["data/a@b?", "data/a@b?"],
 ])("%s is shown as %s", (word, shown) => {
   expect(withoutPassword(word)).toBe(shown);

@@ -29,7 +29,7 @@ export const FLAWS = {
   "reads any snapshot": ["lead", "snapshot"],
   "drops nothing": ["lead", "drop"],
   "ignores the claim": ["lead", "fence"],
-  "ignores the parent": ["lead", "lineage"],
+  "ignores the parent": ["lead", "parent"],
 } as const;
 
 export type Flaw = keyof typeof FLAWS;

@@ -41,20 +41,6 @@ export const FOLLOWING: readonly SinkRule[] = [
     },
   },
   {
-    name: "parent",
-    says: "A follower that holds neither a checkpoint nor its parent throws a passing error, and writes nothing.",
-    roles: ["follower"],
-    async check(trial) {
-      const first = trial.load();
-      const copy = await trial.start(first);
-      trial.at("After a checkpoint of the next epoch, whose parent has another id");
-      demand(!(await succeeds(copy.apply(trial.load(trial.load())))), "It committed.");
-      await copy.crash();
-      demandEqual("The checkpoint held", (await trial.start()).held.id, first.checkpoint.id);
-      await trial.expect(first);
-    },
-  },
-  {
     name: "zombie",
     says: "A frozen copy that wakes and commits doubles nothing, and does not move the sink back.",
     roles: ["follower", "idempotent"],

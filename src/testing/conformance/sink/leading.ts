@@ -170,18 +170,4 @@ export const LEADING: readonly SinkRule[] = [
       await trial.expect(first);
     },
   },
-  {
-    name: "lineage",
-    says: "A lead whose ledger does not show a checkpoint's parent throws a passing error, and stores nothing.",
-    roles: ["lead"],
-    async check(trial) {
-      const first = trial.load();
-      const copy = await trial.start(first);
-      trial.at("After a checkpoint of the next epoch, whose parent has another id");
-      demand(!(await succeeds(copy.apply(trial.load(trial.load())))), "It committed.");
-      await copy.crash();
-      demandEqual("The ledger's checkpoint", (await trial.start()).held.id, first.checkpoint.id);
-      await trial.expect(first);
-    },
-  },
 ];

@@ -65,7 +65,7 @@ async function crashes(trial: Trial): Promise<void> {
   }
 }
 
-/** The rules for every sink. */
+/** The rules that leads and followers share. */
 export const WRITING: readonly SinkRule[] = [
   {
     name: "commit",
@@ -136,6 +136,20 @@ export const WRITING: readonly SinkRule[] = [
       const other = trial.load(first);
       await trial.start(other);
       await trial.expect(first, other);
+    },
+  },
+  {
+    name: "parent",
+    says: "A sink that holds neither a checkpoint nor its parent throws a passing error, and writes nothing.",
+    roles: ["lead", "follower"],
+    async check(trial) {
+      const first = trial.load();
+      const copy = await trial.start(first);
+      trial.at("After a checkpoint of the next epoch, whose parent has another id");
+      demand(!(await succeeds(copy.apply(trial.load(trial.load())))), "It committed.");
+      await copy.crash();
+      demandEqual("The checkpoint held", (await trial.start()).held.id, first.checkpoint.id);
+      await trial.expect(first);
     },
   },
   {
