@@ -86,3 +86,7 @@ export async function opened(target: Target, schema: Schema, pipeline: string, s
   }
   return { session, stage, write };
 }
+
+export const ID: Schema = [{ name: "id", type: { kind: "int32" }, nullable: false, optional: false }];
+export const ids = (from: number, to: number) => Array.from({ length: to - from }, (_, i) => ({ id: from + i }));
+export const texts = (from: number, to: number) => ids(from, to).map((row) => JSON.stringify(row));

@@ -56,7 +56,11 @@ export async function startSecuredKafka(files: Certificates) {
   });
 
   /** Grants the user `loader` one operation. A name that ends in `*` is a prefix. */
-  const allow = (operation: "READ" | "DESCRIBE", type: "TOPIC" | "GROUP", name: string) => {
+  const allow = (
+    operation: keyof typeof kafkajs.AclOperationTypes,
+    type: "TOPIC" | "GROUP" | "TRANSACTIONAL_ID",
+    name: string,
+  ) => {
     const acl = {
       resourceType: kafkajs.AclResourceTypes[type],
       resourceName: name.replace(/\*$/, ""),

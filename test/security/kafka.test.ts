@@ -3,9 +3,11 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
-import { parseKafkaUrl } from "../../src/cli/load/kafka-url.ts";
+import { parseKafkaUrl } from "../../src/clients/kafka/url.ts";
+import { type KafkaConnection, kafkaSink } from "../../src/index.ts";
 import { commitAs } from "../kafka/admin.ts";
 import { numbered, type OpenOptions, open, readAll } from "../kafka/reading.ts";
+import { ID, ids, opened, texts, valuesIn } from "../kafka-sink/writing.ts";
 import { runCli } from "../support/cli.ts";
 import { scratchDatabase } from "../support/database.ts";
 import { scratchTopic, type Topic } from "../support/kafka.ts";
@@ -172,5 +174,38 @@ describe.skipIf(lacks("java", "mvn", "openssl"))("a broker with TLS, SASL and AC
       .map((entry) => readFileSync(join(entry.parentPath, entry.name), "latin1"));
     expect(stored).toContain(orders.name);
     expect([stderr, stored, ...local].join()).not.toMatch(new RegExp(`hunter2|:${new URL(db.url).password}@`));
+  });
+
+  test.skipIf(lacks("kcat"))("a sink writes with the documented ACLs, and names each that it lacks", async () => {
+    const [out, markers] = ["out", "onceflow-checkpoints"];
+    const admin = kafkaSink({ brokers: server.brokers, markers: "other" });
+    await opened(admin.topic(out, { create: true }), ID, "admin");
+    const target = kafkaSink(connection(`loader:${ESCAPED}@<saslTls>?ca=<ca.crt>&sasl=plain`) as KafkaConnection).topic(
+      out,
+    );
+    const outcome = () =>
+      opened(target, ID, "shop")
+        .then(({ write }) => write(1, ids(0, 3)))
+        .then(() => "allowed", String);
+    const needs = async (subject: string, operation: string) => {
+      const words = new RegExp(`${subject}"? \\(\\w+_AUTHORIZATION_FAILED\\). Grant it the ${operation} operation`);
+      await until(String(words), async () => words.test(await outcome()), 10_000);
+    };
+    await needs(markers, "Read");
+    await server.allow("READ", "TOPIC", markers);
+    await needs(out, "Write");
+    await server.allow("WRITE", "TOPIC", out);
+    await needs(out, "DescribeConfigs");
+    await server.allow("DESCRIBE_CONFIGS", "TOPIC", out);
+    await needs(markers, "Create");
+    await server.allow("CREATE", "TOPIC", markers);
+    await needs(markers, "DescribeConfigs");
+    await server.allow("DESCRIBE_CONFIGS", "TOPIC", markers);
+    await needs("onceflow-shop/0", "Write");
+    await server.allow("WRITE", "TRANSACTIONAL_ID", "onceflow-shop/*");
+    await needs(markers, "Write");
+    await server.allow("WRITE", "TOPIC", markers);
+    await until("the rights", async () => (await outcome()) === "allowed", 10_000);
+    expect(await valuesIn({ name: out, brokers: server.brokers })).toEqual(texts(0, 3));
   });
 });
