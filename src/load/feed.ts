@@ -15,6 +15,7 @@ import { file } from "../sources/file/file.ts";
 import { kafka } from "../sources/kafka/kafka.ts";
 import type { Source } from "../sources/source.ts";
 import { type FormatName, type FormatSettings, isDebezium, type LoadOptions, strayColumn } from "./options.ts";
+import { metadataOf, recordFields, relays } from "./records.ts";
 import { among, type Feed, renamesOf } from "./shape.ts";
 import { loadTargetOf } from "./targets.ts";
 
@@ -36,7 +37,7 @@ const READERS: Readonly<Record<FormatName, (schema: Schema, options: JsonOptions
 };
 
 /** The columns that something else fills, with the reason for refusing a record that has a field of that name. */
-function reservedNames({ metadata = {} }: LoadOptions, feed: Feed): Record<string, string> {
+function reservedNames(load: LoadOptions, feed: Feed): Record<string, string> {
   const own = (column: string) => `The record has a field "${column}" of its own, and that column`;
   const renames = renamesOf(feed);
   const taken = [...feed.schema.map(({ name }) => name), ...renames.map(([field]) => field)];
@@ -44,7 +45,7 @@ function reservedNames({ metadata = {} }: LoadOptions, feed: Feed): Record<strin
   if (feed.softDelete) filled.push([feed.softDelete, `${own(feed.softDelete)} marks deleted rows. Choose another.`]);
   return Object.fromEntries([
     ...filled.filter(([column]) => among(taken, column) === undefined),
-    ...Object.entries(metadata).map(([what, column]) => [
+    ...Object.entries(metadataOf(load)).map(([what, column]) => [
       column,
       `${own(column)} holds metadata. Choose another with --metadata ${what}=COLUMN.`,
     ]),
@@ -52,6 +53,7 @@ function reservedNames({ metadata = {} }: LoadOptions, feed: Feed): Record<strin
 }
 
 function formatOf(load: LoadOptions, feed: Feed): Format {
+  if (recordFields(load, feed)?.value) return (feed.format === "text" ? text : bytes)({ tombstones: relays(load) });
   const strays = strayColumn(feed);
   const asked = strays === undefined ? (feed.newFields as JsonOptions["newFields"]) : "add";
   const rules = { ...load.values, newFields: asked ?? (feed.owned ? "add" : "refuse"), widen: feed.owned };
@@ -63,7 +65,7 @@ function formatOf(load: LoadOptions, feed: Feed): Format {
   if (isDebezium(feed.format)) {
     const findsKey = feed.mode === "upsert" && feed.key === undefined;
     format = debezium(format as Format<Row>, { key, decimalStrings, unavailable, findsKey });
-  } else if (feed.mode === "upsert" && load.source.kind === "kafka") {
+  } else if ((feed.mode === "upsert" && load.source.kind === "kafka") || relays(load)) {
     format = withTombstones(format as Format<Row>, { key });
   }
   if (feed.paths) format = withPaths(format, Object.values(feed.paths), rules);
@@ -72,7 +74,8 @@ function formatOf(load: LoadOptions, feed: Feed): Format {
 
 /** `set` makes a topic one of many. */
 export function sourceOf(load: LoadOptions, feed: Feed, set: string | undefined): Source<Row> {
-  const { source, metadata } = load;
+  const { source } = load;
+  const metadata = metadataOf(load);
   const format = formatOf(load, feed);
   const made =
     source.kind === "kafka"
@@ -87,6 +90,7 @@ export function targetOf(load: LoadOptions, feed: Feed): Target {
   const options = {
     ...load.values,
     maxColumns: feed.maxColumns,
+    record: recordFields(load, feed),
     newFields: newFields ?? (feed.owned ? "add" : "refuse"),
   };
   if (feed.keyColumns.length === 0) {

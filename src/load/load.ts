@@ -7,9 +7,9 @@ import { checkLoad, routesOf } from "./routes.ts";
 import { feedOf } from "./shape.ts";
 
 function declare(p: Sources, params: LoadParams): void {
-  const { source, metadata = {} } = params;
+  const { source } = params;
   const set = source.kind === "kafka" ? source.topics : undefined;
-  const feeds = params.feeds ?? routesOf(params, []).map((route) => feedOf(route, undefined, [], metadata));
+  const feeds = params.feeds ?? routesOf(params, []).map((route) => feedOf(route, undefined, [], params));
   for (const feed of feeds) {
     const records = sourceOf(params, feed, set);
     // The fields are known only now, so the stream has no type that could check their names.

@@ -30,8 +30,7 @@ export async function prepare(load: LoadParams, found: Found, signal: AbortSigna
   const routes = routesOf(load, await topicsOf(load, signal));
   const names = routes.map(({ table }) => table);
   const tables = (await loadTargetOf(load).describe?.(names, signal)) ?? [];
-  const shaped = (index: number, schemas: readonly Schema[]) =>
-    feedOf(routes[index], tables[index], schemas, load.metadata ?? {});
+  const shaped = (index: number, schemas: readonly Schema[]) => feedOf(routes[index], tables[index], schemas, load);
   const feeds = routes.map(({ topic }, index) =>
     shaped(
       index,

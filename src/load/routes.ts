@@ -10,6 +10,7 @@ import {
   strayColumn,
   type TableSettings,
 } from "./options.ts";
+import { copiesValues, keepsRecords } from "./records.ts";
 
 /** One topic or path, its table, and the settings that hold for it. */
 export interface Route extends TableSettings {
@@ -71,8 +72,9 @@ function check(route: Route, { source }: LoadOptions): Route {
 
 function routeTo(options: LoadOptions, table: string, topic: string | undefined): Route {
   const own = Object.entries(options.tables ?? {}).find(([name]) => tableKey(name) === tableKey(table))?.[1] ?? {};
-  const format = own.format ?? options.format ?? formatOf(options);
-  const mode = own.mode ?? options.mode ?? (isDebezium(format) ? "upsert" : "append");
+  const format = own.format ?? options.format ?? (copiesValues(options, own) ? "bytes" : formatOf(options));
+  const keyed = (own.key ?? options.key) !== undefined && keepsRecords(options);
+  const mode = own.mode ?? options.mode ?? (isDebezium(format) || keyed ? "upsert" : "append");
   // A table that is set to another mode does not inherit what only upserts have.
   const { key, versionColumn, softDelete, waitForParents } =
     own.mode && own.mode !== "upsert" ? ({} as TableSettings) : options;
@@ -82,7 +84,7 @@ function routeTo(options: LoadOptions, table: string, topic: string | undefined)
 }
 
 /** The template with a topic's parts in it, as they are and as a name may hold them. */
-function filled(template: string, topic: string, pattern: RegExp): [raw: string, name: string] {
+function filled(options: LoadOptions, topic: string, pattern: RegExp): [raw: string, name: string] {
   const match = pattern.exec(topic) as RegExpExecArray;
   const part = (name: string): string => {
     if (name === "topic") return topic;
@@ -90,8 +92,8 @@ function filled(template: string, topic: string, pattern: RegExp): [raw: string,
     if (match.groups && name in match.groups) return match.groups[name] ?? "";
     throw badLoad(`The table's template has {${name}}, which is neither {topic} nor a group of the pattern.`);
   };
-  const fill = (text: (name: string) => string) => template.replace(/\{(\w*)\}/g, (_, name) => text(name));
-  return [fill(part), fill((name) => part(name).replace(/[.-]/g, "_"))];
+  const fill = (text: (name: string) => string) => options.table.replace(/\{(\w*)\}/g, (_, name) => text(name));
+  return [fill(part), fill(keepsRecords(options) ? part : (name) => part(name).replace(/[.-]/g, "_"))];
 }
 
 function manyRoutes(options: LoadOptions, pattern: string, topics: readonly string[]): Route[] {
@@ -100,7 +102,7 @@ function manyRoutes(options: LoadOptions, pattern: string, topics: readonly stri
   return topics.map((topic) => {
     const named = entries.find(([, entry]) => entry.topic === topic)?.[0];
     if (named !== undefined) return routeTo(options, named, topic);
-    const [raw, table] = filled(options.table, topic, topicPattern(pattern));
+    const [raw, table] = filled(options, topic, topicPattern(pattern));
     const other = seen.get(tableKey(table));
     if (other && other.raw !== raw) {
       const both = `The topics "${other.topic}" and "${topic}" would both go to the table ${table}.`;
@@ -116,7 +118,7 @@ export function routesOf(options: LoadOptions, topics: readonly string[]): Route
   const { source, table, tables = {} } = options;
   const { topic, topics: pattern } = source.kind === "kafka" ? source : { topic: undefined, topics: undefined };
   if (topic !== undefined && pattern !== undefined) throw badLoad("Name one topic or give a pattern, but not both.");
-  const only = topic === undefined ? table : filled(table, topic, /.+/)[1];
+  const only = topic === undefined ? table : filled(options, topic, /.+/)[1];
   const routes = pattern === undefined ? [routeTo(options, only, topic)] : manyRoutes(options, pattern, topics);
   // A misspelt name would silently switch off a table's exclusions.
   for (const [name, entry] of Object.entries(tables)) {

@@ -5,7 +5,8 @@ import { widen } from "../data/infer.ts";
 import { Names } from "../data/read/names.ts";
 import type { Field, ScalarKind, Schema } from "../data/types.ts";
 import type { TableDescription } from "../sinks/tables.ts";
-import { badLoad, isDebezium, strayColumn } from "./options.ts";
+import { badLoad, isDebezium, type LoadOptions, strayColumn } from "./options.ts";
+import { keepsRecords, relays } from "./records.ts";
 import type { Route } from "./routes.ts";
 
 /** A route, with what its table and its records have shown so far. Fields have the names that records give them. */
@@ -85,8 +86,9 @@ export function feedOf(
   route: Route,
   table: TableDescription | undefined,
   found: readonly Schema[],
-  metadata: Readonly<Record<string, string>>,
+  load: LoadOptions,
 ): Feed {
+  const { metadata = {} } = load;
   const { format, mode, exclude = [] } = route;
   const renames = renamesOf(route);
   const [renamed, targets] = [renames.map(([field]) => field), renames.map(([, column]) => column)];
@@ -116,11 +118,13 @@ export function feedOf(
   if (raw) schema = [fieldOf("value", format === "text" ? "string" : "bytes")];
 
   // Debezium's first events may all be changes, which show no fields unless they have a key to go by.
-  const pending = !table && !raw && found.length === 0 && !(isDebezium(format) && route.key);
+  // A topic needs no fields to be made from, and must get the tombstones that come before any value.
+  const waits = isDebezium(format) ? !route.key : !keepsRecords(load);
+  const pending = !table && !raw && found.length === 0 && waits;
   const columnFor = (field: string) => renames.find(([name]) => name === among(renamed, field))?.[1] ?? field;
   const told = isDebezium(format) && !route.key ? messageKey(route, found)?.map(columnFor) : undefined;
   const key = mode === "upsert" ? (route.key ?? told ?? table?.key ?? []) : [];
-  if (mode === "upsert" && key.length === 0 && !isDebezium(format)) {
+  if (mode === "upsert" && key.length === 0 && !isDebezium(format) && !relays(load)) {
     const what = table ? `The table ${route.table} has no primary key` : `There is no table ${route.table}`;
     throw badLoad(`${what}, so --mode upsert needs the key's columns: pass --key.`, "NO_KEY");
   }

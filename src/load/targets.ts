@@ -2,11 +2,12 @@ import type { LoadTarget } from "../sinks/tables.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
 import { JSONL, PARQUET } from "./targets/files.ts";
 import { HTTP } from "./targets/http.ts";
+import { KAFKA } from "./targets/kafka.ts";
 import { PLUGIN } from "./targets/plugin.ts";
 import { POSTGRES, postgresTarget } from "./targets/postgres.ts";
 import type { Scheme } from "./targets/scheme.ts";
 
-export const SCHEMES: readonly Scheme[] = [POSTGRES, PARQUET, JSONL, HTTP, PLUGIN];
+export const SCHEMES: readonly Scheme[] = [POSTGRES, KAFKA, PARQUET, JSONL, HTTP, PLUGIN];
 
 export function schemeOf(url: string): Scheme {
   const scheme = SCHEMES.find(({ pattern }) => pattern.test(url));
@@ -20,8 +21,10 @@ export function loadTargetOf(load: LoadOptions): LoadTarget {
   if (!target) return postgresTarget(target);
   if (typeof target !== "string") return target;
   const scheme = schemeOf(target);
-  if (!scheme.writesFiles && Object.values(load.files ?? {}).some((value) => value !== undefined)) {
-    throw badLoad(`--partition-by, --compression and --decimals are for ${PARQUET.form} and ${JSONL.form}.`);
+  const asked = { ...load.files, ...(scheme === KAFKA && { compression: undefined }) };
+  if (!scheme.writesFiles && Object.values(asked).some((value) => value !== undefined)) {
+    const what = `--partition-by, --compression and --decimals are for ${PARQUET.form} and ${JSONL.form}.`;
+    throw badLoad(`${what} Kafka takes --compression too.`);
   }
   return scheme.open(target, load);
 }

@@ -28,6 +28,19 @@ export interface LoadTable extends ValueOptions {
   readonly waitForParents?: boolean | number;
   readonly newFields: "refuse" | "add" | "ignore";
   readonly maxColumns?: number;
+  /** Set for a topic. */
+  readonly record?: RecordFields;
+}
+
+/** The fields that hold the parts of the record that a row was read from. */
+export interface RecordFields {
+  /** Set if the value was not decoded. Null is a tombstone. */
+  readonly value?: string;
+  readonly key?: string;
+  readonly headers?: string;
+  readonly timestamp?: string;
+  /** Those of them that the user did not ask for, and that are no part of the row. */
+  readonly hidden: readonly string[];
 }
 
 /** What `load` writes to. A description, made in every thread: making one opens nothing. */

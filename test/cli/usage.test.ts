@@ -2,7 +2,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { describeLoad } from "../../src/cli/load/arguments.ts";
-import { parseKafkaUrl } from "../../src/cli/load/kafka-url.ts";
+import { parseKafkaUrl } from "../../src/clients/kafka/url.ts";
 import { runCli } from "../support/cli.ts";
 import { folderWith } from "./workspace.ts";
 

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
+import { parseKafkaUrl } from "../../clients/kafka/url.ts";
 import type { LoadOptions, LoadSource } from "../../load/options.ts";
 import { checkLoad, routesOf, tableKey } from "../../load/routes.ts";
 import { POSTGRES } from "../../load/targets/postgres.ts";
@@ -9,7 +10,6 @@ import { realPath } from "../../sources/file/names.ts";
 import { usageError } from "../exit.ts";
 import type { Flags } from "../flags.ts";
 import type { Invocation } from "../job.ts";
-import { parseKafkaUrl } from "./kafka-url.ts";
 
 const SCHEME = /^([a-z][a-z\d+.-]+):\/\//i;
 const METADATA = { kafka: ["key", "partition", "offset", "timestamp", "headers", "keyBytes"], file: ["file", "line"] };

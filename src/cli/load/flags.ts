@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
+import { COMPRESSIONS as KAFKA_COMPRESSIONS } from "../../clients/kafka/batch.ts";
 import type { ValueOptions } from "../../data/types.ts";
 import { FORMATS, type FormatSettings, MODES, type TableSettings } from "../../load/options.ts";
 import { COMPRESSIONS, type DecimalType, type ParquetOptions } from "../../sinks/files/options.ts";
@@ -75,9 +76,9 @@ export function loadOptions(): Option[] {
     ]),
     ...grouped("Writing files:", [
       new Option("--partition-by <fields>", "a level of folders for each, such as country,at:date").argParser(names),
-      new Option("--compression <codec>", "default: zstd for Parquet, none for JSON Lines").choices(
-        COMPRESSIONS.parquet,
-      ),
+      new Option("--compression <codec>", "default: zstd for Parquet, else none").choices([
+        ...new Set([...COMPRESSIONS.parquet, ...KAFKA_COMPRESSIONS]),
+      ]),
       new Option("--decimals <type>", "Parquet: PRECISION,SCALE or text (default: 38,18)").argParser(decimalType),
     ]),
     ...grouped("Values:", [

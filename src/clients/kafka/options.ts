@@ -35,6 +35,9 @@ export interface Address {
   readonly port: number;
 }
 
+/** Where sinks keep their markers by default. */
+export const MARKERS = "onceflow-checkpoints";
+
 const DEFAULT_PORT = 9092;
 
 export function addressText({ host, port }: Address): string {

@@ -6,6 +6,11 @@ export interface Scheme {
   readonly pattern: RegExp;
   /** How it is written, for help and errors. */
   readonly form: string;
+  /**
+   * It stores records, as a topic does. A load from Kafka then hands on keys, headers, times and tombstones, and decodes
+   * values only if it is asked to.
+   */
+  readonly keepsRecords?: boolean;
   /** Runs in every thread, and opens nothing. */
   open(url: string, load: LoadOptions): LoadTarget;
   /** It takes the options in `files`. */

@@ -1,6 +1,7 @@
+import { MARKERS } from "../../clients/kafka/options.ts";
 import type { Sink, SinkInput, Target } from "../sink.ts";
 import type { Chunk, Rules } from "./encoder.ts";
-import { checkSinkOptions, checkTopicOptions, type KafkaSinkOptions, MARKERS, type TopicOptions } from "./options.ts";
+import { checkSinkOptions, checkTopicOptions, type KafkaSinkOptions, type TopicOptions } from "./options.ts";
 
 export type { KafkaSinkOptions, TopicOptions };
 

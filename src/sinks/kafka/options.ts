@@ -1,6 +1,6 @@
 import type { NewTopic } from "../../clients/kafka/admin.ts";
 import { COMPRESSIONS } from "../../clients/kafka/batch.ts";
-import { badOption, checkTopicName, type KafkaConnection } from "../../clients/kafka/options.ts";
+import { badOption, checkTopicName, type KafkaConnection, MARKERS } from "../../clients/kafka/options.ts";
 
 export interface KafkaSinkOptions extends KafkaConnection {
   /** The compacted topic that records each pipeline's last checkpoint. Default: `onceflow-checkpoints`. */
@@ -33,7 +33,6 @@ export interface TopicOptions {
   readonly create?: boolean | NewTopic;
 }
 
-export const MARKERS = "onceflow-checkpoints";
 export const TRANSACTION_TIMEOUT = 60_000;
 
 const NAMES = ["key", "value", "omit", "headers", "timestamp", "partition", "compression", "create"];

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { createTopic, SETTLE_MS } from "../../clients/kafka/admin.ts";
 import { Cluster } from "../../clients/kafka/cluster.ts";
 import { listOffsets } from "../../clients/kafka/offsets.ts";
+import { MARKERS } from "../../clients/kafka/options.ts";
 import { groupBy, REJECTED } from "../../clients/kafka/produce.ts";
 import { Producer } from "../../clients/kafka/producer.ts";
 import { awaitTopic, unknownTopic } from "../../clients/kafka/topic.ts";
@@ -12,7 +13,7 @@ import type { Held, Opened, SinkContext, SinkInput, SinkSession, SinkTransaction
 import { batchesOf, type Chunk, type Rules } from "./encoder.ts";
 import { fieldsOf } from "./fields.ts";
 import { MARKER_CONFIG, type Marker, markerChunk, readMarker } from "./markers.ts";
-import { badTopic, type KafkaSinkOptions, MARKERS, type TopicOptions, TRANSACTION_TIMEOUT } from "./options.ts";
+import { badTopic, type KafkaSinkOptions, type TopicOptions, TRANSACTION_TIMEOUT } from "./options.ts";
 import { describeTopic, type Topic } from "./topics.ts";
 
 type Written = readonly [topic: string, chunk: Chunk];
@@ -63,13 +64,15 @@ class Session implements SinkSession<Chunk, Rules> {
 
   async inspect(): Promise<Conflict[]> {
     const [marker] = await Promise.all([this.#marker(), this.#requireOwnId()]);
-    const conflicts = this.#inputs.map(async ({ name, options }): Promise<Conflict[]> => {
+    const conflicts = this.#inputs.map(async ({ name, options, schema }): Promise<Conflict[]> => {
+      // A load that has seen no record yet has no fields.
+      const keyless = options.key === undefined && schema.length > 0;
       const written = marker && Object.hasOwn(marker.topics, name) ? marker.topics[name] : undefined;
       const wish = this.#wishFor(name);
       const topic = await (wish && !written
         ? this.#cluster.topic(name, "Write")
         : awaitTopic(this.#cluster, name, "Write"));
-      if (topic && (await describeTopic(this.#cluster, name)).rules.compacted && options.key === undefined) {
+      if (topic && (await describeTopic(this.#cluster, name)).rules.compacted && keyless) {
         throw badTopic(name, "it is compacted, so its records need a key");
       }
       if (written && written !== topic?.id) {

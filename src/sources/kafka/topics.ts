@@ -1,4 +1,4 @@
-import { badOption, type KafkaConnection } from "../../clients/kafka/options.ts";
+import { badOption, type KafkaConnection, MARKERS } from "../../clients/kafka/options.ts";
 import { messageOf } from "../../data/errors.ts";
 
 /** A pattern that must match a topic's whole name. */
@@ -12,7 +12,7 @@ export function topicPattern(pattern: string): RegExp {
 
 const LOOK_EVERY_MS = 2000;
 
-/** The sorted names of the topics that match, now and then every few seconds. Kafka's own topics are left out. */
+/** The sorted names of the topics that match, now and then every few seconds. Kafka's own and the markers are left out. */
 export async function* matchingTopics(
   connection: KafkaConnection,
   pattern: string,
@@ -23,7 +23,7 @@ export async function* matchingTopics(
   try {
     for (;;) {
       signal.throwIfAborted();
-      yield (await pool.cluster.topicNames()).filter((name) => matcher.test(name)).sort();
+      yield (await pool.cluster.topicNames()).filter((name) => name !== MARKERS && matcher.test(name)).sort();
       await pool.cluster.pause(LOOK_EVERY_MS);
     }
   } finally {
