@@ -41,7 +41,7 @@ export function checkTargetChanges(graph: Graph, port: Port, target: Target): vo
   const name = `${target.sink.kind}:${target.name}`;
   if (!target.changes) {
     throw misuse(
-      `${name} would store deletes as rows. A table needs the mode "upsert" for them, and a plugin a key. ${ESCAPE}`,
+      `${name} would store deletes as rows. A table needs the mode "upsert" for them, and a topic or plugin a key. ${ESCAPE}`,
     );
   }
   const derived = target.changes.key?.find((field) => isDerived(graph, port, field));

@@ -6,7 +6,6 @@ import { refusal } from "../../../clients/kafka/faults.ts";
 import { fetchRaw } from "../../../clients/kafka/fetch.ts";
 import { leaderless, listOffsets } from "../../../clients/kafka/offsets.ts";
 import { knownTopic } from "../../../clients/kafka/topic.ts";
-import { OnceflowError } from "../../../data/errors.ts";
 import { type Keys, NO_KEY, type Records, TOMBSTONE } from "../../../data/formats/format.ts";
 import { MARKER_CONFIG } from "../../../sinks/kafka/markers.ts";
 import type { TopicOptions } from "../../../sinks/kafka/options.ts";
@@ -91,13 +90,7 @@ async function catchUp(cluster: Cluster, logs: readonly Log[]): Promise<boolean>
 function snapshotOf(logs: ReadonlyMap<string, Log>): Snapshot {
   const rows = (target: string): Multiset => logs.get(target)?.rows ?? new Map();
   return {
-    async query() {
-      throw new OnceflowError(
-        "usage",
-        "BAD_OPTION",
-        "Invariants are SQL, so the pipeline's first sink must be a database.",
-      );
-    },
+    query: () => Promise.reject(new Error("a topic answers no SQL")),
     count: async (target) => logs.get(target)?.count ?? 0,
     // A topic only grows.
     digest: async (target) => String(logs.get(target)?.count ?? 0),
