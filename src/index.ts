@@ -46,6 +46,7 @@ export {
 } from "./operators/process-state.ts";
 export type { ProcessContext } from "./operators/process-step.ts";
 export type { LookupOptions } from "./operators/service.ts";
+export type { SortBy } from "./operators/sort/sort.ts";
 export type { StepOptions } from "./operators/user-code.ts";
 export { session, sliding, tumbling, type Windows } from "./operators/windows.ts";
 export { type ExplainOptions, explain } from "./plan/explain.ts";
@@ -81,3 +82,5 @@ export { file } from "./sources/file/file.ts";
 export type { KafkaConnection, KafkaMetadata, KafkaOptions, KafkaPosition, KafkaSasl } from "./sources/kafka/kafka.ts";
 export { kafka } from "./sources/kafka/kafka.ts";
 export type { StartAt } from "./sources/kafka/start-at.ts";
+export * from "./staged/api.ts";
+export * from "./workflow/api.ts";

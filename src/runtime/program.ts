@@ -13,7 +13,7 @@ export function moduleOf(program: Program): string | undefined {
   return program.startsWith("file:") ? program : pathToFileURL(program).href;
 }
 
-function mistake(code: string, what: string, cause: unknown): OnceflowError {
+export function mistake(code: string, what: string, cause: unknown): OnceflowError {
   return cause instanceof OnceflowError
     ? cause
     : new OnceflowError("usage", code, `${what}: ${messageOf(cause)}`, { cause });
@@ -29,14 +29,30 @@ export async function importDefault(module: string, from = module): Promise<unkn
   return createJiti(from, { alias, sourceMaps: true }).import(module, { default: true });
 }
 
-export async function loadPipeline(program: Program): Promise<Pipeline> {
+/** What a program's module exports by default. */
+export async function loadExported(program: Program): Promise<unknown> {
   const module = moduleOf(program);
-  if (module === undefined) return program as Pipeline;
+  if (module === undefined) return program;
   const path = fileURLToPath(module);
   if (!existsSync(path)) throw new OnceflowError("usage", "MODULE_NOT_FOUND", `There is no file ${path}.`);
-  const exported = (await importDefault(module).catch((cause) => {
+  return importDefault(module).catch((cause) => {
     throw mistake("MODULE_FAILED", `Cannot load ${path}`, cause);
-  })) as Partial<Pipeline> | undefined;
+  });
+}
+
+export const IS_WORKFLOW = "IS_WORKFLOW";
+
+export function isWorkflow(exported: unknown): boolean {
+  return typeof Object(exported).actions === "function";
+}
+
+export async function loadPipeline(program: Program): Promise<Pipeline> {
+  const exported = (await loadExported(program)) as Partial<Pipeline> | undefined;
+  const module = moduleOf(program);
+  const path = module === undefined ? "The program" : fileURLToPath(module);
+  if (isWorkflow(exported)) {
+    throw new OnceflowError("usage", IS_WORKFLOW, `${path} is a workflow, and this takes one of its pipelines.`);
+  }
   if (typeof exported?.plan === "function") return exported as Pipeline;
   const advice = 'Write: export default pipeline("name", (p) => { … }).';
   throw new OnceflowError("usage", "NOT_A_PIPELINE", `${path} does not export a pipeline by default. ${advice}`);

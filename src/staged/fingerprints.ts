@@ -1,0 +1,30 @@
+import type { Plan } from "../plan/plan.ts";
+import { authorsOf } from "../spool/spool.ts";
+import { Digester } from "./digest.ts";
+import { Introspection } from "./introspection.ts";
+
+/**
+ * For each source and step of a plan made with `UNCUT`, a hash of all that its output depends on but the input itself:
+ * its code, the values that the code can see, its options, and the same of the steps before it. Take it before the
+ * steps run, since they may change those values.
+ */
+export function stepFingerprints(plan: Plan): Map<string, string> {
+  const introspection = new Introspection();
+  try {
+    const digester = new Digester(introspection);
+    const fingerprints = new Map<string, string>();
+    for (const node of plan.nodes) {
+      if (node.kind === "sink") continue;
+      const declared = plan.declared?.find(({ id }) => id === node.id);
+      const own = node.kind === "source" ? node.source : declared?.kind === "step" && declared.step;
+      const edges = node.kind === "source" ? [] : node.inputs;
+      const inputs = edges.map((edge) => [fingerprints.get(plan.nodes[edge.node].id), edge.output]);
+      // As text, since it must not matter which of the fields are one object.
+      const place = JSON.stringify([node.id, node.outputs, inputs, authorsOf(plan, [node.id])]);
+      fingerprints.set(node.id, digester.digest([own, place]));
+    }
+    return fingerprints;
+  } finally {
+    introspection.close();
+  }
+}
