@@ -30,6 +30,9 @@ export interface FileFormat<Packed extends Block = Block> {
 
 export type Compress = (bytes: Uint8Array) => Uint8Array;
 
+/** Whether `spread` is asked for all of a batch's rows, which then are in its order. */
+export const isWhole = ({ length }: Batch, cuts: Int32Array) => cuts.length === 2 && cuts[1] === length;
+
 /** Fewer rows than this compress badly, and wait for more of their file. */
 export const fillsBlock = (rows: number, bytes: number) => rows >= 4096 || bytes >= 256 * 1024;
 

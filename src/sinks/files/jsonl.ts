@@ -2,7 +2,7 @@ import { allocate } from "../../data/buffers.ts";
 import { batchJson } from "../../data/render.ts";
 import { takeRows } from "../../data/select.ts";
 import type { Schema } from "../../data/types.ts";
-import type { Compress, FileFormat } from "./format.ts";
+import { type Compress, type FileFormat, isWhole } from "./format.ts";
 import { type Compression, compressionOf, type FileOptions } from "./options.ts";
 
 const SUFFIXES: Partial<Record<Compression, string>> = { gzip: ".gz", zstd: ".zst" };
@@ -13,8 +13,7 @@ export function jsonlFormat(schema: Schema, options: FileOptions, compress: Comp
   return {
     extension: `.jsonl${SUFFIXES[compressionOf(options)] ?? ""}`,
     spread(batch, rows, cuts) {
-      const whole = cuts.length === 2 && rows.length === batch.length;
-      const { bytes, offsets } = render(whole ? batch : takeRows(batch, rows));
+      const { bytes, offsets } = render(isWhole(batch, cuts) ? batch : takeRows(batch, rows));
       return { lanes: [{ bytes, cuts: cuts.map((cut) => offsets[cut]) }], refused: [] };
     },
     pack([lines], rows) {

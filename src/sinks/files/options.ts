@@ -4,7 +4,7 @@ import type { ValueOptions } from "../../data/types.ts";
 
 /** The first of each is the default. */
 export const COMPRESSIONS = {
-  parquet: ["zstd", "snappy", "gzip", "none"],
+  parquet: ["snappy", "zstd", "gzip", "none"],
   jsonl: ["none", "gzip", "zstd"],
 } as const;
 
@@ -25,7 +25,7 @@ export interface PartitionOptions extends ValueOptions {
 export type DecimalType = readonly [precision: number, scale: number] | "text";
 
 export interface ParquetOptions extends PartitionOptions {
-  /** Default: `zstd`. */
+  /** Default: `snappy`. `zstd` makes smaller files, more slowly. */
   readonly compression?: (typeof COMPRESSIONS.parquet)[number];
   /** How to store decimals: all of them, or those in each field. Default: `[38, 18]`. Only `"text"` holds any value. */
   readonly decimals?: DecimalType | Readonly<Record<string, DecimalType>>;

@@ -4,7 +4,7 @@ import type { Schema } from "../../data/types.ts";
 import type { TableDescription } from "../tables.ts";
 import { OWN_FOLDER } from "./desk.ts";
 import { inFolder, readJson, unlessMissing } from "./disk.ts";
-import type { FormatName } from "./options.ts";
+import { badTable, type FormatName } from "./options.ts";
 
 /** What the files of a table are like. It is published with the first files that differ from it. */
 export interface TableNote {
@@ -18,7 +18,9 @@ export interface TableNote {
 export const notePath = (table: string) => `${OWN_FOLDER}/tables/${table}.note`;
 
 export async function tableExists(root: string, table: string): Promise<boolean> {
-  return (await unlessMissing(stat(join(root, table)))) !== undefined;
+  const found = await unlessMissing(stat(join(root, table)));
+  if (found && !found.isDirectory()) throw badTable(table, `${join(root, table)} is a file, and must be a folder`);
+  return found !== undefined;
 }
 
 /** A table whose folder was removed starts afresh. */

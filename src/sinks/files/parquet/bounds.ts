@@ -2,70 +2,103 @@ import { DECIMAL_BYTES, type SchemaElement } from "./schema.ts";
 
 type Bound = number | bigint | Uint8Array;
 
-/** How plain values of one type are ordered. */
-interface Order {
-  /** Without it, each value starts with its length. */
-  readonly width?: number;
-  /** Negative if the value at `a` is the lesser, and NaN if they have no order. */
-  compare(view: DataView, a: number, b: number): number;
-  read(value: Buffer): Bound;
-}
-
 /** Longer text is not worth remembering. */
 const LONGEST = 1024;
 
-const compareFloats = (a: number, b: number) => (a === b ? 0 : a - b);
+/** Where the least and the greatest of some plain values start. Undefined if they have no order. */
+type Scan = (view: DataView) => [least: number, greatest: number] | undefined;
+
+interface Order {
+  /** Without it, each value starts with its length. */
+  readonly width?: number;
+  readonly scan: Scan;
+  read(value: Buffer): Bound;
+}
+
+// A loop for each kind of value, since a comparison that is called through a variable takes most of the time.
+
+function scanNumbers(view: DataView, width: number, float: boolean): ReturnType<Scan> {
+  let [least, greatest] = [0, 0];
+  let [low, high] = [Infinity, -Infinity];
+  for (let at = 0, end = view.byteLength; at < end; at += width) {
+    const value = width === 8 ? view.getFloat64(at, true) : float ? view.getFloat32(at, true) : view.getInt32(at, true);
+    if (Number.isNaN(value)) return undefined;
+    if (value < low) {
+      low = value;
+      least = at;
+    }
+    if (value > high) {
+      high = value;
+      greatest = at;
+    }
+  }
+  return [least, greatest];
+}
+
+const below64 = (view: DataView, a: number, b: number) =>
+  (view.getInt32(a + 4, true) - view.getInt32(b + 4, true) || view.getUint32(a, true) - view.getUint32(b, true)) < 0;
+
+const scanInt64: Scan = (view) => {
+  let [least, greatest] = [0, 0];
+  for (let at = 8, end = view.byteLength; at < end; at += 8) {
+    if (below64(view, greatest, at)) greatest = at;
+    else if (below64(view, at, least)) least = at;
+  }
+  return [least, greatest];
+};
+
+function belowDecimal(view: DataView, a: number, b: number): boolean {
+  let order = view.getInt32(a) - view.getInt32(b);
+  for (let at = 4; order === 0 && at < DECIMAL_BYTES; at += 4) order = view.getUint32(a + at) - view.getUint32(b + at);
+  return order < 0;
+}
+
+const scanDecimals: Scan = (view) => {
+  let [least, greatest] = [0, 0];
+  for (let at = DECIMAL_BYTES, end = view.byteLength; at < end; at += DECIMAL_BYTES) {
+    if (belowDecimal(view, greatest, at)) greatest = at;
+    else if (belowDecimal(view, at, least)) least = at;
+  }
+  return [least, greatest];
+};
+
+function belowText(view: DataView, a: number, b: number): boolean {
+  const first = view.getInt32(a, true);
+  const second = view.getInt32(b, true);
+  const end = 4 + Math.min(first, second);
+  let at = 4;
+  while (at + 4 <= end && view.getInt32(a + at, true) === view.getInt32(b + at, true)) at += 4;
+  for (; at < end; at++) {
+    const order = view.getUint8(a + at) - view.getUint8(b + at);
+    if (order !== 0) return order < 0;
+  }
+  return first < second;
+}
+
+const scanText: Scan = (view) => {
+  let [least, greatest] = [0, 0];
+  for (let at = 0, end = view.byteLength; at < end; at += 4 + view.getInt32(at, true)) {
+    if (belowText(view, greatest, at)) greatest = at;
+    else if (belowText(view, at, least)) least = at;
+  }
+  return [least, greatest];
+};
 
 const ORDERS: Readonly<Record<string, Order>> = {
-  INT32: {
-    width: 4,
-    compare: (view, a, b) => view.getInt32(a, true) - view.getInt32(b, true),
-    read: (value) => value.readInt32LE(),
-  },
-  INT64: {
-    width: 8,
-    compare: (view, a, b) =>
-      view.getInt32(a + 4, true) - view.getInt32(b + 4, true) || view.getUint32(a, true) - view.getUint32(b, true),
-    read: (value) => value.readBigInt64LE(),
-  },
-  FLOAT: {
-    width: 4,
-    compare: (view, a, b) => compareFloats(view.getFloat32(a, true), view.getFloat32(b, true)),
-    read: (value) => value.readFloatLE(),
-  },
-  DOUBLE: {
-    width: 8,
-    compare: (view, a, b) => compareFloats(view.getFloat64(a, true), view.getFloat64(b, true)),
-    read: (value) => value.readDoubleLE(),
-  },
+  INT32: { width: 4, scan: (view) => scanNumbers(view, 4, false), read: (value) => value.readInt32LE() },
+  FLOAT: { width: 4, scan: (view) => scanNumbers(view, 4, true), read: (value) => value.readFloatLE() },
+  DOUBLE: { width: 8, scan: (view) => scanNumbers(view, 8, true), read: (value) => value.readDoubleLE() },
+  INT64: { width: 8, scan: scanInt64, read: (value) => value.readBigInt64LE() },
   DECIMAL: {
     width: DECIMAL_BYTES,
-    compare(view, a, b) {
-      let order = view.getInt32(a) - view.getInt32(b);
-      for (let at = 4; order === 0 && at < DECIMAL_BYTES; at += 4)
-        order = view.getUint32(a + at) - view.getUint32(b + at);
-      return order;
-    },
+    scan: scanDecimals,
     read: (value) => (value.readBigInt64BE() << 64n) + value.readBigUInt64BE(8),
   },
-  UTF8: {
-    compare(view, a, b) {
-      const first = view.getInt32(a, true);
-      const second = view.getInt32(b, true);
-      for (let at = 4, end = 4 + Math.min(first, second); at < end; at++) {
-        const order = view.getUint8(a + at) - view.getUint8(b + at);
-        if (order !== 0) return order;
-      }
-      return first - second;
-    },
-    read: (value) => value.subarray(4),
-  },
+  UTF8: { scan: scanText, read: (value) => value.subarray(4) },
 };
 
 const orderOf = ({ type, converted_type }: SchemaElement): Order | undefined =>
   ORDERS[converted_type ?? ""] ?? ORDERS[type ?? ""];
-
-const sizeAt = ({ width }: Order, view: DataView, at: number) => width ?? 4 + view.getInt32(at, true);
 
 /**
  * The least and the greatest of plain values, still plain and as Latin-1 text, which is cheap to send and to keep.
@@ -76,15 +109,8 @@ export function boundsOf(element: SchemaElement, values: Uint8Array): string | u
   if (!order) return undefined;
   if (values.length === 0) return "";
   const view = new DataView(values.buffer, values.byteOffset, values.length);
-  let [least, greatest] = [0, 0];
-  for (let at = 0; at < values.length; at += sizeAt(order, view, at)) {
-    const above = order.compare(view, at, greatest);
-    if (above >= 0) greatest = at;
-    else if (Number.isNaN(above)) return undefined;
-    else if (order.compare(view, at, least) < 0) least = at;
-  }
-  const bounds = [least, greatest].map((at) => values.subarray(at, at + sizeAt(order, view, at)));
-  return bounds.some(({ length }) => length > LONGEST) ? undefined : Buffer.concat(bounds).toString("latin1");
+  const bounds = order.scan(view)?.map((at) => values.subarray(at, at + (order.width ?? 4 + view.getInt32(at, true))));
+  return bounds?.every(({ length }) => length <= LONGEST) ? Buffer.concat(bounds).toString("latin1") : undefined;
 }
 
 /** The statistics by which a reader skips a row group, from the bounds of its pages. */

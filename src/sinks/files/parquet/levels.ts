@@ -6,6 +6,8 @@ import { mayLack } from "./schema.ts";
 export interface Entries {
   /** Each entry's row in the column at hand, or -1 if something above it is null or empty. */
   readonly rows: Int32Array;
+  /** They are all of the column's rows, in its order. */
+  readonly whole?: boolean;
   /** Definition levels, if anything so far may be missing. */
   readonly defined?: Uint8Array;
   /** Repetition levels, below a list. */
@@ -25,7 +27,7 @@ function present(entries: Entries, { gaps }: Column): Entries {
     if (gaps?.[rows[i]]) rows[i] = -1;
     else defined[i]++;
   }
-  return { ...entries, rows, defined };
+  return { ...entries, rows, defined, whole: entries.whole && !gaps };
 }
 
 /** Goes into the items of a list that has `depth - 1` lists above it. */

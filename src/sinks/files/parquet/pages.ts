@@ -20,17 +20,26 @@ export type Stretches = readonly [repeated: Uint8Array, defined: Uint8Array, val
 const body = new ByteWriter();
 const KEPT_BYTES = 8 * 1024 * 1024;
 
-function appendLevels(writer: ByteWriter, levels: Uint8Array, highest: number): void {
-  if (highest === 0) return;
+/** Gives the number of levels below the highest. Mostly there is none, which one native comparison shows. */
+function appendLevels(writer: ByteWriter, levels: Uint8Array, highest: number): number {
+  if (highest === 0) return 0;
   const at = writer.index;
   writer.appendUint32(0);
-  const size = writeRleBitPackedHybrid(writer, levels, 32 - Math.clz32(highest));
-  writer.view.setUint32(at, size, true);
+  let lower = 0;
+  if (levels[0] === highest && Buffer.compare(levels.subarray(1), levels.subarray(0, -1)) === 0) {
+    writer.appendVarInt(2 * levels.length);
+    writer.appendUint8(highest);
+  } else {
+    writeRleBitPackedHybrid(writer, levels, 32 - Math.clz32(highest));
+    for (let i = 0; i < levels.length; i++) if (levels[i] < highest) lower++;
+  }
+  writer.view.setUint32(at, writer.index - at - 4, true);
+  return lower;
 }
 
 function bitsOf(booleans: Uint8Array): Uint8Array {
   const bits = new Uint8Array(Math.ceil(booleans.length / 8));
-  for (let i = 0; i < booleans.length; i++) if (booleans[i]) bits[i >> 3] |= 1 << (i & 7);
+  for (let i = 0; i < booleans.length; i++) bits[i >> 3] |= Math.min(booleans[i], 1) << (i & 7);
   return bits;
 }
 
@@ -40,7 +49,7 @@ export function appendPage(out: ByteWriter, leaf: Leaf, lanes: Stretches, rows: 
   const writer = values.length + 2 * defined.length > KEPT_BYTES ? new ByteWriter() : body;
   writer.index = 0;
   appendLevels(writer, repeated, leaf.repeated);
-  appendLevels(writer, defined, leaf.defined);
+  const nulls = appendLevels(writer, defined, leaf.defined);
   writer.appendBytes(leaf.element.type === "BOOLEAN" ? bitsOf(values) : values);
   const packed = compress(writer.getBytes());
 
@@ -59,7 +68,5 @@ export function appendPage(out: ByteWriter, leaf: Leaf, lanes: Stretches, rows: 
   });
   const expandedSize = out.index - start + writer.index;
   out.appendBytes(packed);
-  let nulls = 0;
-  for (let i = 0; i < defined.length; i++) if (defined[i] < leaf.defined) nulls++;
   return { size: out.index - start, expandedSize, entries, nulls, bounds: boundsOf(leaf.element, values) };
 }

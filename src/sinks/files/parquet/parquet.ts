@@ -4,7 +4,7 @@ import { writeMetadata } from "hyparquet-writer/src/metadata.js";
 import { release } from "../../../data/buffers.ts";
 import type { Refusal } from "../../../data/errors.ts";
 import type { SinkInput } from "../../sink.ts";
-import type { Block, Compress, FileFormat, Lane } from "../format.ts";
+import { type Block, type Compress, type FileFormat, isWhole, type Lane } from "../format.ts";
 import { type Compression, compressionOf, type FileOptions } from "../options.ts";
 import { rangeOf } from "./bounds.ts";
 import { leavesOf, ownersOf } from "./levels.ts";
@@ -82,12 +82,12 @@ export function parquetFormat(input: SinkInput<FileOptions>, compress: Compress)
   return {
     extension: ".parquet",
 
-    spread({ columns }, rows, cuts) {
+    spread(batch, rows, cuts) {
       const lanes: Lane[] = [];
       const refused: Refusal[] = [];
       const none = { bytes: new Uint8Array(0), cuts: new Int32Array(cuts.length) };
-      const top = { rows: new Int32Array(rows.buffer), cuts };
-      const reached = schema.flatMap((field, i) => [...leavesOf(field, columns[i], top)]);
+      const top = { rows: new Int32Array(rows.buffer), cuts, whole: isWhole(batch, cuts) };
+      const reached = schema.flatMap((field, i) => [...leavesOf(field, batch.columns[i], top)]);
       for (const [leaf, [column, entries]] of reached.entries()) {
         let owners: Int32Array | undefined;
         const values = plains[leaf](column, entries, (entry, reason) => {

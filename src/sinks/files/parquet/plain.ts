@@ -25,6 +25,10 @@ const fixed: Plain = ({ values = new Int32Array(0) }, entries) => {
   const { rows } = entries;
   const width = values.BYTES_PER_ELEMENT;
   const bytes = allocate(rows.length * width);
+  if (entries.whole) {
+    bytes.set(new Uint8Array(values.buffer, values.byteOffset, bytes.length));
+    return { bytes, cuts: entries.cuts.map((cut) => cut * width) };
+  }
   const [from, to] = [viewOf(values), viewOf(bytes)];
   return laneOf(bytes, entries, (first, end, at) => {
     for (let i = first; i < end; i++) {

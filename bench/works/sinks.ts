@@ -1,0 +1,65 @@
+import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { DuckDBInstance } from "@duckdb/node-api";
+import { onceflowLoad, verifiedLoad } from "../load.ts";
+import { describe, type Measure, summarize } from "../measure.ts";
+import { produceOrders, totalsOf } from "../orders.ts";
+import type { Bench, Result } from "../work.ts";
+
+const TOTALS = "concat_ws(' ', count(*), sum(id), sum(customer), sum(qty), (sum(price) * 100)::bigint, sum(paid::int))";
+const FIELDS = "id: 'bigint', customer: 'int', qty: 'int', price: 'decimal(10,2)', paid: 'bool'";
+
+/** How DuckDB reads each format's files, which `$1` names. */
+const READERS = { parquet: "read_parquet($1)", jsonl: `read_ndjson($1, columns = {${FIELDS}})` };
+
+async function fileLoad(bench: Bench, topic: string, totals: string, format: keyof typeof READERS): Promise<Measure> {
+  const root = mkdtempSync(join(bench.folder, "lake-"));
+  const measured = await onceflowLoad({ ...bench, url: `${format}:${root}` }, topic, "orders");
+  const instance = await DuckDBInstance.create();
+  const connection = await instance.connect();
+  const read = await connection.runAndReadAll(`SELECT ${TOTALS} FROM ${READERS[format]}`, [`${root}/**/*.${format}`]);
+  const [[found]] = read.getRows();
+  connection.closeSync();
+  instance.closeSync();
+  if (found !== totals) throw new Error(`Wrong output: the count and sums are ${found}, and should be ${totals}.`);
+  const sizes = readdirSync(join(root, "orders")).map((name) => statSync(join(root, "orders", name)).size);
+  bench.say(`${sizes.length} ${format} files, ${(sizes.reduce((sum, size) => sum + size) / 1e6).toFixed(0)} MB`);
+  rmSync(root, { recursive: true });
+  return measured;
+}
+
+/** The same load from Kafka, on default settings, into each kind of target. PostgreSQL is the yardstick. */
+export default async function sinks(bench: Bench): Promise<Result[]> {
+  const { records, runs, say } = bench;
+  const topic = await produceOrders(bench, records);
+  const totals = totalsOf(records);
+  const contenders = Object.entries<() => Promise<Measure>>({
+    PostgreSQL: () => verifiedLoad(bench, totals, (table) => onceflowLoad(bench, topic, table)),
+    Parquet: () => fileLoad(bench, topic, totals, "parquet"),
+    "JSON Lines": () => fileLoad(bench, topic, totals, "jsonl"),
+  }).map(([name, load]) => ({ name, load, measures: [] as Measure[] }));
+
+  for (let run = 1; run <= runs; run++) {
+    for (const { name, load, measures } of contenders) {
+      const measured = await load();
+      measures.push(measured);
+      say(`run ${run}, ${name}: ${describe(measured)}`);
+    }
+  }
+
+  const [postgres, ...others] = contenders.map(({ name, measures }) => ({
+    name,
+    ...summarize(measures),
+    runs: measures,
+  }));
+  return others.map((ours) => ({
+    work: `load into ${ours.name}`,
+    against: postgres.name,
+    ratio: postgres.seconds / ours.seconds,
+    unit: "records a second",
+    onceflow: records / ours.seconds,
+    other: records / postgres.seconds,
+    records,
+    contenders: [ours, postgres],
+  }));
+}
