@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { folder } from "../../src/sinks/files/files.ts";
+import { folder } from "../../src/index.ts";
 import { checkSink } from "../../src/testing/index.ts";
 import { linesIn, parquetRows } from "../files/read.ts";
 import { scratchFolder, uniqueName } from "../support/scratch.ts";

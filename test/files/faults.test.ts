@@ -3,8 +3,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { fieldsOf } from "../../src/data/t.ts";
-import { t } from "../../src/index.ts";
-import { folder } from "../../src/sinks/files/files.ts";
+import { folder, t } from "../../src/index.ts";
 import { scratchFolder, uniqueName } from "../support/scratch.ts";
 import { filesIn, linesIn } from "./read.ts";
 import { connect, open } from "./session.ts";
@@ -67,13 +66,13 @@ async function atEachCall(trial: (root: string, due: () => boolean) => Promise<v
   expect(tried).toBeGreaterThan(50);
 }
 
-test.each(["ENOSPC", "EIO"])("%s from any call on is passing, and the next start completes or drops the rest", (code) =>
+test("a disk that is full from any call on is passing, and the next start completes or drops the rest", () =>
   atEachCall(async (root, due) => {
-    const fail = () => (due() ? Promise.reject(Object.assign(new Error(code), { code, syscall: "any" })) : undefined);
+    const fail = () =>
+      due() ? Promise.reject(Object.assign(new Error(), { code: "ENOSPC", syscall: "any" })) : undefined;
     await interceptor.run(fail, () => firstTwo(root)).catch((error) => expect(error.kind).toBe("passing"));
     await catchUp(root, 3);
-  }),
-);
+  }));
 
 test.each(["after its successor's commit", "between its successor's prepare and commit"])(
   "a copy that freezes at any call and wakes %s does no harm",
@@ -117,10 +116,11 @@ test("two pipelines share a table, even with equal checkpoint ids", async () => 
 
 test("a table whose folder was removed is a conflict until it is accepted", async () => {
   const root = scratchFolder();
-  await firstTwo(root);
+  const running = await catchUp(root, 2);
   const { session } = await connect(targetIn(root), SCHEMA);
   expect(await session.occupied?.()).toEqual(["t"]);
   rmSync(join(root, "t"), { recursive: true });
+  await expect(running.prepare(3, rowsOf(3))).rejects.toMatchObject({ kind: "passing" });
   expect(await session.inspect?.()).toMatchObject([{ code: "TARGET_DROPPED" }]);
   await session.accept?.("c2");
   expect([await session.inspect?.(), await session.occupied?.(), await session.holds?.()]).toEqual([

@@ -1,9 +1,7 @@
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { fieldsOf } from "../../src/data/t.ts";
-import { fromIso, t } from "../../src/index.ts";
-import { folder } from "../../src/sinks/files/files.ts";
-import type { JsonlOptions } from "../../src/sinks/files/options.ts";
+import { folder, fromIso, type JsonlOptions, t } from "../../src/index.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { duck, filesIn, linesIn } from "./read.ts";
 import { connect, open } from "./session.ts";

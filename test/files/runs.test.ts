@@ -1,10 +1,20 @@
-import { appendFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { nextSize } from "../../src/checkpoint/coordinator.ts";
-import { debezium, json, type LoadOptions, load, pipeline, postgres, type RunEvent, run, t } from "../../src/index.ts";
+import {
+  debezium,
+  folder,
+  json,
+  type LoadOptions,
+  load,
+  pipeline,
+  postgres,
+  type RunEvent,
+  run,
+  t,
+} from "../../src/index.ts";
 import { rhythmOf } from "../../src/runtime/rhythm.ts";
-import { folder } from "../../src/sinks/files/files.ts";
 import { SmallDisk } from "../../src/testing/chaos/servers/small-disk.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
 import { runCli } from "../support/cli.ts";
@@ -57,6 +67,23 @@ test.skipIf(SmallDisk.unavailable())(
   },
 );
 
+test("a folder is one sink by any of its names, and refuses rows with no fields", async () => {
+  const [root, link] = [scratchFolder(), join(scratchFolder(), "link")];
+  symlinkSync(root, link);
+  const copy = pipeline("copy", (p) => {
+    const rows = p.from(new MemorySource({ format: json(Note), records: notes(2, 1) }));
+    rows.to(folder(root).jsonl("notes"));
+    rows.select("id").to(folder(link).jsonl("notes"));
+    rows
+      .filter(["id"], ({ id }) => id === 0)
+      .select()
+      .to(folder(root).parquet("none"));
+  });
+  const reasons = [{ reason: "The row has no fields to write to a file.", count: 1 }];
+  expect(await run(copy, { state: scratchFolder() })).toMatchObject({ kind: "done", reasons });
+  expect(linesIn(join(root, "notes"))).toEqual([...notes(2, 1), '{"id":0}', '{"id":1}']);
+});
+
 test("a stream of changes is refused, with the way to drop its deletes", async () => {
   const source = new MemorySource({ format: debezium(json(Note), { key: ["id"] }) });
   const changes = pipeline("changes", (p) => p.from(source).to(folder(scratchFolder()).parquet("notes")));
@@ -81,7 +108,8 @@ test("load goes on with the types that its files have, and stops if its state is
   writeFileSync(input, '{"shop":"a/b","at":"2024-05-01T10:00:00Z","price":1.25}\n');
   expect((await runCli(args, { cwd })).code).toBe(0);
   appendFileSync(input, '{"at":"2024-05-02T10:00:00Z","price":2,"new":true}\n{"shop":"c","price":0.125}\n');
-  expect(await runCli(args, { cwd })).toMatchObject({ code: 3, stderr: expect.stringContaining("--round") });
+  const { code, stderr } = await runCli(args, { cwd });
+  expect([code, stderr]).toEqual([3, expect.stringMatching(/differ from older ones in \\"new.*--round/s)]);
   const sql =
     "SELECT shop, at_date, price, typeof(price), new FROM read_parquet($1, union_by_name = true) ORDER BY price";
   const rows = [

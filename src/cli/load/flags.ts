@@ -76,7 +76,7 @@ export function loadOptions(): Option[] {
     ]),
     ...grouped("Writing files:", [
       new Option("--partition-by <fields>", "a level of folders for each, such as country,at:date").argParser(names),
-      new Option("--compression <codec>", "default: zstd for Parquet, else none").choices([
+      new Option("--compression <codec>", "default: snappy for Parquet, else none").choices([
         ...new Set([...COMPRESSIONS.parquet, ...KAFKA_COMPRESSIONS]),
       ]),
       new Option("--decimals <type>", "Parquet: PRECISION,SCALE or text (default: 38,18)").argParser(decimalType),

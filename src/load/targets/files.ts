@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { homedir } from "node:os";
+import { resolve } from "node:path";
 import { folder } from "../../sinks/files/files.ts";
 import type { FormatName } from "../../sinks/files/options.ts";
 import { realPath } from "../../sources/file/names.ts";
@@ -37,7 +38,7 @@ function fileScheme(format: FormatName): Scheme {
         table: (name) => tables[format](name, { ...load.values, ...load.files } as object),
         async describe(names) {
           const { describeTable } = await import("../../sinks/files/table.ts");
-          return Promise.all(names.map((name) => describeTable(tables[format](name).sink.key, name)));
+          return Promise.all(names.map((name) => describeTable(resolve(path), tables[format](name).name)));
         },
         async preview(input) {
           const encode = await tables[format](input.name).sink.encoder?.(input, { foldsCase: false });

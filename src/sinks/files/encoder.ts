@@ -43,6 +43,7 @@ export async function encoderOf(
     return format.spread({ length, columns: stored.map((column) => columns[column]) }, rows, cuts);
   }
 
+  if (stored.length === 0) return refuseAll;
   return (batch) => {
     let { groups, refused } = partition(batch);
     // The largest come first, so the loose ones are the end of each lane.
@@ -71,6 +72,11 @@ export async function encoderOf(
       overhead: groups.reduce((sum, { path }) => sum + ENTRY_BYTES + path.length, 0),
     };
   };
+}
+
+function refuseAll({ length }: Batch): Encoded<Chunk> {
+  const refused = Array.from({ length }, (_, row) => ({ row, reason: "The row has no fields to write to a file." }));
+  return { chunk: { packed: [], loose: [], lanes: [] }, buffers: [], refused };
 }
 
 const bufferOf = ({ bytes }: Block | Lane) => bytes.buffer as ArrayBuffer;

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { OnceflowError } from "../../data/errors.ts";
+import { realPath } from "../../sources/file/names.ts";
 import type { Sink, SinkInput, Target } from "../sink.ts";
 import type { Chunk, Recipe } from "./encoder.ts";
 import { checkOptions, type FileOptions, type JsonlOptions, type ParquetOptions } from "./options.ts";
@@ -28,7 +29,8 @@ export function folder(path: string): Folder {
   const root = resolve(path);
   const sink: Sink<Chunk, Recipe> = {
     kind: "files",
-    key: root,
+    // Two sinks on one folder would take it from each other for ever.
+    key: realPath(root),
     prefers: { checkpointEvery: 60_000, checkpointBytes: 128 * 1024 * 1024 },
     takesAllEncoded: true,
     connect: async (context) => (await import("./session.ts")).openSession(root, context),

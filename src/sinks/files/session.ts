@@ -3,7 +3,7 @@ import { mkdir, opendir } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { release } from "../../data/buffers.ts";
-import type { Conflict } from "../../data/errors.ts";
+import { type Conflict, OnceflowError } from "../../data/errors.ts";
 import { widen } from "../../data/infer.ts";
 import type { Checkpoint } from "../ledger.ts";
 import type { Held, Opened, SinkContext, SinkInput, SinkSession, SinkTransaction } from "../sink.ts";
@@ -55,12 +55,16 @@ class FolderSession implements SinkSession<Chunk, Recipe> {
         if (!this.#writers.some((writer) => writer.table === table) || (await tableExists(this.#root, table))) continue;
         conflicts.push({
           code: "TARGET_DROPPED",
-          what: `The folder ${join(this.#root, table)}, which this pipeline has written to, is gone.`,
+          what: this.#gone(table),
           consequence: "It is made again, and gets only the records that are not loaded yet.",
         });
       }
       return conflicts;
     });
+  }
+
+  #gone(table: string): string {
+    return `The folder ${join(this.#root, table)}, which this pipeline has written to, is gone.`;
   }
 
   /** No reader could take a table whose files differ in format or in their levels of folders. */
@@ -77,8 +81,7 @@ class FolderSession implements SinkSession<Chunk, Recipe> {
 
   accept(id: string | undefined): Promise<void> {
     return inFolder(this.#root, async () => {
-      await this.#desk.take();
-      const { tables } = await this.#desk.read();
+      const { tables } = await this.#desk.take();
       const exist = await Promise.all(tables.map((table) => tableExists(this.#root, table)));
       this.#holding = { id, tables: tables.filter((_, i) => exist[i]) };
       await this.#desk.record(this.#holding);
@@ -182,10 +185,19 @@ class FolderSession implements SinkSession<Chunk, Recipe> {
     const files: NewFile[] = [];
     for (const table of tables) {
       const stored = await readNote(this.#root, table);
+      if (!stored && this.#holding.tables.includes(table) && !(await tableExists(this.#root, table))) {
+        throw new OnceflowError("passing", "FOLDER_FAILED", this.#gone(table));
+      }
       const own = this.#writers.filter((writer) => writer.table === table && writer.schema.length > 0);
       const schema = [...(stored ? [stored] : []), ...own].map((note) => note.schema).reduce(widen);
       const note: TableNote = { format: own[0].format, levels: own[0].levels, schema };
-      if (!isDeepStrictEqual(note, stored)) files.push({ path: notePath(table), parts: () => jsonParts(note) });
+      if (isDeepStrictEqual(note, stored)) continue;
+      files.push({ path: notePath(table), parts: () => jsonParts(note) });
+      const changed = schema.filter(({ type }, i) => stored && !isDeepStrictEqual(type, stored.schema[i]?.type));
+      if (changed.length === 0) continue;
+      const fields = changed.map(({ name, type }) => `${JSON.stringify(name)} (${type.kind})`).join(", ");
+      const advice = "Have readers merge the files' schemas, as DuckDB does with union_by_name.";
+      this.#context.notice("FIELDS_CHANGED", `New files of ${table} differ from older ones in ${fields}. ${advice}`);
     }
     return files;
   }

@@ -94,7 +94,7 @@ export function fileSchemaOf({ name: table, schema, options }: SinkInput<FileOpt
 
   const [decimals, other] = decimalsOf(options);
   const stray = [...decimals.keys()].find((name) => !schema.some((field) => field.name === name));
-  if (stray !== undefined)
+  if (stray !== undefined && schema.length > 0)
     throw badTable(table, `decimals names ${JSON.stringify(stray)}, which is no field of its files`);
   for (const field of schema) {
     add(field, decimals.get(field.name) ?? other, { path: [], label: field.name, defined: 0, repeated: 0 });
