@@ -1,0 +1,30 @@
+import { OnceflowError } from "../../data/errors.ts";
+import type { Checkpoint } from "../ledger.ts";
+import type { Held, WriteRefusal } from "../sink.ts";
+import type { Connection } from "./connection.ts";
+import { keyOf, OURS, type Owner } from "./schema.ts";
+
+export async function heldBy(connection: Connection, owner: Owner): Promise<Held> {
+  const sql = `SELECT checkpoint, refused FROM onceflow.followed WHERE ${OURS}`;
+  const [row] = await connection.query<{ checkpoint: string | null; refused: string }>(sql, keyOf(owner));
+  return { id: row?.checkpoint ?? undefined, refused: JSON.parse(row?.refused ?? "[]") };
+}
+
+/** What was refused of a checkpoint that the file holds already, or undefined if it holds the parent. */
+export async function repeated(connection: Connection, owner: Owner, { id, parent }: Checkpoint) {
+  const held = await heldBy(connection, owner);
+  if (held.id === id) return held.refused;
+  if (held.id === parent) return undefined;
+  throw new OnceflowError("passing", "FOLLOWER_MOVED", "The follower holds neither this checkpoint nor its parent.");
+}
+
+/** Of two transactions that do this at once, the later fails: they delete the same row, which `open` has made. */
+export async function hold(
+  connection: Connection,
+  owner: Owner,
+  id: string | undefined,
+  refused: readonly WriteRefusal[] = [],
+): Promise<void> {
+  await connection.query(`DELETE FROM onceflow.followed WHERE ${OURS}`, keyOf(owner));
+  await connection.insert("followed", [[...keyOf(owner), id, JSON.stringify(refused)]]);
+}
