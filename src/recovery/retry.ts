@@ -19,7 +19,9 @@ const LONGEST_DELAY = 5000;
 /** A worker that dies this often with no checkpoint between is killed by its own work. */
 const MOST_WORKER_DEATHS = 8;
 
-export function decideRetry({ error, failures, unreachedFor, connectTimeout, jitter }: Setback): Retry {
+export function decideRetry({ error, failures, connectTimeout, jitter, ...setback }: Setback): Retry {
+  // A file that another process holds is no wrong address.
+  const unreachedFor = error.code === "FILE_LOCKED" ? undefined : setback.unreachedFor;
   const giveUp = (why: string): Retry => ({
     kind: "fail",
     error: new OnceflowError("fatal", error.code, `${error.message} ${why}`, { cause: error }),

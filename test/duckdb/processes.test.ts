@@ -17,13 +17,18 @@ test("a lead that is killed again and again, and loses its state folder, loads e
   const input = join(file.folder, "in.jsonl");
   const args = ["load", input, `duckdb:${file.path}`, "--table", "t", "--checkpoint-every", "10ms"];
   let written = 0;
-  const feed = () => appendFileSync(input, text(ids(written, (written += 1000))));
+  const feed = () => {
+    appendFileSync(input, text(ids(written, written + 1000)));
+    written += 1000;
+  };
   feed();
   for (const delay of [0, 15, 40]) {
     const loader = startCli([...args, "--follow"], { cwd: file.folder });
     await loader.logged(decided);
     const feeding = setInterval(feed, 5);
-    await until("more checkpoints", () => loader.logs.filter(decided).length > 2).finally(() => setTimeout(clearInterval, delay, feeding));
+    await until("more checkpoints", () => loader.logs.filter(decided).length > 2).finally(() =>
+      setTimeout(clearInterval, delay, feeding),
+    );
     await new Promise((wake) => setTimeout(wake, delay));
     expect((await loader.stop("SIGKILL")).signal).toBe("SIGKILL");
     if (delay === 15) rmSync(join(file.folder, ".onceflow"), { recursive: true });

@@ -13,10 +13,25 @@ test("a table of Onceflow's gains and widens columns, its key too, and loses no 
   const file = new DuckFile();
   const { load } = file.loader({ mode: "upsert", key: ["id"] }, "shop.Order");
   await load(['{"id":1,"n":9007199254740993,"d":1.5,"at":"2024-05-01T10:00:00.5Z","x":null,"a\\"b":true}']);
-  expect(await file.types("shop.order")).toEqual(["id BIGINT", "n BIGINT", "d DECIMAL(18,6)", "at TIMESTAMP WITH TIME ZONE", "x VARCHAR", 'a"b BOOLEAN']);
+  expect(await file.types("shop.order")).toEqual([
+    "id BIGINT",
+    "n BIGINT",
+    "d DECIMAL(18,6)",
+    "at TIMESTAMP WITH TIME ZONE",
+    "x VARCHAR",
+    'a"b BOOLEAN',
+  ]);
   await file.query("CREATE INDEX by_n ON shop.order (n)");
   await load(['{"id":"b","n":0.5,"d":1e-20,"at":"soon","x":7,"more":[1]}']);
-  expect(await file.types("shop.order")).toEqual(["id VARCHAR", "n DECIMAL(38,18)", "d DECIMAL(38,20)", "at VARCHAR", "x BIGINT", 'a"b BOOLEAN', "more JSON"]);
+  expect(await file.types("shop.order")).toEqual([
+    "id VARCHAR",
+    "n DECIMAL(38,18)",
+    "d DECIMAL(38,20)",
+    "at VARCHAR",
+    "x BIGINT",
+    'a"b BOOLEAN',
+    "more JSON",
+  ]);
   await load([`{"id":"b","d":${"9".repeat(30)}}`]);
   expect(await file.rows("SELECT * REPLACE (rtrim(n::text, '0') AS n) FROM shop.order ORDER BY id")).toEqual([
     "1|9007199254740993.|1.5|2024-05-01T10:00:00.5Z|null|true|null",
@@ -30,8 +45,13 @@ test("a user's table keeps its defaults, sequences and comment, and a field with
     CREATE TABLE t (n int PRIMARY KEY DEFAULT nextval('q'), tier text DEFAULT 'basic', g int AS (n + 1)); COMMENT ON TABLE t IS 'Mine'`);
   await file.loader({}, "s.t").load([{ tier: null }, {}, { TIER: "" }, { g: 1 }, { other: 1 }]);
   expect(await file.rows("FROM s.t")).toEqual(["1|null|2", "2|basic|3", "3||4"]);
-  expect(await file.letters()).toEqual([expect.stringMatching(/^3\|.*generated/), expect.stringMatching(/^4\|.*--new-fields/)]);
-  expect(await file.rows("SELECT comment FROM duckdb_tables() WHERE table_name = 't'")).toEqual([expect.stringMatching(/^Mine /)]);
+  expect(await file.letters()).toEqual([
+    expect.stringMatching(/^3\|.*generated/),
+    expect.stringMatching(/^4\|.*--new-fields/),
+  ]);
+  expect(await file.rows("SELECT comment FROM duckdb_tables() WHERE table_name = 't'")).toEqual([
+    expect.stringMatching(/^Mine /),
+  ]);
 });
 
 test("parents go in before their children", async () => {
@@ -79,12 +99,19 @@ test("dead letters are listed, corrected, replayed and discarded", async () => {
   const options = { state: file.folder };
   await load([{ id: 1 }, { id: -1 }, { id: -2 }, "\0broken"]);
   const [first, second, third] = await all(deadLetters(program, { ...options, reason: "" }));
-  expect([first, second, third].map(({ payload }) => Buffer.from(payload).toString())).toEqual(['{"id":-1}', '{"id":-2}', "\0broken"]);
+  expect([first, second, third].map(({ payload }) => Buffer.from(payload).toString())).toEqual([
+    '{"id":-1}',
+    '{"id":-2}',
+    "\0broken",
+  ]);
   expect((await status(program, options)).deadLetters.count).toBe(3);
   const corrections = [{ id: first.id, payload: Buffer.from('{"id":5}') }, { id: second.id }];
   await replayDeadLetters(program, { ...options, corrections, maxRejected: 1 });
   expect(await file.rows()).toEqual(["1", "5"]);
-  expect((await all(deadLetters(program, { ...options, since: first.at }))).map(({ id }) => id)).toEqual([second.id, third.id]);
+  expect((await all(deadLetters(program, { ...options, since: first.at }))).map(({ id }) => id)).toEqual([
+    second.id,
+    third.id,
+  ]);
   await discardDeadLetters(program, { ...options, ids: [third.id], confirm: true });
   expect(await file.letters()).toEqual([expect.stringMatching(/^2\|The row fails CHECK/)]);
 });
@@ -121,7 +148,9 @@ test("what cannot work is refused, and looking creates no file", async () => {
   const file = new DuckFile();
   expect((await status(file.loader().program, { state: file.folder })).entry).toBeUndefined();
   expect(existsSync(file.path)).toBe(false);
-  await file.query("CREATE TABLE t (id int PRIMARY KEY, b int); CREATE TABLE c (id int REFERENCES t (id)); CREATE VIEW v AS FROM t");
+  await file.query(
+    "CREATE TABLE t (id int PRIMARY KEY, b int); CREATE TABLE c (id int REFERENCES t (id)); CREATE VIEW v AS FROM t",
+  );
   const codeOf = async (loader: ReturnType<DuckFile["loader"]>) => (await loader.run([{ id: 1 }])).error?.code;
   expect(await codeOf(file.loader({}, "v"))).toBe("DUCKDB_UNFIT_TARGET");
   expect(await codeOf(file.loader({}, "onceflow.ledger"))).toBe("BAD_TABLE_NAME");

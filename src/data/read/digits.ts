@@ -22,7 +22,7 @@ export function digitsOf(text: string): Digits | undefined {
 }
 
 /** More than any integer that is stored has. It bounds the work for a number such as 1e999999999. */
-const MAX_WHOLE_DIGITS = 40;
+const MAX_WHOLE_DIGITS = 30;
 
 /** The number times ten to the `shift`, as an integer. `nearest` takes halves away from zero. Undefined if huge. */
 export function integerOf(number: Digits, shift: number, rounding: "nearest" | "floor"): bigint | undefined {

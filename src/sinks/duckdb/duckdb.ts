@@ -14,6 +14,8 @@ export interface DuckDbOptions {
 export type DuckDbTableOptions = Omit<TableOptions, "waitForParents">;
 
 export interface DuckDb {
+  /** For the option `ledger` of a run. */
+  readonly sink: Sink;
   /** A table to write to, such as `orders` or `sales.orders`. It is created if it does not exist. */
   table(name: string, options?: DuckDbTableOptions): Target<TableOptions>;
 }
@@ -44,6 +46,7 @@ export function duckdb(path: string | undefined, settings: DuckDbOptions = {}): 
     encoder: async (input, recipe) => (await import("./encoder/encoder.ts")).encoderOf(input.schema, recipe),
   };
   return {
+    sink,
     table(name, options: TableOptions = {}) {
       if (options.waitForParents)
         throw badOption(`Table ${name}: changes cannot wait for their parents in DuckDB. Leave out waitForParents.`);

@@ -22,6 +22,7 @@ export class DuckDbLetters extends SqlLetters<Connection> {
   constructor(database: Database, key: readonly [string, number]) {
     super(key, {
       at: `strftime("at", '%Y-%m-%dT%H:%M:%S.%fZ')`,
+      now: "now()",
       cut: (bytes) => `payload[:${bytes}]`,
     });
     this.#database = database;

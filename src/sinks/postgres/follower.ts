@@ -5,8 +5,8 @@ import { asciiOnly } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Checkpoint } from "../ledger.ts";
 import type { Held, SinkContext, WriteRefusal } from "../sink.ts";
+import type { TableOptions } from "../sql/options.ts";
 import type { PostgresLedger } from "./ledger.ts";
-import type { TableOptions } from "./options.ts";
 import { BRIEF, install, isInstalled } from "./schema.ts";
 
 const OURS = "pipeline = $1 AND shard = $2";

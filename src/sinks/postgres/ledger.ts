@@ -12,9 +12,10 @@ import {
   type Past,
   type Segment,
 } from "../ledger.ts";
-import { COMMONEST, PAGE_BYTES } from "../letters.ts";
+import { PAGE_BYTES } from "../letters.ts";
 import type { SinkContext } from "../sink.ts";
-import { ANY_QUEUED, PostgresLetters } from "./letters/store.ts";
+import { ANY_QUEUED } from "../sql/letter-store.ts";
+import { PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
 import { PostgresRewinder } from "./rewind.ts";
 import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
@@ -148,18 +149,7 @@ export class PostgresLedger implements Ledger {
   }
 
   deadLetters(): ReturnType<Ledger["deadLetters"]> {
-    return this.#database.transaction(async (connection) => {
-      if (!(await isInstalled(connection))) return { count: 0, reasons: [] };
-      const rows = await connection.query<{ reason: string; count: string; total: string }>(
-        `SELECT reason, count(*), sum(count(*)) OVER () AS total FROM onceflow.dead_letters WHERE pipeline = $1
-        GROUP BY reason ORDER BY count DESC, reason LIMIT ${COMMONEST}`,
-        [this.#key[0]],
-      );
-      return {
-        count: Number(rows[0]?.total ?? 0),
-        reasons: rows.map(({ reason, count }) => ({ reason, count: Number(count) })),
-      };
-    });
+    return this.letters.summary();
   }
 
   heldOver(): Promise<number> {
@@ -187,7 +177,10 @@ export class PostgresLedger implements Ledger {
       [...key, ...valuesOf(entry), whole.map(({ step }) => step), whole.map(({ group }) => group)],
     );
     if (moved.length === 0) throw ledgerMoved();
-    if (reloaded) await this.#endReload(connection);
+    if (reloaded) {
+      await this.forget(connection);
+      await this.letters.endReload(connection);
+    }
     this.letters.waiting = moved[0].waiting;
     await copyRows(connection, "onceflow.segments", segments, ({ step, group, epoch, full, bytes }) => [
       ...key,
@@ -206,19 +199,6 @@ export class PostgresLedger implements Ledger {
     for (const table of ["segments", "outbox", "targets", "marks"])
       await connection.query(`DELETE FROM onceflow.${table} WHERE ${OURS}`, this.#key);
     await connection.query(dropSideTables(this.#prefix));
-  }
-
-  /** The dead letters of the reload before are about rows that have now been replaced. */
-  async #endReload(connection: Connection): Promise<void> {
-    await this.forget(connection);
-    await connection.query(
-      `WITH outdated AS (DELETE FROM onceflow.dead_letters WHERE pipeline = $1
-        AND at <= (SELECT max(at) FROM onceflow.history WHERE ${OURS} AND command = 'replace')
-        AND at > coalesce((SELECT max(at) FROM onceflow.history WHERE ${OURS} AND command = 'reset'), '-infinity') RETURNING 1)
-      INSERT INTO onceflow.history (pipeline, shard, command, detail, at)
-      SELECT $1, $2, 'replace', format('Deleted %s dead letters of earlier reloads.', count(*)), clock_timestamp() FROM outdated`,
-      this.#key,
-    );
   }
 
   /** Takes the row as a whole, so that a format with other columns is still recognized. */

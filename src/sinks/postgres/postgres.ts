@@ -1,6 +1,6 @@
 import type { Sink, Target } from "../sink.ts";
+import { type TableOptions, tableTarget } from "../sql/options.ts";
 import type { Chunk, Recipe } from "./encoder/recipe.ts";
-import { checkOptions, type TableOptions } from "./options.ts";
 
 export type { TableOptions };
 
@@ -21,11 +21,6 @@ export function postgres(url: string | undefined): Postgres {
   };
   return {
     sink,
-    table(name, options = {}) {
-      checkOptions(name, options);
-      if (options.mode === "upsert")
-        return { sink, name, options, changes: { key: options.key, versioned: options.version !== undefined } };
-      return options.mode === "replace" ? { sink, name, options, reloads: true } : { sink, name, options };
-    },
+    table: (name, options = {}) => tableTarget(sink, name, options),
   };
 }

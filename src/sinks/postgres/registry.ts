@@ -1,9 +1,10 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import type { Conflict } from "../../data/errors.ts";
 import type { SinkContext } from "../sink.ts";
+import type { TableOptions } from "../sql/options.ts";
+import { lostTarget } from "../sql/targets.ts";
 import { findTable, qualified, type Table } from "./catalog.ts";
 import { findPlace } from "./names.ts";
-import type { TableOptions } from "./options.ts";
 import { isInstalled } from "./schema.ts";
 
 const namesOf = ({ inputs }: SinkContext) => [...new Set(inputs.map((input) => input.name))];
@@ -28,13 +29,7 @@ export async function lostTargets(connection: Connection, context: SinkContext):
   for (const name of namesOf(context)) {
     const table = await findTable(connection, name);
     if (!before.has(name) || before.get(name) === table?.oid) continue;
-    lost.set(name, {
-      code: table ? "TARGET_REPLACED" : "TARGET_DROPPED",
-      what: table
-        ? `The table ${name} is not the one that this pipeline has written to: it was re-created or replaced.`
-        : `The table ${name}, which this pipeline has written to, was dropped or renamed.`,
-      consequence: `Loading goes on from the last checkpoint, so ${name} does not get the rows that were loaded before.`,
-    });
+    lost.set(name, lostTarget(name, !!table));
   }
   return lost;
 }

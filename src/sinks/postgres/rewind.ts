@@ -5,8 +5,8 @@ import { cannotRewind } from "../../data/errors.ts";
 import type { Erasure, Mark, Owing, Rewinder } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
 import { matchColumns } from "../sql/columns.ts";
+import { withoutNulls } from "../sql/letter-store.ts";
 import { findTable, type Table } from "./catalog.ts";
-import { withoutNulls } from "./letters/store.ts";
 
 /** What would make a DELETE remove or change other rows than those that the next run writes again. */
 const OBSTACLES = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid FROM pg_partition_tree($1::oid::regclass))

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Connection } from "../../clients/postgres/connection.ts";
-import { OnceflowError } from "../../data/errors.ts";
 import type { SinkContext, SinkInput } from "../sink.ts";
+import { mixedModes } from "../sql/keying.ts";
+import type { TableOptions } from "../sql/options.ts";
 import { altered, findTable, type Table } from "./catalog.ts";
 import { ensureTable, fitTable, foresee } from "./fit.ts";
 import { Hunch } from "./hunch.ts";
 import { type Layout, layoutOf } from "./layout.ts";
-import type { TableOptions } from "./options.ts";
 import { lostTargets, registerTarget } from "./registry.ts";
 import { requireNoCascade } from "./replace.ts";
 import { lockKey, sidePrefix, sideTable } from "./schema.ts";
@@ -28,8 +28,7 @@ function requireOneWay(layouts: readonly Layout[]): void {
   for (const layout of layouts) {
     const first = layouts.find(({ table }) => table?.oid === layout.table?.oid) as Layout;
     if (!layout.table || isDeepStrictEqual(wayOf(first), wayOf(layout))) continue;
-    const message = `Two steps write to ${layout.table.label} in different ways. Give them the same mode, key, version, softDelete and waitForParents.`;
-    throw new OnceflowError("usage", "POSTGRES_MIXED_MODES", message);
+    throw mixedModes(layout.table);
   }
 }
 

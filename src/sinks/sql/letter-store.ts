@@ -22,7 +22,9 @@ export type LetterWork<C, T> = (connection: C, text: Storable) => Promise<T>;
 export interface Dialect {
   /** A letter's time in ISO 8601. */
   readonly at: string;
-  /** The start of its payload. */
+  /** The time, which is no earlier than that of the transaction's letters. */
+  readonly now: string;
+  /** The start of a letter's payload. */
   cut(bytes: number): string;
 }
 
@@ -39,7 +41,7 @@ const paged = (columns: string, condition: string, size: string, limit: number) 
   `SELECT ${columns} FROM ${TABLE} l WHERE pipeline = $1 AND id = ANY (ARRAY (
     SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY id) - size AS before FROM (
       SELECT id, ${size} AS size FROM ${TABLE} WHERE ${condition} ORDER BY id LIMIT ${limit}) first) sized
-    WHERE before < ${PAGE_BYTES})) ORDER BY l.id`;
+    WHERE before < ${PAGE_BYTES})::int8[]) ORDER BY l.id`;
 
 export const withoutNulls = <T>(row: object) =>
   Object.fromEntries(Object.entries(row).filter(([, v]) => v !== null)) as T;
@@ -218,7 +220,7 @@ export abstract class SqlLetters<C extends Queries> implements LetterStore {
   async record(connection: C, command: string, detail: string): Promise<void> {
     const values = [this.pipeline, this.shard, command, detail];
     await connection.query(
-      "INSERT INTO onceflow.history (pipeline, shard, command, detail) VALUES ($1, $2, $3, $4)",
+      `INSERT INTO onceflow.history (pipeline, shard, command, detail, "at") VALUES ($1, $2, $3, $4, ${this.#dialect.now})`,
       values,
     );
   }

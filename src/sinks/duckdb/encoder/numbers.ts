@@ -1,13 +1,10 @@
 import type { Column, Values } from "../../../data/batch.ts";
-import { type Digits, digitsOf, integerOf } from "../../../data/read/digits.ts";
-import { textReader } from "../../../data/values.ts";
+import { type Digits, digitsOf } from "../../../data/read/digits.ts";
+import { scaler } from "../../../data/scaled.ts";
 import { type Conversion, type Rules, reasonOf, respell } from "../../sql/conversion.ts";
 import { OUT_OF_RANGE } from "../../sql/times.ts";
-import { type Extent, WIDE } from "../types.ts";
+import { type Extent, NARROW, WIDE } from "../types.ts";
 
-/** A double holds every whole number of this many digits. */
-const EXACT_DIGITS = 15;
-const POWERS = Float64Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 const [MINUS, POINT, ZERO, NINE] = [0x2d, 0x2e, 0x30, 0x39];
 
 const tooFine = (scale: number) =>
@@ -23,57 +20,23 @@ export function within(least: number, most: number, rules: Rules): Conversion {
   };
 }
 
-/** A number such as a price, in units of its last place. NaN for one that needs more care. */
-function shortUnits(text: Uint8Array, at: number, end: number, scale: number): number {
-  const negative = text[at] === MINUS;
-  let units = 0;
-  let places = 0;
-  for (let i = negative ? at + 1 : at; i < end; i++) {
-    if (text[i] === POINT) places = end - i - 1;
-    else if (text[i] > NINE) return Number.NaN;
-    else units = 10 * units + (text[i] - ZERO);
-  }
-  if (places > scale || scale - places > EXACT_DIGITS) return Number.NaN;
-  units *= POWERS[scale - places];
-  return units >= POWERS[EXACT_DIGITS] ? Number.NaN : negative ? -units : units;
-}
-
-export interface Scaling {
-  readonly scale: number;
-  /** In units of the last place. */
-  readonly least: bigint;
-  readonly most: bigint;
-  /** 128 bits, as a column of 16 bytes a row, and not 64. */
-  readonly wide: boolean;
-}
-
-/** From a decimal's text to a whole number of units. */
-export function scaled({ scale, least, most, wide }: Scaling, rules: Rules): Conversion {
-  const read = textReader();
-  const [low, high, step] = [Number(least), Number(most), wide ? 4 : 2];
-  return (column, length, refuse) => {
-    const { gaps } = column;
-    const offsets = column.offsets as Int32Array;
-    const longs = new BigInt64Array((step / 2) * length);
-    const words = new Int32Array(longs.buffer);
-    for (let row = 0, at = 0; row < length; row++, at += step) {
+/** From a decimal's text to a whole number of units: 64 bits or, as a column of bytes, 128. */
+export function scaled(size: number, scale: number, rules: Rules): Conversion {
+  const convert = scaler(size, scale, !!rules.round);
+  const reasons = { large: reasonOf(rules, OUT_OF_RANGE), inexact: reasonOf(rules, tooFine(scale)) };
+  const step = size > NARROW ? 4 : 2;
+  const one = new Int32Array(4);
+  return ({ gaps, values, offsets }, length, refuse) => {
+    const bounds = offsets as Int32Array;
+    const words = new Int32Array(step * length);
+    for (let row = 0; row < length; row++) {
       if (gaps !== undefined && gaps[row] !== 0) continue;
-      const short = shortUnits(column.values as Uint8Array, offsets[row], offsets[row + 1], scale);
-      if (short >= low && short <= high) {
-        words[at] = short;
-        words[at + 1] = Math.floor(short / 2 ** 32);
-        if (wide && short < 0) words.fill(-1, at + 2, at + 4);
-        continue;
-      }
-      const number = digitsOf(read(column, row)) as Digits;
-      const units = integerOf(number, scale, "nearest");
-      if (units === undefined || units < least || units > most) refuse(row, reasonOf(rules, OUT_OF_RANGE));
-      else if (number.exponent < -scale && !rules.round) refuse(row, reasonOf(rules, tooFine(scale)));
-      else longs.set(wide ? [units, units >> 64n] : [units], at / 2);
+      const misfit = convert(values as Uint8Array, bounds[row], bounds[row + 1], one);
+      if (misfit) refuse(row, reasons[misfit]);
+      for (let i = 0; i < step; i++) words[step * row + i] = one[i];
     }
-    if (!wide) return { gaps, values: longs };
-    const bounds = Int32Array.from({ length: length + 1 }, (_, row) => 16 * row);
-    return { gaps, values: new Uint8Array(longs.buffer), offsets: bounds };
+    if (step === 2) return { gaps, values: new BigInt64Array(words.buffer) };
+    return { gaps, values: new Uint8Array(words.buffer), offsets: bounds.map((_, row) => 16 * row) };
   };
 }
 
@@ -102,13 +65,14 @@ export function plain(rules: Rules): Conversion {
   };
 }
 
-/** For a column of whole numbers of any size. */
-export function wholeNumber(rules: Rules): Conversion {
+/** For whole numbers beyond 64 bits, which DuckDB reads from their digits. */
+export function wholeNumber(range: readonly [bigint, bigint] | undefined, rules: Rules): Conversion {
   return respell(rules, (text) => {
     const number = digitsOf(text) as Digits;
     if (number.exponent < 0 && !rules.round) return { fault: tooFine(0) };
     const [whole, fraction = "0"] = plainText({ ...number, negative: false }).split(".");
-    return String((number.negative ? -1n : 1n) * (BigInt(whole) + (fraction >= "5" ? 1n : 0n)));
+    const value = (number.negative ? -1n : 1n) * (BigInt(whole) + (fraction >= "5" ? 1n : 0n));
+    return range && (value < range[0] || value > range[1]) ? { fault: OUT_OF_RANGE } : String(value);
   });
 }
 

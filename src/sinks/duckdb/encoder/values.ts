@@ -2,7 +2,7 @@ import type { DataType } from "../../../data/types.ts";
 import { type Conversion, cast, chain, type Rules, respell } from "../../sql/conversion.ts";
 import { interval, precision, time, zonedTime } from "../../sql/times.ts";
 import { uuid } from "../../sql/uuid.ts";
-import { type ColumnType, GROWING, NARROW, passageOf } from "../types.ts";
+import { type ColumnType, GROWING, passageOf } from "../types.ts";
 import { nested } from "./nested.ts";
 import { plain, scaled, wholeNumber, within } from "./numbers.ts";
 
@@ -45,16 +45,12 @@ function duration(rules: Rules): Conversion {
 /** What takes a column of the type's kind to what its wire type holds. */
 function conversionsOf({ name, size = 0, scale = 0 }: ColumnType, rules: Rules): Conversion[] {
   if (SMALL[name]) return [within(...SMALL[name], rules)];
-  if (LARGE[name]) return [scaled({ scale, least: LARGE[name][0], most: LARGE[name][1], wide: true }, rules)];
+  if (LARGE[name] || name === "BIGNUM") return [wholeNumber(LARGE[name], rules)];
   switch (name) {
-    case "DECIMAL": {
-      const most = 10n ** BigInt(size) - 1n;
-      return [scaled({ scale, least: -most, most, wide: size > NARROW }, rules)];
-    }
+    case "DECIMAL":
+      return [scaled(size, scale, rules)];
     case GROWING:
       return [plain(rules)];
-    case "BIGNUM":
-      return [wholeNumber(rules)];
     case "UUID":
       return [uuid(rules), asNumber];
     case "TIME":

@@ -4,10 +4,9 @@ import type { Database } from "../../../clients/postgres/database.ts";
 import { asciiOnly } from "../../../clients/postgres/sql.ts";
 import type { DeadLetter, Decision } from "../../ledger.ts";
 import { lettersChanged, shortened, sortLetters, type Ticketed } from "../../letters.ts";
+import type { Storable } from "../../sql/letter-store.ts";
 
 const NOTHING = new Uint8Array(0);
-
-export type Storable = (text: string) => string;
 
 /** Escapes what a text column of this database could reject. */
 export async function storableIn(database: Database): Promise<Storable> {

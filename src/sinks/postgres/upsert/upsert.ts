@@ -1,7 +1,7 @@
 import type { Connection } from "../../../clients/postgres/connection.ts";
 import { invariant } from "../../../data/errors.ts";
+import type { TableOptions } from "../../sql/options.ts";
 import type { Table } from "../catalog.ts";
-import type { TableOptions } from "../options.ts";
 import type { Run } from "../records.ts";
 import { placesOf, type Round, type RoundOutcome } from "../round.ts";
 import { type Load, type Staged, shadowOf } from "../statements.ts";

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { OnceflowError } from "../../../data/errors.ts";
 import type { Pipeline } from "../../../plan/plan.ts";
+import { duckdb, withLibrary } from "../../../sinks/duckdb/duckdb.ts";
 import { folder } from "../../../sinks/files/files.ts";
 import { http } from "../../../sinks/http/http.ts";
 import type { PluginTable } from "../../../sinks/idempotent/options.ts";
@@ -78,8 +79,15 @@ const REQUESTS: SinkKind<{ readonly url: string }> = {
   open: async () => (await import("./requests.ts")).openReceiver(),
 };
 
+const DUCKDB: SinkKind<string> = {
+  name: "duckdb",
+  fits: ({ sink }) => sink.kind === "duckdb",
+  standIn: (target, path) => ({ ...target, sink: duckdb(path).table(target.name).sink }),
+  open: async (ground, options) => (await withLibrary(() => import("./duckdb.ts"))).openFile(ground, options),
+};
+
 const SOURCES: readonly SourceKind[] = [KAFKA, FILE];
-const SINKS: readonly SinkKind[] = [POSTGRES, TOPICS, FILES, REQUESTS];
+const SINKS: readonly SinkKind[] = [POSTGRES, DUCKDB, TOPICS, FILES, REQUESTS];
 
 /** For asking a plugin's stand-ins whether they know a connector. What they give for it is never connected. */
 const NOWHERE = { brokers: [], topic: "none", group: "none", url: "" };
