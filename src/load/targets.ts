@@ -1,5 +1,6 @@
 import type { LoadTarget } from "../sinks/tables.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
+import { DUCKDB } from "./targets/duckdb.ts";
 import { JSONL, PARQUET } from "./targets/files.ts";
 import { HTTP } from "./targets/http.ts";
 import { KAFKA } from "./targets/kafka.ts";
@@ -7,7 +8,7 @@ import { PLUGIN } from "./targets/plugin.ts";
 import { POSTGRES, postgresTarget } from "./targets/postgres.ts";
 import type { Scheme } from "./targets/scheme.ts";
 
-export const SCHEMES: readonly Scheme[] = [POSTGRES, KAFKA, PARQUET, JSONL, HTTP, PLUGIN];
+export const SCHEMES: readonly Scheme[] = [POSTGRES, DUCKDB, KAFKA, PARQUET, JSONL, HTTP, PLUGIN];
 
 export function schemeOf(url: string): Scheme {
   const scheme = SCHEMES.find(({ pattern }) => pattern.test(url));
