@@ -74,14 +74,14 @@ test("a reload shows only at its end, outlasts a stop and a wider column, and re
   await file.query("CREATE UNIQUE INDEX one ON t (id); CREATE VIEW v AS FROM t");
   const { program, load, run } = file.loader({ mode: "replace" });
   const stopper = new AbortController();
-  const settings = { name: "reload", bufferBytes: 2 ** 16 };
-  const many = [`{"id":1,"d":1e-18}`, ...ids(1, 30_000)];
+  const settings = { name: "reload" };
+  const many = [`{"id":1,"d":1e-18}`, ...ids(1, 6000)];
   const onEvent = ({ kind }: { kind: string }) => kind === "checkpoint" && stopper.abort();
-  expect((await run(many, { ...settings, checkpointEvery: 1, signal: stopper.signal, onEvent })).kind).toBe("stopped");
+  expect((await run(many, { ...settings, checkpointBytes: 1, signal: stopper.signal, onEvent })).kind).toBe("stopped");
   expect(await file.rows("SELECT id FROM v")).toEqual(["0"]);
   await load([`{"id":-1,"d":${"1".repeat(21)}}`], settings);
   expect(await file.rows("SELECT count(*), list(d ORDER BY id) FILTER (d IS NOT NULL) FROM v")).toEqual([
-    `30000|[${"1".repeat(21)}, 0.000000000000000001]`,
+    `6000|[${"1".repeat(21)}, 0.000000000000000001]`,
   ]);
   expect(await file.letters()).toEqual([expect.stringMatching(/^1\|Another row/)]);
   expect((await status(program, settings)).entry?.positions).toEqual({});
