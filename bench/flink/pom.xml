@@ -50,9 +50,9 @@
       <version>${flink}</version>
     </dependency>
     <dependency>
-      <groupId>org.apache.flink</groupId>
-      <artifactId>flink-avro</artifactId>
-      <version>${flink}</version>
+      <groupId>org.apache.avro</groupId>
+      <artifactId>avro</artifactId>
+      <version>1.11.4</version>
     </dependency>
     <dependency>
       <groupId>org.apache.flink</groupId>

@@ -33,6 +33,11 @@ export function loadJob(
   return { job: "load", topic, url, table, columns, upsertBy: upsert ? key : undefined, avro: !!registry };
 }
 
+/** A class data archive, which shortens the JVM's start. SQL jobs and the others load different classes. */
+function archiveOf(job: Job): string {
+  return join(PROJECT, `target/${job.job}.jsa`);
+}
+
 /** The arguments of `java`. Flink's job manager and its one task manager share that process. */
 export function javaArguments(settings: Settings, job: Job, scratch: string): string[] {
   const options = Object.entries({ ...settings, ...job }).filter(([, value]) => value !== undefined);
@@ -40,9 +45,10 @@ export function javaArguments(settings: Settings, job: Job, scratch: string): st
     `-XX:+Use${settings.collector}GC`,
     `-Xmx${settings.heapMB}m`,
     "-XX:-UsePerfData",
+    ...(existsSync(archiveOf(job)) ? [`-XX:SharedArchiveFile=${archiveOf(job)}`] : []),
     "-Duser.timezone=UTC",
     `-Djava.io.tmpdir=${scratch}`,
-    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
     ...["util", "lang", "util.concurrent.atomic"].map((name) => `--add-opens=java.base/java.${name}=ALL-UNNAMED`),
     ...["-cp", `${JAR}:${PROJECT}/target/lib/*`, "onceflow.Main"],
     ...options.map(([name, value]) => `${name}=${value}`),
@@ -65,4 +71,14 @@ export async function runFlink(bench: Bench, settings: Settings, job: Job): Prom
     await flink.kill();
     rmSync(state, { recursive: true });
   }
+}
+
+/** Runs a short job once after each build, to make the archive for its kind. */
+export async function archiveClasses(bench: Bench, settings: Settings, job: Job): Promise<void> {
+  if (existsSync(archiveOf(job))) return;
+  const state = mkdtempSync(join(bench.folder, "flink-"));
+  const args = javaArguments(settings, { brokers: bench.brokers.join(), state, ...job }, state);
+  const running = promisify(execFile)("java", [`-XX:ArchiveClassesAtExit=${archiveOf(job)}`, "-Xlog:disable", ...args]);
+  running.child.stdin?.end();
+  await running;
 }

@@ -6,9 +6,10 @@ import type { Measure } from "../measure.ts";
 import { COLUMNS, hotKey, order, produceOrders, withHotKey } from "../orders.ts";
 import { fillTopic } from "../topics.ts";
 import type { Bench } from "../work.ts";
-import { loadJob, runFlink } from "./flink.ts";
+import { archiveClasses, loadJob, runFlink } from "./flink.ts";
 import type { LOADS } from "./parts.ts";
-import type { Race, Runner } from "./race.ts";
+import { newGroup, type Race, type Runner } from "./race.ts";
+import { settingsOf } from "./settings.ts";
 import { WIDE_COLUMNS, wideJson } from "./wide.ts";
 
 export interface Load {
@@ -116,4 +117,9 @@ export function loadRace(bench: Bench, work: string, load: Load): Race {
         runFlink(bench, settings, { ...loadJob(bench.url, table, load), group }),
       ),
   };
+}
+
+export async function archiveLoadClasses(bench: Bench): Promise<void> {
+  const job = loadJob(bench.url, await createTable(bench, COLUMNS), await plainOrders(bench, 10_000));
+  await archiveClasses(bench, { ...settingsOf("append"), sink: "XA" }, { ...job, group: newGroup() });
 }

@@ -7,7 +7,7 @@ import { event, eventJson } from "../nexmark/events.ts";
 import { reference } from "../nexmark/reference.ts";
 import { fillTopic } from "../topics.ts";
 import type { Bench } from "../work.ts";
-import { runFlink } from "./flink.ts";
+import { archiveClasses, runFlink } from "./flink.ts";
 import { type Finish, newGroup, type Race } from "./race.ts";
 import { settingsOf } from "./settings.ts";
 
@@ -16,8 +16,9 @@ const SHARE = 0.6;
 const PROOF_EVENTS = 250_000;
 const PIPELINE = fileURLToPath(new URL("../pipelines/nexmark.ts", import.meta.url));
 
-/** The queries whose rows replace earlier ones. */
-const UPDATING = ["q4"];
+/** The query whose rows replace earlier ones. */
+const UPDATING = "q4";
+const SQL = { job: "sql", updating: UPDATING };
 
 async function runOnceflow(bench: Bench, query: string, topic: string, group: string, whole = false): Promise<Finish> {
   const state = mkdtempSync(join(bench.folder, "state-"));
@@ -28,7 +29,7 @@ async function runOnceflow(bench: Bench, query: string, topic: string, group: st
     NEXMARK_GROUP: group,
     QUERY: query,
     DIGEST: join(state, "digest"),
-    LATEST: `${UPDATING.includes(query)}`,
+    LATEST: `${query === UPDATING}`,
     WHOLE: `${whole}`,
   };
   const args = ["run", PIPELINE, "--until-end", "--drain", "--state", state];
@@ -50,7 +51,8 @@ export async function proveQueries(bench: Bench, queries: readonly string[]): Pr
   for (const query of queries)
     check("Onceflow", query, (await runOnceflow(bench, query, topic, newGroup(), true)).digest);
   const scripts = queries.map((query) => settingsOf(query).script);
-  const job = { job: "sql", script: scripts.join(), topic, group: newGroup(), whole: true };
+  const job = { ...SQL, script: scripts.join(), topic, group: newGroup(), whole: true };
+  await archiveClasses(bench, settingsOf("q5"), { ...job, script: "q5" });
   const { digests } = await runFlink(bench, settingsOf("q0"), job);
   for (const [index, query] of queries.entries()) check("Flink", query, digests[index]);
   bench.say(`Both give the reference's rows for ${queries.join(", ")}`);
@@ -67,7 +69,7 @@ export async function prepareQueries(bench: Bench): Promise<(query: string) => R
     flink: (settings) => ({
       name: "Flink",
       async run(group) {
-        const { digests, ...measured } = await runFlink(bench, settings, { job: "sql", topic, group });
+        const { digests, ...measured } = await runFlink(bench, settings, { ...SQL, topic, group });
         return { ...measured, digest: digests[0] };
       },
     }),

@@ -22,8 +22,6 @@ export interface Race {
   readonly records: number;
   readonly onceflow: Runner;
   flink(settings: Settings): Runner;
-  /** Who runs against Onceflow, if that is not just Flink with its stored settings. */
-  rivals?(): Promise<Runner[]>;
 }
 
 export interface Lap extends Finish {

@@ -13,8 +13,8 @@ export interface Settings {
   readonly api?: "DataStream" | "SQL";
   readonly sink?: "at-least-once" | "XA";
   readonly batch?: number;
-  /** For queries: a file of flink/src/main/resources, and whether rows are aggregated in small batches and two phases. */
-  readonly script?: string;
+  /** For SQL: a file of flink/src/main/resources, and whether rows are aggregated in small batches and two phases. */
+  readonly script: string;
   readonly miniBatch?: boolean;
 }
 
@@ -27,7 +27,7 @@ export const isQuery = (work: string) => QUERIES.some((query) => query === work)
 /** A work's own settings lie over those of `append` or `q0`. */
 export function settingsOf(work: string): Settings {
   const stored = read();
-  return { ...(isQuery(work) ? { ...stored.q0, script: work } : stored.append), ...stored[work] } as Settings;
+  return { ...stored[isQuery(work) ? "q0" : "append"], script: work, ...stored[work] } as Settings;
 }
 
 export function store(work: string, winners: Partial<Settings>): void {
