@@ -21,7 +21,10 @@ export interface Input {
 
 let topics = 0;
 
-async function withAdmin<Value>({ brokers }: Bench, use: (admin: kafkajs.Admin) => Promise<Value>): Promise<Value> {
+export async function withAdmin<Value>(
+  { brokers }: Bench,
+  use: (admin: kafkajs.Admin) => Promise<Value>,
+): Promise<Value> {
   const admin = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).admin();
   await admin.connect();
   return use(admin).finally(admin.disconnect);

@@ -1,16 +1,18 @@
 // The loader that one would write by hand: kafkajs, JSON.parse and a prepared 1,000-row INSERT, with the offsets in
 // each second's transaction. Like Onceflow it has two connections, and it fetches and parses while they work.
+// Given a list of columns, it loads those and follows the topic, as the fault harness needs.
 import kafkajs from "kafkajs";
 import pg from "pg";
 
-const [brokers, topic, url, table] = process.argv.slice(2);
-const FIELDS = 7;
+const [brokers, topic, url, table, followed] = process.argv.slice(2);
+const NAMES = (followed ?? "id,customer,sku,qty,price,paid,at").split(",");
+const FIELDS = NAMES.length;
 const ROWS = 1000;
 const BATCHES_AHEAD = 8;
 
 function insertOf(rows) {
   const row = (_, r) => `(${Array.from({ length: FIELDS }, (_, f) => `$${r * FIELDS + f + 1}`)})`;
-  return `INSERT INTO ${table} (id, customer, sku, qty, price, paid, at) VALUES ${Array.from({ length: rows }, row)}`;
+  return `INSERT INTO ${table} (${NAMES}) VALUES ${Array.from({ length: rows }, row)}`;
 }
 
 const FULL_INSERT = { name: "full", text: insertOf(ROWS) };
@@ -30,15 +32,17 @@ class Lane {
   }
 
   finish() {
-    return this.#queue.then(() => this.#commit());
+    this.#queue = this.#queue.then(() => this.#commit());
+    return this.#queue;
   }
 
   async #load({ partition, messages }) {
     if (this.#began === undefined) await this.client.query("BEGIN");
     this.#began ??= Date.now();
     for (const { value } of messages) {
-      const { id, customer, sku, qty, price, paid, at } = JSON.parse(value);
-      if (this.#values.push(id, customer, sku, qty, price, paid, at) < ROWS * FIELDS) continue;
+      const record = JSON.parse(value);
+      for (const name of NAMES) this.#values.push(record[name]);
+      if (this.#values.length < ROWS * FIELDS) continue;
       await this.#inserting;
       this.#inserting = this.client.query({ ...FULL_INSERT, values: this.#values });
       this.#values = [];
@@ -64,7 +68,12 @@ class Lane {
 
 const kafka = new kafkajs.Kafka({ brokers: brokers.split(","), logLevel: kafkajs.logLevel.NOTHING });
 const admin = kafka.admin();
-const consumer = kafka.consumer({ groupId: `${topic}-${table}`, maxWaitTimeInMs: 100 });
+const consumer = kafka.consumer({
+  groupId: `${topic}-${table}`,
+  maxWaitTimeInMs: 100,
+  sessionTimeout: 6000,
+  heartbeatInterval: 1000,
+});
 const lanes = [new Lane(), new Lane()];
 await Promise.all([admin.connect(), consumer.connect(), ...lanes.map(({ client }) => client.connect())]);
 
@@ -75,9 +84,11 @@ await client.query(
 const stored = (await client.query("SELECT partition, next FROM offsets WHERE target = $1", [table])).rows;
 const ends = new Map((await admin.fetchTopicOffsets(topic)).map(({ partition, high }) => [partition, Number(high)]));
 for (const [partition, end] of ends) {
-  if (Number(stored.find((row) => row.partition === partition)?.next ?? 0) >= end) ends.delete(partition);
+  if (followed) ends.set(partition, Infinity);
+  else if (Number(stored.find((row) => row.partition === partition)?.next ?? 0) >= end) ends.delete(partition);
 }
 if (ends.size === 0) process.exit(0);
+if (followed) setInterval(() => Promise.all(lanes.map((lane) => lane.finish())), 1000);
 
 consumer.on(consumer.events.CRASH, ({ payload }) => {
   if (payload.restart) return;

@@ -1,6 +1,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
+import { withAdmin } from "../topics.ts";
 import type { Bench } from "../work.ts";
+import type { Watched } from "./process.ts";
 
 /** By this time, in milliseconds since 1970, so many records had been checkpointed. */
 export interface Commit {
@@ -26,7 +28,8 @@ export async function commitsOf({ brokers }: Bench, group: string, since: number
     },
   );
   const offsets = new Map<number, number>();
-  const commits = new Map<number, number>();
+  const commits: Commit[] = [];
+  const round = new Set<number>();
   for (let start = 0; start < stdout.length; ) {
     const body = stdout.indexOf("\n", start) + 1;
     const [at, ...sizes] = stdout.toString("latin1", start, body).split(" ").map(Number);
@@ -36,13 +39,26 @@ export async function commitsOf({ brokers }: Bench, group: string, since: number
     const [key, value] = [stdout.subarray(body, body + keySize), stdout.subarray(body + keySize, start)];
     if (valueSize === 0 || key.readInt16BE(0) > 1 || key.toString("utf8", 4, 4 + key.readInt16BE(2)) !== group)
       continue;
-    offsets.set(key.readInt32BE(keySize - 4), Number(value.readBigInt64BE(2)));
-    commits.set(
-      at,
-      [...offsets.values()].reduce((sum, offset) => sum + offset),
-    );
+    const partition = key.readInt32BE(keySize - 4);
+    offsets.set(partition, Number(value.readBigInt64BE(2)));
+    // Tasks commit the partitions of one checkpoint separately. The next begins when a partition comes again.
+    if (round.has(partition)) round.clear();
+    if (round.size > 0) commits.pop();
+    round.add(partition);
+    commits.push({ at, records: [...offsets.values()].reduce((sum, offset) => sum + offset) });
   }
-  return [...commits].map(([at, records]) => ({ at, records }));
+  return commits;
+}
+
+/** Waits until a program has checkpointed that many records. */
+export async function untilCommitted(bench: Bench, running: Watched, groupId: string, records: number): Promise<void> {
+  await withAdmin(bench, (admin) => {
+    const reached = async () => {
+      const partitions = (await admin.fetchOffsets({ groupId })).flatMap(({ partitions }) => partitions);
+      return partitions.reduce((sum, { offset }) => sum + Math.max(0, Number(offset)), 0) >= records;
+    };
+    return running.until(`record ${records}`, reached, 200);
+  });
 }
 
 /**

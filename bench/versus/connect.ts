@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { classPath, KAFKA_VERSION } from "../../src/testing/services/kafka-jars.ts";
 import { freePort } from "../../src/testing/services/server.ts";
 import type { Bench } from "../work.ts";
-import { commitsOf } from "./commits.ts";
+import { untilCommitted } from "./commits.ts";
 import { loader, plainOrders } from "./loads.ts";
 import { Watched } from "./process.ts";
 import type { Runner } from "./race.ts";
 
-const DEBEZIUM = "3.7.1.Final";
+const DEBEZIUM = "3.3.1.Final";
 const BATCH = 5000;
 /** Of `--records`. It is too slow for the whole topic. */
 const SHARE = 0.1;
@@ -79,11 +79,9 @@ export async function connectRunner(bench: Bench): Promise<Runner> {
       return path;
     });
     const jvm = ["-XX:+UseParallelGC", "-Xmx512m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars];
-    const began = Date.now();
     const connect = new Watched("java", [...jvm, "org.apache.kafka.connect.cli.ConnectStandalone", ...files]);
     try {
-      const ended = async () => (await commitsOf(bench, group, began)).at(-1)?.records === load.records;
-      await connect.until("the end of its input", ended, 500);
+      await untilCommitted(bench, connect, group, load.records);
       return connect.usage();
     } finally {
       await connect.kill();

@@ -3,8 +3,11 @@ import { existsSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { preparedIn, rollBackPrepared } from "../../src/testing/services/prepared.ts";
+import { query } from "../../test/support/sql.ts";
 import type { Measure } from "../measure.ts";
 import type { Bench } from "../work.ts";
+import { untilCommitted } from "./commits.ts";
 import type { Load } from "./loads.ts";
 import { Watched } from "./process.ts";
 import type { Settings } from "./settings.ts";
@@ -60,17 +63,33 @@ export function startFlink({ brokers }: Bench, settings: Settings, job: Job, sta
   return new Watched("java", javaArguments(settings, { brokers: brokers.join(), state, ...job }, state));
 }
 
-/** Runs a job to the end of its topic. The time that the JVM would take to shut down is left out. */
-export async function runFlink(bench: Bench, settings: Settings, job: Job): Promise<Measure & { digests: string[] }> {
+async function withFlink<Value>(bench: Bench, settings: Settings, job: Job, use: (flink: Watched) => Promise<Value>) {
   const state = mkdtempSync(join(bench.folder, "flink-"));
   const flink = startFlink(bench, settings, job, state);
   try {
-    await flink.until("the end of its input", () => flink.stdout.endsWith("done\n"));
-    return { ...flink.usage(), digests: [...flink.stdout.matchAll(/^digest (.*)$/gm)].map(([, digest]) => digest) };
+    return await use(flink);
   } finally {
     await flink.kill();
+    await rollBackPrepared((sql) => query(bench.url, sql));
     rmSync(state, { recursive: true });
   }
+}
+
+/** Runs a job to the end of its topic. The time that the JVM would take to shut down is left out. */
+export function runFlink(bench: Bench, settings: Settings, job: Job): Promise<Measure & { digests: string[] }> {
+  return withFlink(bench, settings, job, async (flink) => {
+    await flink.until("the end of its input", () => flink.stdout.endsWith("done\n"));
+    return { ...flink.usage(), digests: [...flink.stdout.matchAll(/^digest (.*)$/gm)].map(([, digest]) => digest) };
+  });
+}
+
+/** The XA sink fails when its input ends. So its job follows the topic, and is stopped once all is committed. */
+export function runFlinkXa(bench: Bench, settings: Settings, job: Job, records: number): Promise<Measure> {
+  return withFlink(bench, settings, { ...job, endless: true }, async (flink) => {
+    await untilCommitted(bench, flink, job.group as string, records);
+    await flink.until("its last commit", async () => (await preparedIn((sql) => query(bench.url, sql))).length === 0);
+    return flink.usage();
+  });
 }
 
 /** Runs a short job once after each build, to make the archive for its kind. */

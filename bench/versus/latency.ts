@@ -1,6 +1,7 @@
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { rollBackPrepared } from "../../src/testing/services/prepared.ts";
 import { query } from "../../test/support/sql.ts";
 import { COLUMNS, order } from "../orders.ts";
 import { createTopic } from "../topics.ts";
@@ -45,6 +46,7 @@ async function p99(bench: Bench, perSecond: number, follower: Follower): Promise
     return high;
   } finally {
     await Promise.all([running.kill(), feed.stop()]);
+    await rollBackPrepared((sql) => query(bench.url, sql));
   }
 }
 

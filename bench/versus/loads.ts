@@ -6,7 +6,7 @@ import type { Measure } from "../measure.ts";
 import { COLUMNS, hotKey, order, produceOrders, withHotKey } from "../orders.ts";
 import { fillTopic } from "../topics.ts";
 import type { Bench } from "../work.ts";
-import { archiveClasses, loadJob, runFlink } from "./flink.ts";
+import { archiveClasses, loadJob, runFlink, runFlinkXa } from "./flink.ts";
 import type { LOADS } from "./parts.ts";
 import { newGroup, type Race, type Runner } from "./race.ts";
 import { settingsOf } from "./settings.ts";
@@ -113,13 +113,14 @@ export function loadRace(bench: Bench, work: string, load: Load): Race {
       onceflowLoad(bench, load.topic, table, "--group", group, ...flags),
     ),
     flink: (settings) =>
-      loader(bench, load, `Flink, ${settings.sink} sink`, (table, group) =>
-        runFlink(bench, settings, { ...loadJob(bench.url, table, load), group }),
-      ),
+      loader(bench, load, `Flink, ${settings.sink} sink`, (table, group) => {
+        const job = { ...loadJob(bench.url, table, load), group };
+        return settings.sink === "XA" ? runFlinkXa(bench, settings, job, load.records) : runFlink(bench, settings, job);
+      }),
   };
 }
 
 export async function archiveLoadClasses(bench: Bench): Promise<void> {
   const job = loadJob(bench.url, await createTable(bench, COLUMNS), await plainOrders(bench, 10_000));
-  await archiveClasses(bench, { ...settingsOf("append"), sink: "XA" }, { ...job, group: newGroup() });
+  await archiveClasses(bench, { ...settingsOf("append"), sink: "at-least-once" }, { ...job, group: newGroup() });
 }

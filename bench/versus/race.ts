@@ -27,6 +27,8 @@ export interface Race {
 export interface Lap extends Finish {
   /** In records a second. */
   readonly steady: number;
+  /** The milliseconds from its start to each commit, and the records until then. They show its warm-up. */
+  readonly commits: string;
 }
 
 let groups = 0;
@@ -43,9 +45,10 @@ export async function lap(bench: Bench, race: Race, runner: Runner): Promise<Lap
   const [group, began] = [newGroup(), Date.now()];
   const records = runner.records ?? race.records;
   const finish = await runner.run(group);
-  const steady = Math.max(steadyRate(await commitsOf(bench, group, began), records), records / finish.seconds);
+  const commits = await commitsOf(bench, group, began);
+  const steady = Math.max(steadyRate(commits, records), records / finish.seconds);
   bench.say(`${race.work}, ${runner.name}: ${rate(steady)}, ${describe(finish)}`);
-  return { ...finish, steady };
+  return { ...finish, steady, commits: commits.map(({ at, records }) => `${at - began}: ${records}`).join(", ") };
 }
 
 /** Runs them in turns, and gives each one's medians. */

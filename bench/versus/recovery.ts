@@ -5,7 +5,7 @@ import pg from "pg";
 import { draw } from "../orders.ts";
 import { createTopic, fillTopic } from "../topics.ts";
 import type { Bench, Result } from "../work.ts";
-import { commitsOf } from "./commits.ts";
+import { untilCommitted } from "./commits.ts";
 import { Feed } from "./feed.ts";
 import { loadJob, startFlink } from "./flink.ts";
 import { type Follower, followingLoad, startOnceflow, timeResults, verify } from "./followers.ts";
@@ -53,20 +53,20 @@ async function kills(bench: Bench, work: string, keys: number, follower: Followe
   const client = new pg.Client(bench.url);
   await client.connect();
   const times: number[] = [];
+  let perSecond = 0;
   let running = follower.start(place);
   // A revisit gives a row only if its key is in the state, so a lost key shows as a lost row.
   const feed = new Feed(
     bench,
     topic,
-    () => PER_SECOND,
+    () => perSecond,
     (id) => `{"id":${id},"customer":${draw(id, 1, keys || 1000)}}`,
   );
   try {
+    await untilCommitted(bench, running, place.group, keys);
+    perSecond = PER_SECOND;
     for (let run = 0; run < bench.runs; run++) {
-      const [since, least] = [Date.now(), keys + feed.sent];
-      const checkpointed = async () =>
-        (await commitsOf(bench, place.group, since)).some(({ records }) => records > least);
-      await running.until("a checkpoint", checkpointed, 300);
+      await untilCommitted(bench, running, place.group, keys + feed.sent + 1);
       const killed = performance.now();
       await running.kill();
       const sql = `SELECT FROM ${table} WHERE id > ${feed.sent} LIMIT 1`;

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type pg from "pg";
 import { identifier } from "../../../clients/postgres/sql.ts";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
+import { rollBackPrepared } from "../../services/prepared.ts";
 import { DEAD_LETTERS } from "../child/messages.ts";
 import { connectTo } from "../servers/postgres.ts";
 import type { Ground, Outlet, OutletOptions, ScratchDatabase, Snapshot, Standing } from "./kinds.ts";
@@ -68,6 +69,7 @@ export async function openDatabase({ servers }: Ground, options: OutletOptions):
   async function close(): Promise<void> {
     postgres.databases.delete(name);
     await Promise.all(idle.splice(0).map((client) => client.end()));
+    await rollBackPrepared((sql) => postgres.query(name, sql));
     await postgres.query("postgres", `DROP DATABASE ${identifier(name)} WITH (FORCE)`);
   }
 

@@ -11,6 +11,8 @@ import type { Owner } from "./small-disk.ts";
 const SETTINGS = {
   // The server is crashed and the machine is not, so what it has written is there without being flushed.
   fsync: "off",
+  // Another loader may commit in two phases.
+  max_prepared_transactions: 64,
   wal_keep_size: "64MB",
   log_line_prefix: "%e ",
   log_min_error_statement: "panic",

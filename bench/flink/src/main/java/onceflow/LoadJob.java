@@ -43,7 +43,7 @@ final class LoadJob {
         .setStartingOffsets(OffsetsInitializer.committedOffsets(OffsetResetStrategy.EARLIEST))
         .setValueOnlyDeserializer(options.flag("avro") ? new AvroOrders(columns) : new JsonRows(columns));
     options.consumer().forEach(source::setProperty);
-    if (!options.flag("follow")) source.setBounded(OffsetsInitializer.latest());
+    if (!options.flag("follow") && !options.flag("endless")) source.setBounded(OffsetsInitializer.latest());
     return source.build();
   }
 
