@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import type { Disk, Write } from "./disk.ts";
+import { pipelineFolder } from "./folder.ts";
 
 export type Level = ClassicLevel<string, Uint8Array>;
 
@@ -89,12 +89,6 @@ class LevelDisk implements Disk {
   readonly #fail = (error: unknown): never => {
     throw failure(this.#level.location, error);
   };
-}
-
-/** The hash keeps apart names that differ only in what a path cannot hold. */
-export function pipelineFolder(state: string, pipeline: string): string {
-  const hash = createHash("sha256").update(pipeline).digest("hex").slice(0, 8);
-  return join(state, `${pipeline.replace(/[^\w-]+/g, "_").slice(0, 64)}-${hash}`);
 }
 
 /** Opens the pipeline's store, or the next one beside it if a frozen copy holds the lock. */

@@ -4,7 +4,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { Checkpoint, Ledger } from "../sinks/ledger.ts";
 import type { Held, WriteRefusal } from "../sinks/sink.ts";
 import { FloodGuard } from "./flood.ts";
-import { failure, pipelineFolder } from "./level-disk.ts";
+import { pipelineFolder } from "./folder.ts";
+import { failure } from "./level-disk.ts";
 import { seal, unseal } from "./seal.ts";
 
 interface Note {

@@ -5,6 +5,7 @@ import { fromIso, parseDuration } from "../data/time.ts";
 import { usageError } from "./exit.ts";
 import type { LetterFlags } from "./letter-flags.ts";
 import type { LoadFlags } from "./load/flags.ts";
+import type { ObserveFlags } from "./observe/flags.ts";
 
 export interface RunFlags {
   readonly name?: string;
@@ -20,6 +21,7 @@ export interface RunFlags {
 }
 
 export type Flags = RunFlags &
+  ObserveFlags &
   LetterFlags &
   LoadFlags & {
     readonly yes?: boolean;
@@ -31,7 +33,7 @@ export type Flags = RunFlags &
   };
 
 /** Has commander name the option in a parser's complaint. */
-function asArgument<T>(parse: () => T): T {
+export function asArgument<T>(parse: () => T): T {
   try {
     return parse();
   } catch (error) {

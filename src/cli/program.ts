@@ -6,6 +6,7 @@ import { type Flags, rewindOptions, runOptions, workersOption } from "./flags.ts
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
 import { letterCommands } from "./letter-flags.ts";
 import { loadOptions } from "./load/flags.ts";
+import { type ObserveFlags, observeOptions, uiOption } from "./observe/flags.ts";
 import { printable } from "./text.ts";
 
 type Action = (job: Job, flags: Flags) => Promise<number>;
@@ -44,22 +45,23 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
     });
   }
 
-  const execute: Action = async (job) => (await import("./execute.ts")).execute(job);
+  const execute: Action = async (job, flags) => (await import("./execute.ts")).execute(job, flags);
+  const running = () => [...runOptions(), ...observeOptions()];
   const load: Action = async (job, flags) =>
     flags.dryRun ? (await import("./load/dry-run.ts")).showDryRun(job) : execute(job, flags);
-  command("load", "SOURCE TARGET --table NAME", [...loadOptions(), ...runOptions()], loadJob, load)
+  command("load", "SOURCE TARGET --table NAME", [...loadOptions(), ...running()], loadJob, load)
     .summary("load a topic or files into a table")
     .description(
       "Loads SOURCE into a table of TARGET. The same command, run again, resumes.\n\n" +
         "  SOURCE  kafka://host:port[,host:port]/topic, or a file, folder or quoted glob\n" +
         "  TARGET  postgres://user@host:port/database",
     );
-  command("run", "FILE", runOptions(), fileJob, execute)
+  command("run", "FILE", running(), fileJob, execute)
     .summary("run a pipeline file")
     .description("Runs the pipeline that a TypeScript or JavaScript FILE exports by default, or resumes it.");
 
   // Whatever follows `load` or `run` is accepted, so that only the command's name has to be changed.
-  const shared = () => [...loadOptions(), ...runOptions()].map((option) => option.hideHelp());
+  const shared = () => [...loadOptions(), ...running()].map((option) => option.hideHelp());
   const yes = (what: string) => [new Option("--yes", what), ...shared()];
   const status: Action = async (job, { json }) => (await import("./status.ts")).showStatus(job, json);
   const resolve: Action = async (job, flags) => (await import("./repair.ts")).resolveJob(job, flags.yes);
@@ -108,11 +110,23 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   for (const option of chaosOptions()) chaos.addOption(option);
 
   program
+    .command("debug")
+    .argument("<address>", "what a run with --ui has printed")
+    .argument("[command...]", "such as pause, step, continue or: break STEP if FIELD = VALUE")
+    .allowUnknownOption()
+    .summary("pause, step and break a running pipeline")
+    .description("Gives a running pipeline's debugger one command or, with none, those of standard input.")
+    .action(async (address: string, words: string[]) => {
+      code = await (await import("./observe/attach.ts")).attach(address, words);
+    });
+
+  program
     .command("demo")
     .summary("watch a load survive being killed")
     .description("Loads generated orders into a throwaway PostgreSQL, kills the loader three times, and counts.")
-    .action(async () => {
-      code = await (await import("./demo/demo.ts")).demo();
+    .addOption(Object.assign(uiOption(), { description: "run a pipeline under the dashboard instead, at [HOST:]PORT" }))
+    .action(async ({ ui }: ObserveFlags) => {
+      code = await (ui ? (await import("./demo/tour.ts")).tour(ui) : (await import("./demo/demo.ts")).demo());
     });
 
   await program.parseAsync(argv, { from: "user" });

@@ -2,6 +2,7 @@ import ms from "ms";
 import { type Status, status } from "../runtime/commands.ts";
 import { EXIT } from "./exit.ts";
 import type { Job } from "./job.ts";
+import { noteOf, riskLines, risksOf } from "./observe/risks.ts";
 import { amount } from "./report/progress.ts";
 import { conflictLines, deadLetterLines, totalsText } from "./report/summary.ts";
 import { counted, grouped, oneLine, print, redactedJson } from "./text.ts";
@@ -9,7 +10,8 @@ import { counted, grouped, oneLine, print, redactedJson } from "./text.ts";
 const PARTITIONS_SHOWN = 20;
 
 /** The shape of `status --json`. */
-function reportOf({ pipeline, entry, lag, conflicts, deadLetters, waiting }: Status) {
+function reportOf(found: Status) {
+  const { pipeline, entry, lag, conflicts, deadLetters, waiting } = found;
   const sources = Object.entries(lag).map(([id, { unit, partitions: left }]) => {
     const positions = entry?.positions[id] ?? {};
     const names = Object.keys({ ...left, ...positions });
@@ -20,7 +22,7 @@ function reportOf({ pipeline, entry, lag, conflicts, deadLetters, waiting }: Sta
     ? { id: entry.checkpoint.id, epoch: entry.checkpoint.epoch, at: new Date(entry.decidedAt ?? 0).toISOString() }
     : null;
   const totals = entry?.totals ?? { records: 0, rows: 0, deadLetters: 0 };
-  return { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts };
+  return { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts, ...risksOf(found) };
 }
 
 type Report = ReturnType<typeof reportOf>;
@@ -59,7 +61,7 @@ function statusLines(report: Report, job: Job): string[] {
   } else {
     lines.push("No checkpoint yet");
   }
-  lines.push("", ...sources.flatMap(sourceLines));
+  lines.push("", ...sources.flatMap(sourceLines), ...riskLines(report));
   if (waiting > 0) lines.push("", `${counted(waiting, "change")} waiting for the other side of a foreign key`);
   if (deadLetters.count > 0) {
     lines.push("", counted(deadLetters.count, "dead letter"), ...deadLetterLines(pipeline, deadLetters.reasons, job));
@@ -73,7 +75,7 @@ function statusLines(report: Report, job: Job): string[] {
 
 /** `onceflow status`. */
 export async function showStatus(job: Job, asJson = false): Promise<number> {
-  const report = reportOf(await status(job.program, job.options));
+  const report = reportOf(await status(job.program, job.options).catch((error) => noteOf(job, error)));
   if (asJson) process.stdout.write(`${redactedJson(report)}\n`);
   else print(statusLines(report, job));
   return report.conflicts.length > 0 ? EXIT.fault : EXIT.done;

@@ -3,9 +3,11 @@ import { OnceflowError } from "../data/errors.ts";
 import { blankEntry, misfits } from "../recovery/claim.ts";
 import { outdatedSteps } from "../recovery/fingerprint.ts";
 import { withoutLogs } from "../recovery/past.ts";
+import { blockersOf, retentionDeadlines } from "../recovery/risks.ts";
 import { requireSameShards } from "../recovery/shards.ts";
 import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
 import type { Amendment, Claim, Ledger, LedgerEntry } from "../sinks/ledger.ts";
+import type { Blocker } from "../sinks/sink.ts";
 import type { Inspection } from "../sources/source.ts";
 import { type Approach, approach } from "./approach.ts";
 import { Attempt } from "./attempt.ts";
@@ -13,6 +15,7 @@ import { system } from "./environment.ts";
 import type { Program, ProgramOptions } from "./options.ts";
 import { RunState } from "./run-state.ts";
 import { settle } from "./settings.ts";
+import { readTrouble, type Trouble } from "./trouble.ts";
 
 export interface Status {
   readonly pipeline: string;
@@ -24,6 +27,12 @@ export interface Status {
   readonly deadLetters: Awaited<ReturnType<Ledger["deadLetters"]>>;
   /** How many changes wait for the other side of a foreign key. */
   readonly waiting: number;
+  /** The error that a run with this state folder has met since the last checkpoint, and has not got over. */
+  readonly trouble: Trouble | undefined;
+  /** Whose locks a running copy waits for. */
+  readonly blockers: readonly Blocker[];
+  /** By source id, when retention may first delete a record that is not loaded, in milliseconds since 1970. */
+  readonly deadlines: Readonly<Record<string, number>>;
 }
 
 export interface ConfirmOptions extends ProgramOptions {
@@ -84,12 +93,23 @@ export async function amend({ lead }: Approach, change: (claim: Claim) => Amendm
 /** The last checkpoint, the lag, the dead letters, and anything that would stop a run. Changes nothing. */
 export function status(program: Program, options: ProgramOptions = {}): Promise<Status> {
   return command(program, options, async (found) => {
-    const { inspections, conflicts } = await examine(found);
+    const { inspections, conflicts, positions } = await examine(found);
     const { entry, ledger } = found.lead;
     const lag = Object.fromEntries(Object.entries(inspections).map(([id, inspection]) => [id, inspection.lag]));
     const reloads = found.lead.destination.steps.some(({ target }) => target.reloads);
     const waiting = entry && !reloads ? ((await ledger.heldOver?.()) ?? 0) : 0;
-    return { pipeline: found.plan.name, entry, lag, conflicts, deadLetters: await ledger.deadLetters(), waiting };
+    const noted = readTrouble(settle({ state: options.state }).state, found.plan.name);
+    return {
+      pipeline: found.plan.name,
+      entry,
+      lag,
+      conflicts,
+      deadLetters: await ledger.deadLetters(),
+      waiting,
+      trouble: noted && noted.at >= (entry?.decidedAt ?? 0) ? noted : undefined,
+      blockers: await blockersOf(found),
+      deadlines: await retentionDeadlines(found, positions),
+    };
   });
 }
 

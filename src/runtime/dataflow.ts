@@ -112,7 +112,7 @@ export class Dataflow {
     if (settings.observe || settings.debug) {
       const { Watch } = await import("./probes/watch.ts");
       signal.throwIfAborted();
-      this.#watch = new Watch(this.#attempt, this.#started.plan, pool, settings);
+      this.#watch = new Watch(this.#attempt, this.#started, settings);
     }
     this.#collector.run().then(() => {
       this.#outgrown = true;
@@ -262,6 +262,7 @@ export class Dataflow {
     (needless ? this.#verify() : this.#commit(draft, barrier)).then(() => {
       this.#barrier = "none";
       this.#barriers.through++;
+      this.#watch?.through();
       if (this.#facts().reading) this.#replayer.look();
       this.#state.progressed();
       this.#changed.ring();
@@ -273,8 +274,8 @@ export class Dataflow {
     const { committer } = this.#started;
     const { clock } = this.#attempt;
     const began = clock.elapsed();
+    this.#watch?.committing(draft);
     await committer.commit(draft, barrier);
-    this.#watch?.committed(draft);
     const last = { size: this.#pace.checkpointBytes, took: clock.elapsed() - began };
     this.#pace = { ...this.#pace, checkpointBytes: nextSize(this.#rhythm, last) };
     this.#acknowledger.offer({ ...committer.entry, positions: barrier.positions });

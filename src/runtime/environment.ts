@@ -7,6 +7,7 @@ import { type Clock, systemClock } from "./clock.ts";
 import type { FromWorker, Port, ToWorker } from "./messages.ts";
 import type { Program } from "./options.ts";
 import { loadPipeline, moduleOf } from "./program.ts";
+import { noteTrouble } from "./trouble.ts";
 
 export interface WorkerHandle {
   readonly port: Port<ToWorker, FromWorker>;
@@ -23,6 +24,7 @@ export interface Environment {
   openDisk(state: string, pipeline: string): Promise<Disk>;
   /** What keeps the ledger in the state folder, if anything can. */
   localLead?(state: string): Promise<Sink>;
+  readonly noteTrouble?: typeof noteTrouble;
   /** Starts workers that can reach each other. `died` is called for each that ends, killed or not. */
   spawn(program: Program, count: number, died: (error: OnceflowError) => void): WorkerHandle[];
 }
@@ -72,6 +74,7 @@ export const system: Environment = {
   clock: systemClock,
   random: Math.random,
   randomId: randomUUID,
+  noteTrouble,
   openDisk: async (state, pipeline) => (await import("../checkpoint/level-disk.ts")).openDisk(state, pipeline),
   localLead: async (state) => (await import("../checkpoint/local/lead.ts")).localLead(state),
   spawn(program, count, died) {

@@ -1,5 +1,6 @@
 import type { Conflict, OnceflowError } from "../data/errors.ts";
 import type { Checkpoint, Totals } from "../sinks/ledger.ts";
+import type { Blocker } from "../sinks/sink.ts";
 import type { SourceProgress } from "../sources/source.ts";
 import type { Chart } from "./probes/chart.ts";
 
@@ -22,7 +23,7 @@ export type Phase = (typeof PHASES)[number];
 /** What one step has done since the last `flow` event, in all workers together, and how it stands. */
 export interface StepFlow {
   readonly id: string;
-  /** Rows, committed or not. `given` is by output. */
+  /** Rows, committed or not. `given` is by output, and for a sink it is what it has not refused. */
   readonly taken: number;
   readonly given: readonly number[];
   /** Its dead letters, once they are committed. */
@@ -71,7 +72,20 @@ type Happening =
       readonly sources: Readonly<Record<string, SourceProgress>>;
     }
   /** With `observe`, after each start: the steps that `flow` events speak of. */
-  | { readonly kind: "chart"; readonly pipeline: string; readonly workers: number; readonly chart: Chart }
+  | {
+      readonly kind: "chart";
+      readonly pipeline: string;
+      readonly workers: number;
+      readonly chart: Chart;
+      /** When the checkpoint that reading goes on from was decided, in milliseconds since 1970. */
+      readonly decidedAt: number | undefined;
+    }
+  /** With `observe`: a barrier has gone through, and whatever came before it is in every sink. */
+  | { readonly kind: "through" }
+  /** With `observe`, twice a minute. By source id, when retention may first delete a record that is not committed. */
+  | { readonly kind: "retention"; readonly deadlines: Readonly<Record<string, number>> }
+  /** With `observe`, every few seconds while a commit is slow: whose locks it waits for. */
+  | { readonly kind: "blocked"; readonly blockers: readonly Blocker[] }
   /** With `observe`, a few times a second. It covers the last `span` milliseconds, in the chart's order. */
   | {
       readonly kind: "flow";

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { invariant } from "../data/errors.ts";
+import { invariant, type OnceflowError } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
 import type { Claim, LedgerEntry, Totals } from "../sinks/ledger.ts";
 import type { Environment } from "./environment.ts";
@@ -44,6 +44,9 @@ export class RunState {
   #before: Totals | undefined;
   readonly #reasons = new Map<string, number>();
   #foundMore = false;
+  #troubledSince: number | undefined;
+  /** An earlier run may have left a note too. */
+  #noted = true;
 
   constructor(program: Program, settings: Settings, environment: Environment, guest = false) {
     this.guest = guest;
@@ -66,6 +69,19 @@ export class RunState {
 
   progressed(): void {
     this.failures = 0;
+    this.#troubledSince = undefined;
+    if (this.#noted && !this.guest) this.environment.noteTrouble?.(this.settings.state, this.name, undefined);
+    this.#noted = false;
+  }
+
+  /** Leaves word for `status`. A mistaken copy, which gives up before it claims, has nothing to say of the pipeline. */
+  troubled({ code, message }: OnceflowError, retrying: boolean): void {
+    if (this.guest || !(retrying || this.claim || this.#troubledSince)) return;
+    const at = this.environment.clock.now();
+    this.#troubledSince ??= at;
+    const trouble = { code, message, since: this.#troubledSince, at, failures: this.failures, retrying };
+    this.environment.noteTrouble?.(this.settings.state, this.name, trouble);
+    this.#noted = true;
   }
 
   find(source: string, schema: Schema): void {

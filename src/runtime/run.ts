@@ -37,6 +37,7 @@ async function keepTrying(state: RunState): Promise<Ending> {
       const error = classify(thrown);
       const unreachedFor = state.reached ? undefined : clock.elapsed() - began;
       const retry = decideRetry({ error, failures: ++state.failures, unreachedFor, connectTimeout, jitter: random() });
+      state.troubled(error, retry.kind === "retry");
       if (retry.kind === "fail") return { kind: "failed", error: retry.error };
       onEvent?.({ kind: "recovering", error, delay: retry.delay });
       await sleep(clock, retry.delay, signal);

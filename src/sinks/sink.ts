@@ -31,6 +31,13 @@ export interface SinkInput<Options = unknown> {
   readonly schema: Schema;
 }
 
+/** Someone whose lock a commit waits for. */
+export interface Blocker {
+  readonly pid: number;
+  /** Such as `process 4711 of PostgreSQL at db:5432 (role ann, psql)`. */
+  readonly description: string;
+}
+
 export interface SinkContext {
   readonly pipeline: string;
   readonly shard: number;
@@ -137,6 +144,8 @@ export interface SinkSession<Chunk = unknown, Recipe = unknown> {
   inspect?(): Promise<readonly Conflict[]>;
   /** Accepts the targets as they are now, so that `inspect` finds nothing. A follower holds `id` from then on. */
   accept?(id: string | undefined): Promise<void>;
+  /** Who holds up this pipeline's transactions, in whichever process those run. For `status` and metrics. */
+  blockers?(): Promise<readonly Blocker[]>;
   /** The targets that hold rows, which a reload would double. */
   occupied?(): Promise<readonly string[]>;
   /** Called once, after the claim: makes the targets ready. */

@@ -100,6 +100,8 @@ export interface SourceSession<Position = Json, Detail = unknown> {
   rest?(resting: boolean): void;
   /** These positions are committed. For lag tools only: it may be skipped, and a failure stops nothing. */
   acknowledge?(positions: Positions<Position>): Promise<void>;
+  /** The earliest that retention may delete a record beyond these positions, in milliseconds since 1970, if it can tell. */
+  deadline?(positions: Positions<Position>): Promise<number | undefined>;
   progress(): SourceProgress;
   /** Frees connections. Nothing correct depends on it. */
   close(): Promise<void>;

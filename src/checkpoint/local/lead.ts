@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Decision } from "../../sinks/ledger.ts";
 import type { Sink } from "../../sinks/sink.ts";
-import { pipelineFolder } from "../level-disk.ts";
+import { pipelineFolder } from "../folder.ts";
 import { Books } from "./books.ts";
 import { LocalLedger } from "./ledger.ts";
 

@@ -15,14 +15,14 @@ export class Orders {
     this.path = path;
   }
 
-  async place(): Promise<void> {
+  async place(burst = BURST): Promise<void> {
     const at = new Date().toISOString();
-    const orders = Array.from({ length: BURST }, (_, index) => {
+    const orders = Array.from({ length: burst }, (_, index) => {
       const id = this.count + index + 1;
       return { id, sku: SKUS[id % SKUS.length], cents: 100 + Math.floor(Math.random() * 20_000), at };
     });
     await appendFile(this.path, `${orders.map((order) => JSON.stringify(order)).join("\n")}\n`);
-    this.count += BURST;
+    this.count += burst;
     this.cents += orders.reduce((sum, order) => sum + order.cents, 0);
   }
 

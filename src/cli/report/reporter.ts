@@ -22,8 +22,9 @@ export function isTerminal(stream: NodeJS.WriteStream): boolean {
   return stream.isTTY && process.env.TERM !== "dumb";
 }
 
-export async function createReporter(): Promise<Reporter> {
+/** With `still`, a terminal gets no line of progress, which would overwrite a prompt. */
+export async function createReporter({ still = false } = {}): Promise<Reporter> {
   return isTerminal(process.stderr)
-    ? (await import("./terminal.ts")).terminalReporter()
+    ? (await import("./terminal.ts")).terminalReporter(still)
     : (await import("./log.ts")).logReporter();
 }

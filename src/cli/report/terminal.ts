@@ -5,7 +5,7 @@ import { Progress } from "./progress.ts";
 import { type Reporter, STOPPING } from "./reporter.ts";
 
 /** Keeps one line of progress below the messages. */
-export function terminalReporter(): Reporter {
+export function terminalReporter(still = false): Reporter {
   // Hiding the cursor would leave it hidden after a kill.
   const update = createLogUpdate(process.stderr, { showCursor: true });
   const progress = new Progress();
@@ -14,13 +14,13 @@ export function terminalReporter(): Reporter {
 
   function draw(text: string): void {
     line = text;
-    update(line);
+    if (!still) update(line);
   }
 
   function say(text: string): void {
     update.clear();
     process.stderr.write(`${printable(text)}\n`);
-    update(line);
+    draw(line);
   }
 
   draw(line);

@@ -62,6 +62,11 @@ export class Debugger {
     return this.#passage;
   }
 
+  /** The steps that can have breakpoints. Empty until the run has a plan. */
+  get steps(): Chart["steps"] {
+    return this.#chart?.steps ?? [];
+  }
+
   get breakpoints(): readonly Breakpoint[] {
     return this.#breakpoints;
   }

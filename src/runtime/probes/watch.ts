@@ -1,12 +1,12 @@
 import type { Draft } from "../../checkpoint/draft.ts";
-import type { Plan } from "../../plan/plan.ts";
 import type { Attempt } from "../attempt.ts";
 import type { StepFlow } from "../events.ts";
-import type { Pool } from "../pool.ts";
 import type { Settings } from "../settings.ts";
+import type { Started } from "../start.ts";
 import { type Chart, chartOf } from "./chart.ts";
 import type { Line } from "./debugger.ts";
 import { type Gauges, gaugesFor, NUDGE } from "./gauges.ts";
+import { lookOut } from "./lookout.ts";
 import type { Orders } from "./orders.ts";
 
 /** Orders that no flag can outrank. */
@@ -22,15 +22,19 @@ export class Watch {
   readonly #totals = new Map<string, number>();
   #refused = new Map<string, number>();
   #readAt: number;
+  #committing: Draft | undefined;
 
-  constructor(attempt: Attempt, plan: Plan, pool: Pool, { debug, signal, pauseCheckEvery }: Settings) {
+  constructor(attempt: Attempt, started: Started, { debug, signal, pauseCheckEvery }: Settings) {
+    const { plan, pool, committer } = started;
     const chart = chartOf(plan);
     this.#attempt = attempt;
     this.#chart = chart;
     this.#readAt = attempt.clock.elapsed();
     this.#gauges = pool.handles.map(() => gaugesFor(chart));
     this.#calls = pool.handles.map(() => ({ count: 0, since: 0 }));
-    attempt.emit({ kind: "chart", pipeline: plan.name, workers: pool.handles.length, chart });
+    const decidedAt = committer.entry.checkpoint && committer.entry.decidedAt;
+    attempt.emit({ kind: "chart", pipeline: plan.name, workers: pool.handles.length, chart, decidedAt });
+    lookOut(attempt, started, () => this.#committing?.checkpoint.epoch);
 
     const lines = pool.handles.map(
       ({ port }, worker): Line => ({
@@ -58,8 +62,19 @@ export class Watch {
     });
   }
 
-  /** Counts a checkpoint's refusals, since those of a database are known only then. */
-  committed({ pieces, replays, letters }: Draft): void {
+  committing(draft: Draft): void {
+    this.#committing = draft;
+  }
+
+  /** A barrier has gone through, with or without a commit. */
+  through(): void {
+    if (this.#committing) this.#countRefusals(this.#committing);
+    this.#committing = undefined;
+    this.#attempt.emit({ kind: "through" });
+  }
+
+  /** Those of a database are known only once their checkpoint is committed. */
+  #countRefusals({ pieces, replays, letters }: Draft): void {
     for (const { refusals } of [...pieces.values(), ...replays.values(), { refusals: letters }]) {
       for (const { step } of refusals) this.#refused.set(step, (this.#refused.get(step) ?? 0) + 1);
     }
@@ -83,6 +98,7 @@ export class Watch {
       this.#added(`given ${index} ${output}`, ({ given }) => given[index][output]),
     );
     const taken = kind === "source" ? given[0] + refused : this.#added(`taken ${index}`, ({ taken }) => taken[index]);
+    if (kind === "sink") given.push(Math.max(0, taken - refused));
     // A step that runs in one worker only has no gauge in the others, which stay at minus infinity.
     const marks = this.#gauges.map(({ watermark }) => watermark[index]).filter(Number.isFinite);
     return {

@@ -2,6 +2,7 @@ import { Allowance } from "../../clients/postgres/allowance.ts";
 import { Database } from "../../clients/postgres/database.ts";
 import { invariant } from "../../data/errors.ts";
 import type { Role, SinkContext, SinkSession } from "../sink.ts";
+import { blockersOf } from "./blockers.ts";
 import type { Chunk, Recipe } from "./encoder/recipe.ts";
 import { Follower } from "./follower.ts";
 import { PostgresLedger } from "./ledger.ts";
@@ -42,6 +43,7 @@ export async function openSession(url: string | undefined, context: SinkContext)
       );
       await follower.accept(id);
     },
+    blockers: () => blockersOf(database, context),
     occupied: () => database.transaction((connection) => occupiedTargets(connection, context)),
     async open(given) {
       if (given === "follower") await follower.open();

@@ -15,6 +15,7 @@ import { inspect, type Survey, survey } from "./inspect.ts";
 import { joinPool, type Pool } from "./pool.ts";
 import type { KafkaDetail, KafkaPosition } from "./position.ts";
 import { Reader } from "./reader.ts";
+import { retentionDeadline } from "./retention.ts";
 import { startOffsets } from "./start.ts";
 import type { StartAt } from "./start-at.ts";
 
@@ -105,6 +106,13 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   async acknowledge(positions: Positions<KafkaPosition>): Promise<void> {
     const offsets = Object.entries(positions).map(([name, position]) => ({ ...position, index: Number(name) }));
     if (offsets.length > 0) await this.#group.commit(this.#options.topic, offsets);
+  }
+
+  deadline(positions: Positions<KafkaPosition>): Promise<number | undefined> {
+    const cluster = this.#cluster;
+    return cluster.settled(SETTLE_MS, async () =>
+      retentionDeadline(cluster, await knownTopic(cluster, this.#options.topic), positions),
+    );
   }
 
   progress(): SourceProgress {
