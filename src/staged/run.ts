@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { pipelineFolder } from "../checkpoint/level-disk.ts";
+import { pipelineFolder } from "../checkpoint/folder.ts";
 import { classify, OnceflowError } from "../data/errors.ts";
 import type { Pipeline, Plan } from "../plan/plan.ts";
 import { misfits } from "../recovery/claim.ts";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { pipelineFolder } from "../checkpoint/level-disk.ts";
+import { pipelineFolder } from "../checkpoint/folder.ts";
 import type { Program, ProgramOptions } from "../runtime/options.ts";
 import { loadPipeline } from "../runtime/program.ts";
 import { settle } from "../runtime/settings.ts";

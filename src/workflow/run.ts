@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { pipelineFolder } from "../checkpoint/level-disk.ts";
+import { pipelineFolder } from "../checkpoint/folder.ts";
 import { classify, OnceflowError } from "../data/errors.ts";
 import { isWorkflow, loadExported, mistake } from "../runtime/program.ts";
 import { settle } from "../runtime/settings.ts";

@@ -59,7 +59,7 @@ describe("the debugger", () => {
 
     const open =
       "SELECT count(*)::int FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL";
-    expect(await db.query(open)).toEqual([{ count: 1 }]);
+    await until("an open transaction", async () => (await db.query(open))[0].count > 0);
     await db.query("BEGIN; LOCK TABLE rows, counts IN ACCESS EXCLUSIVE MODE NOWAIT; COMMIT");
     await run.stop("SIGKILL");
     expect(await runCli(["run", PIPELINE], { cwd, env: { ...env, SLOW_UNTIL: "0" } })).toMatchObject({ code: 0 });

@@ -11,7 +11,8 @@ function work({ id }) {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
   }
   if (id === Number(HANG_AT)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2000);
-  return { key: id % 10 };
+  // The first rows are wide, so that the sink begins its transaction at once.
+  return { key: id % 10, pad: id < 30 ? "x".repeat(50_000) : "" };
 }
 
 export default pipeline("slow", (p) => {
@@ -19,7 +20,7 @@ export default pipeline("slow", (p) => {
   const db = postgres(TARGET);
   const rows = p
     .from(new MemorySource({ format: json(t.record({ id: t.int32() })), records, batchSize: records.length }))
-    .derive(["id"], { key: t.int32() }, work, { name: "work" })
+    .derive(["id"], { key: t.int32(), pad: t.string() }, work, { name: "work" })
     .filter(["key"], ({ key }) => key < 10, { name: "all" });
   rows.to(db.table("rows"));
   rows.keyBy("key").aggregate("counts", { n: count() }).to(db.table("counts"));
