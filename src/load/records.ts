@@ -33,5 +33,5 @@ export function recordFields(load: LoadOptions, feed: Feed): RecordFields | unde
   if (!relays(load)) return { value, hidden: [] };
   const { keyBytes, headers, timestamp } = metadataOf(load);
   const hidden = [keyBytes, headers, timestamp].filter((name) => Object.values(CARRIED).includes(name));
-  return { value, key: feed.key ? undefined : keyBytes, headers, timestamp, hidden };
+  return { topic: feed.topic, value, key: feed.key ? undefined : keyBytes, headers, timestamp, hidden };
 }

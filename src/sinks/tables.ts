@@ -34,6 +34,8 @@ export interface LoadTable extends ValueOptions {
 
 /** The fields that hold the parts of the record that a row was read from. */
 export interface RecordFields {
+  /** The topic that it was read from. */
+  readonly topic?: string;
   /** Set if the value was not decoded. Null is a tombstone. */
   readonly value?: string;
   readonly key?: string;

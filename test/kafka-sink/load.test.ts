@@ -1,13 +1,14 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { type LoadOptions, load, run } from "../../src/index.ts";
+import { type LoadOptions, load } from "../../src/index.ts";
 import { loadTargetOf } from "../../src/load/targets.ts";
-import { lettersOf } from "../dead-letters/running.ts";
+import { lettersOf, replay, runToEnd } from "../dead-letters/running.ts";
 import { runCli } from "../support/cli.ts";
-import { brokers, lacksKafka, scratchTopic, type Topic } from "../support/kafka.ts";
+import { brokers, lacksKafka, scratchTopic, type Topic, withAdmin } from "../support/kafka.ts";
+import { until } from "../support/poll.ts";
 import { lacks } from "../support/programs.ts";
-import { scratchFolder } from "../support/scratch.ts";
+import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
 import { kcat } from "./writing.ts";
 
 const pairsIn = async (topic: Topic) => (await kcat(topic)).map(({ key, value }) => [key, value]);
@@ -19,9 +20,11 @@ function loading(source: LoadOptions["source"], to: Topic, options: Partial<Load
   const state = scratchFolder();
   return {
     async run() {
-      const outcome = await run(program, { state, until: "end", maxRejected: 1 });
-      expect(outcome.kind === "failed" ? outcome.error : outcome.kind).toBe("done");
+      const notices: string[] = [];
+      await runToEnd(program, { state, onEvent: (event) => event.kind === "notice" && notices.push(event.code) });
+      return notices;
     },
+    replay: () => replay(program, { state }),
     letters: () => lettersOf(program, { state }),
   };
 }
@@ -97,11 +100,37 @@ describe.skipIf(lacksKafka() || lacks("kcat"))("a load into Kafka", () => {
   });
 
   test("mirrors the topics of a pattern under their own names, and creates them", async () => {
-    const from = await scratchTopic();
-    await from.produce(["a"]);
+    const from = await scratchTopic({ config: { "retention.ms": "-1" } });
+    await from.produce([{ value: "a", timestamp: "1000" }]);
     const source = { kind: "kafka", brokers, topics: `${from.name}|onceflow-checkpoints` } as const;
+    const name = `copy.${from.name}`;
+    releaseAfterTest(() => withAdmin((admin) => admin.deleteTopics({ topics: [name] })));
     await loading(source, from, { target: `kafka://${brokers[0]}?partitions=2`, table: "copy.{topic}" }).run();
-    expect(await kcat({ brokers, name: `copy.${from.name}` })).toMatchObject([{ value: "a" }]);
+    expect(await kcat({ brokers, name })).toMatchObject([{ value: "a", timestamp: 1000 }]);
+    const resources = [{ type: 2, name, configNames: ["retention.ms"] }];
+    const described = await withAdmin((admin) => admin.describeConfigs({ resources, includeSynonyms: false }));
+    expect(described.resources[0].configEntries).toMatchObject([{ configValue: "-1" }]);
+  });
+
+  test("says when copies are past the target's retention, and can give them the time of writing", async () => {
+    const [from, kept, fresh] = await Promise.all(
+      ["-1", "60000", "60000"].map((ms) => scratchTopic({ config: { "retention.ms": ms } })),
+    );
+    await from.produce([{ value: "a", timestamp: "1000" }]);
+    expect(await loading(sourceOf(from), kept).run()).toEqual(["KAFKA_RETENTION"]);
+    expect(await loading(sourceOf(from), fresh, { target: `${fresh.url}?timestamps=now` }).run()).toEqual([]);
+    expect((await kcat(fresh))[0].timestamp).toBeGreaterThan(Date.UTC(2020));
+  });
+
+  test("replays a record that was too large with its key and headers, once the topic takes it", async () => {
+    const [from, to] = await Promise.all([scratchTopic(), scratchTopic({ config: { "max.message.bytes": "300" } })]);
+    await from.produce([{ key: Buffer.from([0xff]), value: "b".repeat(300), headers: { h: "v" } }, "small"]);
+    const { run, replay } = loading(sourceOf(from), to);
+    await run();
+    const resources = [{ type: 2, name: to.name, configEntries: [] }];
+    await withAdmin((admin) => admin.alterConfigs({ resources, validateOnly: false }));
+    await until("the replay", async () => (await replay().then(() => kcat(to))).length === 2);
+    expect(await kcat(to, undefined, "latin1")).toEqual((await kcat(from, undefined, "latin1")).reverse());
   });
 });
 

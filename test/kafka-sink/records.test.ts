@@ -9,7 +9,7 @@ import { json, type Schema, t } from "../../src/index.ts";
 import { kafkaSink, type TopicOptions } from "../../src/sinks/kafka/kafka.ts";
 import { checkSink } from "../../src/testing/index.ts";
 import { kafkaTool } from "../../src/testing/services/kafka.ts";
-import { brokers, lacksKafka, scratchTopic, type Topic } from "../support/kafka.ts";
+import { brokers, lacksKafka, scratchTopic, type Topic, withAdmin } from "../support/kafka.ts";
 import { lacks } from "../support/programs.ts";
 import { releaseAfterTest, uniqueName } from "../support/scratch.ts";
 import { connected, kcat, opened, valuesIn } from "./writing.ts";
@@ -187,6 +187,7 @@ describe.skipIf(lacksKafka() || lacks("kcat"))("the Kafka sink", () => {
   test("a missing topic is an error that names a like one, or is created on request and only by a run", async () => {
     const like = await scratchTopic();
     const name = `${like.name}s`;
+    releaseAfterTest(() => withAdmin((admin) => admin.deleteTopics({ topics: [name] })));
     const sink = kafkaSink({ brokers });
     const missing = (await connected(sink.topic(name), PAIR, name)).inspect();
     await expect(missing).rejects.toThrow(`Kafka has no topic "${name}". Did you mean "${like.name}"?`);

@@ -26,7 +26,7 @@ export async function topicConfig(
   cluster: Cluster,
   topic: string,
   names: readonly string[],
-): Promise<Readonly<Record<string, string | undefined>>> {
+): Promise<Readonly<Record<string, string>>> {
   const { api } = await configsApi();
   const wanted = { resourceType: TOPIC, resourceName: topic } as const;
   const { results } = await cluster.ask((link) =>
@@ -34,7 +34,7 @@ export async function topicConfig(
   );
   const [{ errorCode, configs }] = results;
   if (errorCode !== 0) throw refusal(errorCode, `topic "${topic}"`, "DescribeConfigs");
-  return Object.fromEntries(configs.map(({ name, value }) => [name, value ?? undefined]));
+  return Object.fromEntries(configs.flatMap(({ name, value }) => (typeof value === "string" ? [[name, value]] : [])));
 }
 
 /** Creates a topic unless another client just has, and waits for its leaders. */

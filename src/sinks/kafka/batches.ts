@@ -36,6 +36,7 @@ export class BatchWriter {
   /** Records that together stay below this make a batch that fits, however it is compressed. */
   readonly #target: number;
   #batches: number[] = [];
+  #oldest = Infinity;
 
   constructor(packing: Packing) {
     this.#packing = packing;
@@ -58,10 +59,11 @@ export class BatchWriter {
   }
 
   /** The batches one after another, and the partition and size of each in turn. */
-  take(): { readonly bytes: Uint8Array<ArrayBuffer>; readonly batches: number[] } {
-    const batches = this.#batches;
+  take(): { readonly bytes: Uint8Array<ArrayBuffer>; readonly batches: number[]; readonly oldest: number } {
+    const taken = { bytes: this.#out.take(), batches: this.#batches, oldest: this.#oldest };
     this.#batches = [];
-    return { bytes: this.#out.take(), batches };
+    this.#oldest = Infinity;
+    return taken;
   }
 
   /** Writes a batch of at least one row, from `first` on, and gives its count. */
@@ -72,7 +74,7 @@ export class BatchWriter {
     out.reserve(HEADER.size);
     out.at += HEADER.size;
     const base = times[rows[first]];
-    let latest = base;
+    let [earliest, latest] = [base, base];
     let count = 0;
     for (; first + count < rows.length; count++) {
       const row = rows[first + count];
@@ -91,7 +93,9 @@ export class BatchWriter {
       if (headers === undefined) out.bytes[out.at++] = 0;
       else out.run(headers, row);
       if (time > latest) latest = time;
+      else if (time < earliest) earliest = time;
     }
+    this.#oldest = Math.min(this.#oldest, earliest);
     const { view } = out;
     view.setBigInt64(start + HEADER.baseOffset, 0n);
     view.setInt32(start + HEADER.leaderEpoch, NO_EPOCH);

@@ -31,6 +31,8 @@ export interface Chunk {
    * `prepare`, where the marker records them, and not by the encoder, which must refuse the same rows on any replay.
    */
   readonly unfit: readonly Refusal[];
+  /** The earliest time of a record, in milliseconds. */
+  readonly oldest: number;
 }
 
 const NOWHERE = -1;

@@ -49,6 +49,12 @@ const NO_EPOCH = -1;
 const text = (name: string) => ({ name, type: { kind: "string" }, nullable: false, optional: false }) as const;
 const SCHEMA: Schema = [text("key"), text("value")];
 
+export function requireLasting(topic: Topic): Topic {
+  if (!topic.expires) return topic;
+  const what = `The topic "${topic.info.name}" holds the sink's markers, and would let them expire.`;
+  throw new OnceflowError("fatal", "KAFKA_MARKERS", `${what} Set its cleanup.policy to compact.`);
+}
+
 /** For the first partition, which holds all markers however many the topic has. */
 export async function markerChunk({ info, rules }: Topic, key: string, marker: Marker): Promise<Chunk> {
   const options = { key: "key", value: "value", compression: marker.refused?.length ? "zstd" : "none" } as const;

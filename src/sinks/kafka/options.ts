@@ -29,8 +29,8 @@ export interface TopicOptions {
   readonly partition?: string;
   /** Default: `none`. A topic whose `compression.type` names one gets that. */
   readonly compression?: (typeof COMPRESSIONS)[number];
-  /** Creates the topic if it is missing. Without it a missing topic is an error. */
-  readonly create?: boolean | NewTopic;
+  /** Creates the topic if it is missing, and only then calls a function. Without it a missing topic is an error. */
+  readonly create?: boolean | NewTopic | ((signal: AbortSignal) => Promise<NewTopic>);
 }
 
 export const TRANSACTION_TIMEOUT = 60_000;

@@ -12,7 +12,7 @@ import type { Checkpoint } from "../ledger.ts";
 import type { Held, Opened, SinkContext, SinkInput, SinkSession, SinkTransaction, WriteRefusal } from "../sink.ts";
 import { batchesOf, type Chunk, type Rules } from "./encoder.ts";
 import { fieldsOf } from "./fields.ts";
-import { MARKER_CONFIG, type Marker, markerChunk, readMarker } from "./markers.ts";
+import { MARKER_CONFIG, type Marker, markerChunk, readMarker, requireLasting } from "./markers.ts";
 import { badTopic, type KafkaSinkOptions, type TopicOptions, TRANSACTION_TIMEOUT } from "./options.ts";
 import { describeTopic, type Topic } from "./topics.ts";
 
@@ -38,6 +38,8 @@ class Session implements SinkSession<Chunk, Rules> {
   readonly #cluster: Cluster;
   /** The targets and the topic of markers. */
   readonly #topics = new Map<string, Topic>();
+  /** The topics for which old times have been reported. */
+  readonly #aged = new Set<string>();
   readonly #end = () => this.#cluster.close();
   #producer: Producer | undefined;
   #held: Held | undefined;
@@ -113,7 +115,9 @@ class Session implements SinkSession<Chunk, Rules> {
   async open(): Promise<Opened<Rules>> {
     const ready = async (name: string) => {
       const wish = this.#wishFor(name);
-      if (wish && !(await this.#cluster.topic(name, "Write"))) await createTopic(this.#cluster, name, wish);
+      if (wish && !(await this.#cluster.topic(name, "Write"))) {
+        await createTopic(this.#cluster, name, typeof wish === "function" ? await wish(this.#context.signal) : wish);
+      }
       this.#topics.set(name, await describeTopic(this.#cluster, name));
     };
     await Promise.all([this.#fence(), ...this.#targets.map(ready)]);
@@ -128,7 +132,8 @@ class Session implements SinkSession<Chunk, Rules> {
     return {
       write: async (input, chunk) => void writes.push([this.#inputs[input].name, chunk]),
       prepare: async () => {
-        await this.#refresh(writes.map(([name]) => name));
+        await this.#refresh([this.#markers, ...writes.map(([name]) => name)]);
+        for (const [name, { oldest }] of writes) this.#noteAge(name, oldest);
         return unfit();
       },
       commit: async () => {
@@ -163,6 +168,13 @@ class Session implements SinkSession<Chunk, Rules> {
     return create === true ? {} : create || undefined;
   }
 
+  #noteAge(name: string, oldest: number): void {
+    if (Date.now() - oldest <= this.#topic(name).retention || this.#aged.has(name)) return;
+    this.#aged.add(name);
+    const what = `Records for the topic "${name}" have times older than its retention.ms, so Kafka may soon delete them.`;
+    this.#context.notice("KAFKA_RETENTION", `${what} Raise that, or give them the time of writing.`);
+  }
+
   async #marker(): Promise<Marker | undefined> {
     const exists = this.#topics.has(this.#markers) || (await this.#cluster.topic(this.#markers));
     return exists ? readMarker(this.#cluster, this.#markers, this.#transactionalId) : undefined;
@@ -192,12 +204,7 @@ class Session implements SinkSession<Chunk, Rules> {
       const replicas = Math.min(MARKER_REPLICAS, (await cluster.describe()).brokers);
       await createTopic(cluster, name, { partitions: 1, replicas, config: MARKER_CONFIG });
     }
-    const markers = await describeTopic(cluster, name);
-    if (markers.expires) {
-      const what = `The topic "${name}" holds the sink's markers, and would let them expire.`;
-      throw new OnceflowError("usage", "KAFKA_MARKERS", `${what} Set its cleanup.policy to compact.`);
-    }
-    this.#topics.set(name, markers);
+    this.#topics.set(name, requireLasting(await describeTopic(cluster, name)));
     const timeout = this.#settings.transactionTimeout ?? TRANSACTION_TIMEOUT;
     const producer = await Producer.fence(cluster, this.#transactionalId, timeout);
     this.#held = await this.holds();
@@ -214,7 +221,7 @@ class Session implements SinkSession<Chunk, Rules> {
         const what = grown ? `now has ${partitions} partitions` : "was re-created or has new settings";
         throw new OnceflowError("passing", "TARGET_CHANGED", `The topic "${name}" ${what}.`);
       }
-      this.#topics.set(name, now);
+      this.#topics.set(name, name === this.#markers ? requireLasting(now) : now);
     };
     await Promise.all([...new Set(names)].map(refresh));
   }

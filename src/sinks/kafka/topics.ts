@@ -10,12 +10,15 @@ export interface Topic {
   readonly rules: Rules;
   /** Records expire by age or size. */
   readonly expires: boolean;
+  /** The age in milliseconds, by its own timestamp, from which a record may be deleted. */
+  readonly retention: number;
 }
 
 const SETTINGS = [
   "max.message.bytes",
   "segment.bytes",
   "cleanup.policy",
+  "retention.ms",
   "compression.type",
   "message.timestamp.type",
   "message.timestamp.before.max.ms",
@@ -24,12 +27,17 @@ const SETTINGS = [
   "message.timestamp.difference.max.ms",
 ];
 
-function rulesOf({ partitions }: TopicInfo, config: Awaited<ReturnType<typeof topicConfig>>): Rules {
+type Config = Readonly<Record<string, string | undefined>>;
+
+const stampsItself = (config: Config) => config["message.timestamp.type"] === "LogAppendTime";
+
+function rulesOf({ partitions }: TopicInfo, config: Config): Rules {
   const least = (...names: string[]) =>
     Math.min(...names.map((name) => Number(config[name] ?? Number.MAX_SAFE_INTEGER)));
-  const stamps = config["message.timestamp.type"] === "LogAppendTime";
   const leeway = (side: string) =>
-    stamps ? Number.MAX_SAFE_INTEGER : least(`message.timestamp.${side}.max.ms`, "message.timestamp.difference.max.ms");
+    stampsItself(config)
+      ? Number.MAX_SAFE_INTEGER
+      : least(`message.timestamp.${side}.max.ms`, "message.timestamp.difference.max.ms");
   const compression = config["compression.type"]?.replace("uncompressed", "none");
   const codec = (COMPRESSIONS as readonly unknown[]).indexOf(compression);
   return {
@@ -49,6 +57,9 @@ export function describeTopic(cluster: Cluster, name: string): Promise<Topic> {
       knownTopic(cluster, name, "Write"),
       topicConfig(cluster, name, SETTINGS),
     ]);
-    return { info, rules: rulesOf(info, config), expires: config["cleanup.policy"]?.includes("delete") ?? false };
+    const expires = config["cleanup.policy"]?.includes("delete") ?? false;
+    const age = Number(config["retention.ms"]);
+    const retention = expires && age >= 0 && !stampsItself(config) ? age : Infinity;
+    return { info, rules: rulesOf(info, config), expires, retention };
   });
 }
