@@ -142,6 +142,7 @@ export function resolve(
       const standing = standings.find(({ follower }) => follower === destination);
       // A follower that only lacks the last checkpoint still gets it from the outbox.
       await destination.session.accept?.(standing?.move === "apply" ? standing.held.id : lead.entry?.checkpoint?.id);
+      if (standing?.move === "stop") await destination.receipt?.forget();
     }
     return { pipeline: plan.name, conflicts, applied: true };
   });
@@ -162,13 +163,16 @@ export function reset(
     if (lead.entry) {
       const detail = JSON.stringify({ positions: lead.entry.positions, occupied });
       await amend(found, (claim) => ({
-        entry: blankEntry(claim),
+        // An idempotent sink's versions go on rising from the last decision's time.
+        entry: { ...blankEntry(claim), decidedAt: lead.entry?.decidedAt },
         drop: "everything",
         record: { command: "reset", detail },
       }));
     }
-    for (const destination of destinations)
+    for (const destination of destinations) {
       if (destination !== lead.destination) await destination.session.accept?.(undefined);
+      await destination.receipt?.forget();
+    }
     return { pipeline: plan.name, occupied, applied: true };
   });
 }

@@ -29,6 +29,8 @@ export interface SinkInput<Options = unknown> {
   readonly name: string;
   readonly options: Options;
   readonly schema: Schema;
+  /** The target's `changes.key`. For rows from the outbox, this and `schema` are as they were when those were decided. */
+  readonly key?: readonly string[];
 }
 
 /** Someone whose lock a commit waits for. */
