@@ -57,7 +57,6 @@ export type { Pipeline } from "./plan/plan.ts";
 export type { Stream } from "./plan/stream.ts";
 export { type Rest, type Subflow, subflow } from "./plan/subflow.ts";
 export * from "./plugins.ts";
-export { reset, resolve, type Status, status } from "./runtime/commands.ts";
 export {
   type DeadLetterOptions,
   deadLetters,
@@ -72,7 +71,7 @@ export type { Outcome, Phase, RunEvent } from "./runtime/events.ts";
 export { readDeadLetters } from "./runtime/letter-files.ts";
 export type { Program, RunOptions } from "./runtime/options.ts";
 export { type Rewind, type RewindOptions, rewind } from "./runtime/rewind.ts";
-export { run } from "./runtime/run.ts";
+export { reset, reshard, resolve, run, type Status, status } from "./shards/front.ts";
 export { http } from "./sinks/http/http.ts";
 export type { HttpOptions, StatusKind } from "./sinks/http/options.ts";
 export { type KafkaSink, type KafkaSinkOptions, kafkaSink, type TopicOptions } from "./sinks/kafka/kafka.ts";

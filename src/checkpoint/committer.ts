@@ -176,6 +176,7 @@ export class Committer {
       await this.#unpacker(source);
       refusing.push(kept);
     }
+    this.#flood.observeUnordered("the shuffle", draft.crossed, draft.letters);
     // A load that has had good records before is not made a failure by a few more bad ones.
     const { records, deadLetters } = this.#options.entry.totals;
     if (final && records <= deadLetters) this.#flood.requireOneGood();

@@ -35,6 +35,8 @@ export class Draft {
   readonly segments: Segment[] = [];
   /** By step, as at the barrier. */
   readonly clocks = new Map<string, ClockReading>();
+  /** The rows that came from other shards. */
+  crossed = 0;
   readonly #stagings = new Map<OpenDestination, Staging>();
 
   constructor(checkpoint: Checkpoint) {

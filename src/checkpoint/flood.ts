@@ -65,6 +65,16 @@ export class FloodGuard {
     }
   }
 
+  /** The same for rows whose letters do not say which of them they are. Those count as evenly spread. */
+  observeUnordered(name: string, rows: number, letters: readonly { readonly reason: string }[]): void {
+    const refused = letters.slice(0, rows);
+    this.observe(
+      name,
+      rows,
+      refused.map(({ reason }, i) => [Math.floor((i * rows) / refused.length), reason] as const),
+    );
+  }
+
   /** Throws if records were seen and all were refused. */
   requireOneGood(): void {
     const streams = [...this.#streams.values()].filter((stream) => stream.records > 0);

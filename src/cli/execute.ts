@@ -1,4 +1,4 @@
-import { run } from "../runtime/run.ts";
+import { run } from "../shards/front.ts";
 import { exitCodeFor } from "./exit.ts";
 import type { Job } from "./job.ts";
 import { isObserved, type ObserveFlags } from "./observe/flags.ts";

@@ -13,6 +13,9 @@ export interface RunFlags {
   readonly ledger?: string;
   readonly checkpointEvery?: number;
   readonly workers?: number;
+  readonly shards?: number;
+  readonly sessionTimeout?: number;
+  readonly connections?: number;
   readonly untilEnd?: boolean;
   readonly follow?: boolean;
   readonly drain?: boolean;
@@ -116,6 +119,13 @@ export function runOptions(): Option[] {
     ).argParser(postgresUrl),
     new Option("--checkpoint-every <time>", "how often to commit (default: 1s)").argParser(duration),
     workersOption(),
+    new Option("--shards <n>", "share this many shards with other processes that run the same command").argParser(
+      positive,
+    ),
+    new Option("--session-timeout <time>", "how long a silent process keeps its shards (default: 10s)").argParser(
+      duration,
+    ),
+    new Option("--connections <n>", "how many shards of a process write at once (default: 4)").argParser(positive),
     new Option("--max-rejected <share>", "stop if more records than this are refused (default: 50%)").argParser(share),
     new Option("--connect-timeout <time>", "how long to try a server at start (default: 30s)").argParser(duration),
   ].map((option) => option.helpGroup("Running:"));

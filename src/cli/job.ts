@@ -43,13 +43,28 @@ function job(
   own?: RunOptions,
 ): Job {
   const { state, checkpointEvery, workers, drain, maxRejected, connectTimeout } = flags;
+  const { shards, sessionTimeout, connections } = flags;
   const until = flags.untilEnd ? "end" : flags.follow ? "follow" : undefined;
   const name = flags.name ?? own?.name;
   const ledger = flags.ledger === undefined ? undefined : postgres(flags.ledger);
   return {
     program,
     verb,
-    options: { ...own, name, state, ledger, checkpointEvery, workers, until, drain, maxRejected, connectTimeout },
+    options: {
+      ...own,
+      shards,
+      sessionTimeout,
+      connections,
+      name,
+      state,
+      ledger,
+      checkpointEvery,
+      workers,
+      until,
+      drain,
+      maxRejected,
+      connectTimeout,
+    },
     suggest(purpose, command, ...more) {
       const given = argv
         .slice(argv.indexOf(typed.split(" ").at(-1) as string) + 1)

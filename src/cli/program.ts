@@ -76,6 +76,11 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
     .summary("forget positions and state, to start over")
     .description(`Forgets a pipeline's positions and state, and deletes no rows. ${SAME}`);
 
+  const reshard: Action = async (job) => (await import("./reshard.ts")).reshardJob(job);
+  command("reshard", `${EITHER} --shards N`, shared(), jobOf, reshard)
+    .summary("change the number of shards, keeping positions and state")
+    .description(`Gives a stopped pipeline N shards, in one transaction. ${SAME}`);
+
   const rewind: Action = async (job, flags) => (await import("./rewind.ts")).rewindJob(job, flags);
   command("rewind", `${EITHER} --to TIME`, [...rewindOptions(), ...yes("go ahead")], jobOf, rewind)
     .summary("take positions, state and rows back to a time, to rebuild them")

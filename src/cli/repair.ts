@@ -1,4 +1,4 @@
-import { reset, resolve } from "../runtime/commands.ts";
+import { reset, resolve } from "../shards/front.ts";
 import { EXIT } from "./exit.ts";
 import type { Job } from "./job.ts";
 import { conflictLines } from "./report/summary.ts";

@@ -1,10 +1,11 @@
 import ms from "ms";
-import { type Status, status } from "../runtime/commands.ts";
+import { type Status, status } from "../shards/front.ts";
 import { EXIT } from "./exit.ts";
 import type { Job } from "./job.ts";
 import { noteOf, riskLines, risksOf } from "./observe/risks.ts";
 import { amount } from "./report/progress.ts";
 import { conflictLines, deadLetterLines, totalsText } from "./report/summary.ts";
+import { groupLines, groupReport } from "./shard-lines.ts";
 import { counted, grouped, oneLine, print, redactedJson } from "./text.ts";
 
 const PARTITIONS_SHOWN = 20;
@@ -22,7 +23,8 @@ function reportOf(found: Status) {
     ? { id: entry.checkpoint.id, epoch: entry.checkpoint.epoch, at: new Date(entry.decidedAt ?? 0).toISOString() }
     : null;
   const totals = entry?.totals ?? { records: 0, rows: 0, deadLetters: 0 };
-  return { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts, ...risksOf(found) };
+  const group = found.group && groupReport(found.group);
+  return { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts, group, ...risksOf(found) };
 }
 
 type Report = ReturnType<typeof reportOf>;
@@ -61,6 +63,7 @@ function statusLines(report: Report, job: Job): string[] {
   } else {
     lines.push("No checkpoint yet");
   }
+  if (report.group) lines.push("", ...groupLines(report.group));
   lines.push("", ...sources.flatMap(sourceLines), ...riskLines(report));
   if (waiting > 0) lines.push("", `${counted(waiting, "change")} waiting for the other side of a foreign key`);
   if (deadLetters.count > 0) {

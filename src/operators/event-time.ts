@@ -2,8 +2,9 @@ import type { Batch } from "../data/batch.ts";
 import { takeRows } from "../data/select.ts";
 import { fieldOf, indexOf, misuse, typeText } from "../plan/fields.ts";
 import { allBut, type Flow, type Step } from "../plan/step.ts";
-import { EXPIRE, NONE } from "../state/table.ts";
-import { Words } from "../state/words.ts";
+import { packedBytes } from "../state/records.ts";
+import { EXPIRE, NONE, Table } from "../state/table.ts";
+import { viewOf, Words } from "../state/words.ts";
 import { Backlogs, partitionId } from "./backlog.ts";
 import { durationText, keyedOperator, keyText, micros, timeAt, timeColumn, wallClock } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
@@ -21,6 +22,13 @@ export interface EventTimeOptions {
 const MAX_TIME = 2 ** 53 - 2 ** 51;
 const OUT_OF_RANGE = "is outside the years 1756 to 2183, which event time covers";
 
+/** It lies under the key of no words. */
+function clockIn(state: Table): { watermark: number; newest: number } {
+  const entry = state.find(new Words());
+  const read = (at: number) => (entry === NONE ? -Infinity : state.view.getFloat64(state.valueAt(entry) + at, true));
+  return { watermark: read(0), newest: read(8) };
+}
+
 function eventTime(context: OperatorContext, field: string, lateness: number, maxAhead: number): Operator {
   const index = indexOf(context.input, field);
   const timesOf = timeColumn(context.input, field);
@@ -37,19 +45,13 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
     const bytes = Buffer.from(partition);
     return key.cut().pushBytes(bytes, 0, bytes.length);
   };
-  const restored = () => {
-    const state = table();
-    const entry = state.find(key);
-    const read = (at: number) => (entry === NONE ? -Infinity : state.view.getFloat64(state.valueAt(entry) + at, true));
-    return { watermark: read(0), newest: read(8) };
-  };
   const move = (watermark: number, newest: number) => {
     if (watermark === clock?.watermark && newest === clock.newest) return;
     clock = { watermark, newest };
     table().put(key, new Words().pushFloat(watermark).pushFloat(newest));
   };
   const started = () => {
-    clock = restored();
+    clock = clockIn(table());
     move(Math.max(clock.watermark, context.floor ?? -Infinity), clock.newest);
     return clock;
   };
@@ -127,6 +129,24 @@ function eventTime(context: OperatorContext, field: string, lateness: number, ma
     },
     clock: () => clock && { ...clock, reach: Math.max(clock.watermark, clock.newest - lateness) },
   };
+}
+
+/**
+ * One step's state from that of several shards, as packed records: the lowest watermark, and the newest time. Each
+ * partition holds time back until it is heard from again.
+ */
+export function mergedClock(states: readonly Uint8Array[]): Uint8Array {
+  const key = new Words();
+  const blank = () => new Table([new Float64Array(1), new Float64Array(1)], 0);
+  const clocks = states.map((records) => {
+    const [table, view] = [blank(), viewOf(records)];
+    for (let at = 0; at < records.length; at += packedBytes(view, at)) table.apply(view, at);
+    return clockIn(table);
+  });
+  const merged = blank();
+  const watermark = Math.min(...clocks.map((clock) => clock.watermark));
+  merged.put(key, new Words().pushFloat(watermark).pushFloat(Math.max(...clocks.map(({ newest }) => newest))));
+  return merged.takeChanges() as Uint8Array;
 }
 
 export function eventTimeStep(flow: Flow, field: string, options: EventTimeOptions): Step {

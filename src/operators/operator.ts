@@ -65,6 +65,8 @@ export interface OperatorContext {
   emit(batch: Batch, output?: number): void;
   /** In a turn that flushes this step: it has more to give, so another is wanted. */
   again(): void;
+  /** Counts rows that came from other shards, and so have no records that the flood rule could count. */
+  crossed?(rows: number): void;
   /** Makes a dead letter of a row. `as` gives the step to name, and the batch's schema if it is not the input's. */
   refuse(batch: Batch, row: number, reason: string, as?: { readonly step: string; readonly schema?: Schema }): void;
 }

@@ -112,7 +112,8 @@ export class Collector {
     const { weight, barrier, flushed } = underWay.get(turn) as TurnUnderWay;
     underWay.delete(turn);
     const reports = this.#aligner.finish();
-    for (const { refusals, letters, segments, clocks } of reports) {
+    for (const { refusals, letters, segments, clocks, crossed = 0 } of reports) {
+      this.#draft.crossed += crossed;
       for (const refusal of refusals) this.#draft.refuse(turn, refusal);
       for (const letter of letters) this.#draft.letters.push(letter);
       this.#draft.segments.push(...segments);

@@ -72,6 +72,8 @@ export interface TurnReport {
   readonly clocks: ClockReading[];
   /** The step that the turn flushes has more to give. */
   again?: boolean;
+  /** The rows that came from other shards. */
+  crossed?: number;
 }
 
 export type FromWorker =

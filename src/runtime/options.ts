@@ -47,6 +47,12 @@ export interface RunOptions extends ProgramOptions {
   readonly debug?: Debugger;
   /** In an observed run, the rows that a step takes between two looks for a pause. Default: 1. */
   readonly pauseCheckEvery?: number;
+  /** Shares this many shards with all other processes that run the pipeline so. `workers` is then for each shard. */
+  readonly shards?: number;
+  /** How long, in milliseconds, a silent process keeps its shards. Default: 10,000. */
+  readonly sessionTimeout?: number;
+  /** How many of a process's shards may have a checkpoint open in PostgreSQL at once. Default: 4. */
+  readonly connections?: number;
   /** Aborting it takes a last checkpoint and ends the run. */
   readonly signal?: AbortSignal;
   readonly onEvent?: (event: RunEvent) => void;

@@ -108,6 +108,10 @@ export class Step implements OperatorContext {
     for (const outlet of this.#options.outlets[output]) outlet.send(this.turn, batch);
   }
 
+  crossed(rows: number): void {
+    this.report.crossed = (this.report.crossed ?? 0) + rows;
+  }
+
   refuse(batch: Batch, row: number, reason: string, as?: { step: string; schema?: Schema }): void {
     this.tap?.refused(as?.step, reason);
     const step = as?.step ?? this.#options.blames;

@@ -2,14 +2,18 @@ import pino from "pino";
 import { explainError } from "../fault.ts";
 import { redactedJson } from "../text.ts";
 import { type Reporter, STOPPING } from "./reporter.ts";
+import { standingText, summed } from "./shards.ts";
 
 const PROGRESS_EVERY = 10_000;
 
 /** Writes one JSON object a line. */
 export function logReporter(): Reporter {
+  const sum = summed();
+  let shard: number | undefined;
   const log = pino(
     {
       base: undefined,
+      mixin: () => ({ shard }),
       messageKey: "message",
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
@@ -20,8 +24,14 @@ export function logReporter(): Reporter {
   let progressAt = -Infinity;
 
   return {
-    event(event) {
+    event(happened) {
+      const event = happened.kind === "checkpoint" ? happened : sum(happened);
+      shard = event.kind === "progress" ? undefined : event.shard;
       switch (event.kind) {
+        case "shards": {
+          const { count, held, member } = event;
+          return log.info({ event: "shards", count, held, member, message: standingText(event) });
+        }
         case "started": {
           const { pipeline, from, workers, state } = event;
           return log.info({ event: "started", pipeline, epoch: from?.epoch ?? null, workers, state });
@@ -42,7 +52,7 @@ export function logReporter(): Reporter {
         }
       }
     },
-    stopping: () => log.info({ event: "stopping", message: STOPPING }),
+    stopping: () => log.info({ event: "stopping", shard: undefined, message: STOPPING }),
     summary({ outcome, exitCode, milliseconds, text }) {
       const level =
         outcome.kind === "failed" || outcome.kind === "conflict" ? "error" : exitCode === 0 ? "info" : "warn";
@@ -55,6 +65,7 @@ export function logReporter(): Reporter {
       };
       log[level]({
         event: "summary",
+        shard: undefined,
         outcome: outcome.kind,
         exitCode,
         pipeline: outcome.pipeline,

@@ -3,12 +3,14 @@ import ms from "ms";
 import { printable } from "../text.ts";
 import { Progress } from "./progress.ts";
 import { type Reporter, STOPPING } from "./reporter.ts";
+import { standingText, summed } from "./shards.ts";
 
 /** Keeps one line of progress below the messages. */
 export function terminalReporter(still = false): Reporter {
   // Hiding the cursor would leave it hidden after a kill.
   const update = createLogUpdate(process.stderr, { showCursor: true });
   const progress = new Progress();
+  const sum = summed();
   let line = "Connecting…";
   let phase: "connecting" | "reading" | "recovering" = "connecting";
 
@@ -25,8 +27,12 @@ export function terminalReporter(still = false): Reporter {
 
   draw(line);
   return {
-    event(event) {
+    event(happened) {
+      const event = sum(happened);
       switch (event.kind) {
+        case "shards":
+          if (event.held.length === 0) line = "";
+          return say(standingText(event));
         case "started": {
           const rebuilt = event.state === "rebuilt" ? ", with state rebuilt from the database" : "";
           const where = event.from

@@ -63,7 +63,8 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
   }
 
   inspect(stored: Positions<KafkaPosition> | undefined): Promise<Inspection<KafkaPosition>> {
-    if (this.#options.startAt && stored?.[0] && !this.#memory.inspected && !this.#pool.saidResumed) {
+    // A shard has its start point from the ledger even in its first run.
+    if (this.#options.startAt && stored?.[0] && !this.#share && !this.#memory.inspected && !this.#pool.saidResumed) {
       this.#pool.saidResumed = true;
       this.#notice("KAFKA_RESUMED", "The pipeline has run before, so it resumes. A start point is for a first run.");
     }
