@@ -23,7 +23,7 @@ export async function soakReal(faults: number, first: number): Promise<Tally> {
   try {
     for (let seed = first, left = faults; left > 0; seed++, left -= FAULTS_A_RUN) {
       const [name, count] = [names[seed % names.length], Math.min(left, FAULTS_A_RUN)];
-      const repeat = `${name}: npm run soak -- --seed ${seed} --faults ${count} --seeds 0`;
+      const repeat = `${name}: npm run soak -- --seed ${seed} --faults ${count} --seeds 0 --shard-rounds 0`;
       const report = await chaos({ rate: RATE, ...CASES[name], servers, seed, count }).catch((error) => {
         tally.failures.push(`${repeat}\n${error.stack}`);
       });
