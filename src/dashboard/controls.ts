@@ -2,6 +2,7 @@ import { inspect } from "node:util";
 import { grouped } from "../cli/text.ts";
 import { namesOf } from "../plan/fields.ts";
 import { atMost, systemClock } from "../runtime/clock.ts";
+import { isFitting } from "../runtime/probes/chart.ts";
 import type { Condition } from "../runtime/probes/condition.ts";
 import type { Debugger } from "../runtime/probes/debugger.ts";
 import type { Breakpoint, Stop } from "../runtime/probes/orders.ts";
@@ -30,7 +31,7 @@ export function debugView({ state, stops, passage, breakpoints, steps }: Debugge
     stops: stops.map(stopView),
     passage,
     breakpoints: breakpoints.map((breakpoint) => ({ id: breakpoint.id, text: breakpointText(breakpoint) })),
-    steps: steps.map(({ id, input }) => ({ id, fields: namesOf(input) })),
+    steps: steps.filter(({ kind }) => !isFitting(kind)).map(({ id, input }) => ({ id, fields: namesOf(input) })),
   };
 }
 

@@ -2,7 +2,7 @@ import { redacted } from "../cli/text.ts";
 import { timeText } from "../operators/peek.ts";
 import { namesOf } from "../plan/fields.ts";
 import type { StepFlow } from "../runtime/events.ts";
-import type { Chart } from "../runtime/probes/chart.ts";
+import { type Chart, isFitting } from "../runtime/probes/chart.ts";
 import type { Debugger } from "../runtime/probes/debugger.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Flow, Standing } from "../telemetry/standing.ts";
@@ -68,6 +68,20 @@ function edgeViews(history: History, { steps, edges }: Chart): EdgeView[] {
   }));
 }
 
+/** Leaves out the planner's own steps. An edge that goes round one has the fuller of its two buffers. */
+function asWritten(steps: readonly StepView[], edges: readonly EdgeView[]): Pick<RunView, "steps" | "edges"> {
+  const kept = steps.filter(({ kind }) => !isFitting(kind));
+  const joined = (edge: EdgeView): EdgeView[] => {
+    const [from, to] = [edge.from, edge.to].map((index) => kept.indexOf(steps[index]));
+    if (from >= 0) return [{ ...edge, from, to }];
+    const fill = (other: EdgeView) => (edge.fill === undefined ? other.fill : Math.max(edge.fill, other.fill ?? 0));
+    return edges.flatMap((other) =>
+      other.to === edge.from ? joined({ ...other, to: edge.to, fill: fill(other) }) : [],
+    );
+  };
+  return { steps: kept, edges: edges.flatMap((edge) => (isFitting(steps[edge.to].kind) ? [] : joined(edge))) };
+}
+
 function pressureOf(history: History, { chart, sources }: Standing): Pressure {
   const { recent } = history;
   const lagged =
@@ -111,8 +125,7 @@ export function runView(sights: Sights): RunView {
     epoch: Math.max(0, ...held.map(({ epoch }) => epoch)),
     checkpointAge: decidedAt && Math.max(0, now - decidedAt),
     retentionLeft: deadline && Math.max(0, deadline - now),
-    steps,
-    edges: shown ? edgeViews(history, shown.chart) : [],
+    ...asWritten(steps, shown ? edgeViews(history, shown.chart) : []),
     bottleneck: shown && debug.state === "running" ? bottleneckOf(steps, pressureOf(history, shown)) : undefined,
     moments: history.moments,
     checkpoints: history.checkpoints,

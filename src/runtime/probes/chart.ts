@@ -28,6 +28,11 @@ export interface Chart {
   readonly edges: readonly ChartEdge[];
 }
 
+/** Whether the planner has put it in, only to drop or order fields. Nobody wants to see it, or to stop there. */
+export function isFitting(kind: string | undefined): boolean {
+  return kind === "fit";
+}
+
 /** The fields to show, with their columns: the user's own, and a join's two sides. */
 export function shownFields(schema: Schema): { readonly schema: Schema; readonly columns: readonly number[] } {
   const columns = [...schema.keys()].filter((i) => !isHidden(schema[i].name) || schema[i].type.kind === "record");

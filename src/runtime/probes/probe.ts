@@ -4,6 +4,7 @@ import type { Operator } from "../../operators/operator.ts";
 import type { Work } from "../../operators/output.ts";
 import type { FusedLink, PlanNode } from "../../plan/plan.ts";
 import type { Step } from "../step.ts";
+import { isFitting } from "./chart.ts";
 import type { Meter } from "./meter.ts";
 import type { Orders, Stop } from "./orders.ts";
 import { rowShown, stateShown } from "./show.ts";
@@ -42,6 +43,8 @@ export class Probe {
   readonly #links: readonly FusedLink[] | undefined;
   readonly #places: readonly Pick<FusedLink, "id" | "input">[];
   readonly #keys: readonly string[] | undefined;
+  /** By link, whether a pause holds rows there. */
+  readonly #pauses: readonly boolean[];
   #calls: LinkCall[] | undefined;
   #compiled: Traps | undefined;
   /** What rows that went alone through a loop have given. They go on as one batch. */
@@ -55,11 +58,14 @@ export class Probe {
     this.#links = node.kind === "operator" ? node.links : undefined;
     this.#keys = node.kind === "operator" && node.signature !== undefined ? node.keys : undefined;
     this.#places = this.#links ?? [{ id: node.id, input: step.input }];
+    const kinds = this.#links?.map(({ step }) => step.kind) ?? [node.kind === "operator" ? node.label : node.kind];
+    this.#pauses = kinds.map((kind) => !isFitting(kind));
   }
 
   *take(batch: Batch): Work {
     for (let at = 0, singles = 0; at < batch.length; ) {
-      const alone = this.#warden.halted || (at < this.#meter.wantsAlone && !!this.#links);
+      const alone =
+        (this.#warden.halted && this.#pauses.includes(true)) || (at < this.#meter.wantsAlone && !!this.#links);
       const end = alone ? at : this.#traps.firstSuspect(batch, at);
       if (end > at) {
         this.#flush();
@@ -124,7 +130,7 @@ export class Probe {
     const { id, input } = this.#places[link];
     for (;;) {
       const met = this.#traps.met(link, row, 0);
-      if (!met && !this.#warden.halted) return;
+      if (!met && !(this.#warden.halted && this.#pauses[link])) return;
       if (keys && step.state.busy) {
         yield step.state.busy;
         continue;
