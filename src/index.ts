@@ -7,6 +7,7 @@ export {
   type RegistryFormatOptions,
   type RegistryOptions,
 } from "./clients/registry/formats.ts";
+export type { StepExtension } from "./dashboard/extension.ts";
 export type { Batch, Column } from "./data/batch.ts";
 export { type Conflict, type ErrorKind, OnceflowError, type Refusal } from "./data/errors.ts";
 export { type TombstoneOptions, withTombstones } from "./data/formats/changes/tombstones.ts";
@@ -70,6 +71,9 @@ export {
 export type { Outcome, Phase, RunEvent } from "./runtime/events.ts";
 export { readDeadLetters } from "./runtime/letter-files.ts";
 export type { Program, RunOptions } from "./runtime/options.ts";
+export type { Condition } from "./runtime/probes/condition.ts";
+export { Debugger } from "./runtime/probes/debugger.ts";
+export type { Breakpoint, Passage, Stop } from "./runtime/probes/orders.ts";
 export { type Rewind, type RewindOptions, rewind } from "./runtime/rewind.ts";
 export { reset, reshard, resolve, run, type Status, status } from "./shards/front.ts";
 export { http } from "./sinks/http/http.ts";
@@ -82,4 +86,5 @@ export type { KafkaConnection, KafkaMetadata, KafkaOptions, KafkaPosition, Kafka
 export { kafka } from "./sources/kafka/kafka.ts";
 export type { StartAt } from "./sources/kafka/start-at.ts";
 export * from "./staged/api.ts";
+export { type Observation, type ObserveOptions, observe } from "./telemetry/observe.ts";
 export * from "./workflow/api.ts";

@@ -28,7 +28,7 @@ export function bottleneckOf(steps: readonly StepView[], pressure: Pressure): Ru
   }
   if (pressure.workers >= MOSTLY || busy >= SATURATED) {
     const step = highest(steps, ({ busy }) => busy);
-    return { node: step.node, why: `${Math.round(100 * step.busy)}% of the workers' time goes here` };
+    return { node: step.node, why: `${Math.round(100 * step.busy)}% of the time goes here` };
   }
   if (pressure.lagging === undefined) return undefined;
   return { node: steps[pressure.lagging].node, why: "The steps wait for this source" };

@@ -102,6 +102,8 @@ export interface SourceSession<Position = Json, Detail = unknown> {
   acknowledge?(positions: Positions<Position>): Promise<void>;
   /** The earliest that retention may delete a record beyond these positions, in milliseconds since 1970, if it can tell. */
   deadline?(positions: Positions<Position>): Promise<number | undefined>;
+  /** Looks at where the input ends now, so that `progress` is right also while the engine takes nothing. */
+  measure?(): Promise<void>;
   progress(): SourceProgress;
   /** Frees connections. Nothing correct depends on it. */
   close(): Promise<void>;

@@ -1,14 +1,22 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { appendFileSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { InMemoryMetricExporter, MeterProvider, PeriodicExportingMetricReader } from "@opentelemetry/sdk-metrics";
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { describe, expect, it } from "vitest";
 import { OnceflowError } from "../../src/data/errors.ts";
+import { json } from "../../src/data/formats/json/json.ts";
 import { t } from "../../src/data/t.ts";
 import { count } from "../../src/operators/aggregates/count.ts";
+import { pipeline } from "../../src/plan/pipeline.ts";
+import { Debugger } from "../../src/runtime/probes/debugger.ts";
+import { file } from "../../src/sources/file/file.ts";
 import { deadlineOf } from "../../src/sources/kafka/retention.ts";
 import { Monitor } from "../../src/telemetry/monitor.ts";
+import { MemorySink } from "../../src/testing/memory-sink.ts";
+import { folderWith, lines } from "../cli/workspace.ts";
 import { trial } from "../plan/running.ts";
 import { until } from "../support/poll.ts";
 import { lacks } from "../support/programs.ts";
@@ -152,4 +160,21 @@ it("reckons retention by time or by size, whichever comes first", () => {
   expect(deadlineOf({ time: 500, bytes: Infinity }, undefined, 2000)).toBe(2500);
   expect(deadlineOf({ time: 5000, bytes: Infinity }, unread, 2000)).toBe(6000);
   expect(deadlineOf({ time: 5000, bytes: 300 }, unread, 2000)).toBe(4000);
+});
+
+it("sees a file's lag grow while the run takes nothing", async () => {
+  const path = join(folderWith({ "in.jsonl": lines(...rows.slice(0, 10)) }), "in.jsonl");
+  const program = pipeline("p", (p) => p.from(file({ path, format: json(Row) })).to(new MemorySink().table("out")));
+  const debug = new Debugger();
+  await debug.pause();
+  const { metric } = await watching(program, { metrics: 0 }, { debug, checkpointBytes: 1 });
+  await debug.stopped();
+  const more = lines(...rows);
+  const lag = await until("the lag", async () => {
+    appendFileSync(path, more);
+    await sleep(100);
+    return metric("lag_bytes").then((bytes = 0) => bytes > 8 * more.length && bytes);
+  });
+  expect(lag).toBeLessThan(statSync(path).size);
+  expect(await metric("paused")).toBe(1);
 });

@@ -38,10 +38,14 @@ export async function tour(ui: string | true): Promise<number> {
     const orders = new Orders(join(folder, "orders.jsonl"));
     await orders.place(1000);
     const params = { path: orders.path, url: `${server.url}?sslmode=disable` };
-    const observation = await observe(SHOP, { params, state: folder, until: "follow", workers: 1, signal }, { ui });
+    const observation = await observe(
+      SHOP,
+      { params, state: folder, bufferBytes: 256 * 1024, until: "follow", workers: 1, signal },
+      { ui },
+    );
     closers.push(observation.close);
     print([
-      "\nOrders stream through a filter, a tax and a window into two tables. Watch them here:",
+      "\nOrders stream through a filter, a tax, a slow service and a window into two tables. Watch them here:",
       `  ${observation.uiUrl}\n`,
       `Click an edge to see its rows, or break at "sales by sku" to see a key's state.`,
       `Ctrl-C ends it, or else it ends in ${MINUTES} minutes.`,

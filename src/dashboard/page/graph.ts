@@ -11,9 +11,9 @@ export interface Selection {
 }
 
 /** In pixels. */
-const HEIGHT = 72;
-const ROW = 108;
-const GAP = 72;
+const HEIGHT = 76;
+const ROW = 112;
+const GAP = 76;
 const MARGIN = 22;
 const [NARROWEST, WIDEST] = [124, 200];
 const NEARLY_FULL = 0.7;
@@ -35,9 +35,19 @@ function gauge(): [HTMLElement, (share: number | undefined) => void] {
   return [frame, set];
 }
 
-function factsOf({ busy, stateBytes, refused }: StepView): string {
-  const more = refused > 0 ? ` · ${compact(refused)} refused` : stateBytes ? ` · ${bytes(stateBytes)}` : "";
-  return `${percent(busy)} busy${more}`;
+/** A loop's time cannot be told apart by step, so its steps say what they let through. */
+function factsOf({ steps, edges }: RunView, index: number): string {
+  const { node, rate, busy, stateBytes, refused } = steps[index];
+  const fused = steps.filter((step) => step.node === node).length > 1;
+  const given = edges.find(({ from }) => from === index)?.rate ?? 0;
+  const first = !fused ? `${percent(busy)} busy` : rate > 0 ? `${percent(Math.min(1, given / rate))} pass` : "idle";
+  return `${first}${refused > 0 ? ` · ${compact(refused)} refused` : stateBytes ? ` · ${bytes(stateBytes)}` : ""}`;
+}
+
+/** What fits on a card: no kind, which it shows anyway, and of a path its end. */
+function nameOf({ id, kind }: StepView): string {
+  if (id.startsWith(`${kind}(`) && id.endsWith(")")) return id.slice(kind.length + 1, -1);
+  return kind === "source" || kind === "sink" ? id.replace(/^(\w+:).*[/\\](?=[^*]+$)/, "$1") : id;
 }
 
 type Update = (view: RunView, selected: Selection | undefined) => void;
@@ -79,7 +89,9 @@ export class Graph {
       if (last === first || steps[first - 1]?.node === node) return [];
       const { left, top } = boxes[first];
       const box = { left: left - 9, top: top - 10, width: boxes[last].left + width - left + 18, height: HEIGHT + 29 };
-      return place(make("div", "loop", make("span", "", "one fused loop")), box);
+      const caption = make("span");
+      this.#updates.push((view) => fill(caption, `One fused loop · ${percent(view.steps[first].busy)} busy`));
+      return place(make("div", "loop", caption), box);
     });
     const wires = shape("svg", { "aria-hidden": "true" });
     const labels = edges.map(({ from, to }, index) => {
@@ -101,28 +113,29 @@ export class Graph {
     });
   }
 
-  #card({ id, kind, node, stateBytes }: StepView, index: number): HTMLElement {
+  #card(built: StepView, index: number): HTMLElement {
+    const { id, kind, node, stateBytes } = built;
     const [facts, tags] = [make("span", "quiet"), make("span", "tags")];
     const [level, setLevel] = gauge();
     const tint = kind === "source" || kind === "sink" ? "end" : stateBytes === undefined ? "" : "stateful";
-    const name = id.startsWith(`${kind}(`) && id.endsWith(")") ? id.slice(kind.length + 1, -1) : id;
     const card = make(
       "button",
       `step ${tint}`,
-      make("span", "kind", kind),
-      make("span", "name", name),
+      make("span", "kind", kind.replace(/[A-Z]/g, " $&")),
+      make("span", "name", nameOf(built)),
       facts,
       level,
       tags,
     );
     card.title = id;
     card.onclick = () => this.#select({ step: id, output: 0 });
-    this.#updates.push(({ steps, bottleneck, debug }, selected) => {
+    this.#updates.push((view, selected) => {
+      const { steps, bottleneck, debug } = view;
       const step = steps[index];
       const slowest = bottleneck?.node === node;
       const stopped = debug.stops.some((stop) => stop.step === id);
       const marked = slowest && steps[index + 1]?.node !== node;
-      fill(facts, factsOf(step));
+      fill(facts, factsOf(view, index));
       setLevel(step.unwritten);
       card.classList.toggle("bottleneck", slowest);
       card.classList.toggle("stopped", stopped);

@@ -27,13 +27,14 @@ function showStatus(status: string, troubles: readonly string[]): void {
   redraw(byId("troubles"), troubles, () => troubles.map((trouble) => make("p", "", trouble)));
 }
 
-function showHeader({ pipeline, status, troubles, workers, shards, debug, bottleneck }: RunView): void {
+function showHeader({ pipeline, status, troubles, workers, shards, debug, bottleneck, steps }: RunView): void {
   document.title = `${pipeline} · Onceflow`;
   fill(byId("pipeline"), pipeline);
   showStatus(status === "ready" ? debug.state : status, troubles);
   const sharded = shards.some((shard) => shard > 0) && ` · shards ${shards.join(", ")}`;
   fill(byId("about"), counted(workers, "worker"), sharded);
-  fill(byId("verdict"), bottleneck && `Bottleneck: ${bottleneck.why}`);
+  const slowest = steps.filter(({ node }) => node === bottleneck?.node).map(({ id }) => id);
+  fill(byId("verdict"), bottleneck && `The bottleneck is ${slowest.join(" + ")}. ${bottleneck.why}.`);
 }
 
 function showPlots(view: RunView): void {

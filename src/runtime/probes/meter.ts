@@ -140,7 +140,6 @@ export class Meter implements Tap {
     const pause = call();
     gauges.calls[0]++;
     gauges.busy[index] += clock.elapsed() - this.#now;
-    gauges.waiting[index] = pause?.until ? 1 : 0;
     return pause;
   }
 }

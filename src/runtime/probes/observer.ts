@@ -30,7 +30,7 @@ export class Observer implements Warden {
   readonly #chart: Chart;
   readonly #host: ObserverHost;
   readonly #meterHost: MeterHost;
-  /** Each writes one credit's level to its gauge. */
+  /** Each writes the level of a credit, or whether a step waits, to its gauge. */
   readonly #levels: (() => void)[];
   #held: { readonly step: Step; readonly id: string } | undefined;
   /** While the held step takes one row: what has come of it so far. */
@@ -83,6 +83,9 @@ export class Observer implements Warden {
       this.#meterHost,
     );
     step.tap = meter;
+    this.#levels.push(() => {
+      this.#meterHost.gauges.waiting[first] = Number(step.waiting);
+    });
     const probe = new Probe(node, operator, step, meter, this);
     const { push } = pausing((batch) => probe.take(batch));
     return meter.around(operator, push, step, this.#chart.steps[first].stateful);

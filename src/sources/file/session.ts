@@ -10,7 +10,7 @@ import type {
   SourceSession,
 } from "../source.ts";
 import type { Census } from "./census.ts";
-import { type Found, unreadable } from "./listing.ts";
+import { type Found, find, namesAt, unreadable } from "./listing.ts";
 import { OpenFile } from "./open-file.ts";
 import type { Pass } from "./pass.ts";
 import { currentName, type FileDetail, type FilePosition, firstName, markerOf, newPartition } from "./position.ts";
@@ -74,6 +74,17 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
     } catch (error) {
       throw unreadable(error);
     }
+  }
+
+  /** It goes by names and sizes alone, and leaves it to the next census to tell which file is which. */
+  async measure(): Promise<void> {
+    if (!this.#file) return;
+    const { place } = this.#watch;
+    const read = new Map([...this.#positions].map(([partition, at]) => [currentName(partition, at), at]));
+    this.#left = find(place.root, namesAt(place)).reduce(
+      (sum, found) => sum + bytesLeft(found, read.get(found.name)),
+      0,
+    );
   }
 
   progress(): SourceProgress {
@@ -256,6 +267,7 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
       }
       return next.value;
     } finally {
+      this.#file = undefined;
       await file.close();
     }
   }

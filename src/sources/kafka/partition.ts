@@ -93,6 +93,11 @@ export class Partition {
     return Math.max(0, Math.min(this.#end, this.#lastStable) - this.delivered);
   }
 
+  /** The log has been seen to be stable up to here, with no fetch. */
+  reaches(lastStable: number): void {
+    this.#lastStable = Math.max(this.#lastStable, lastStable);
+  }
+
   request(share: number): FetchPartition {
     const { index, leaderEpoch } = this.#info;
     const { offset, epoch } = this.#position;

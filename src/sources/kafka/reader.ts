@@ -101,6 +101,11 @@ export class Reader {
     return this.#partitions.length > 1;
   }
 
+  /** `lastStable` is by partition index. */
+  reaches(lastStable: readonly number[]): void {
+    this.#partitions.forEach((partition, index) => void partition.reaches(lastStable[index] ?? 0));
+  }
+
   progress(): SourceProgress {
     return { unit: "records", done: this.#done, left: this.#partitions.reduce((sum, { left }) => sum + left, 0) };
   }

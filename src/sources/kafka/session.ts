@@ -1,5 +1,6 @@
 import type { Cluster } from "../../clients/kafka/cluster.ts";
 import { Group } from "../../clients/kafka/group.ts";
+import { listOffsets } from "../../clients/kafka/offsets.ts";
 import type { KafkaConnection } from "../../clients/kafka/options.ts";
 import { knownTopic, requireTopic } from "../../clients/kafka/topic.ts";
 import type {
@@ -114,6 +115,13 @@ class KafkaSession implements SourceSession<KafkaPosition, KafkaDetail> {
     return cluster.settled(SETTLE_MS, async () =>
       retentionDeadline(cluster, await knownTopic(cluster, this.#options.topic), positions),
     );
+  }
+
+  async measure(): Promise<void> {
+    // A reader with nothing left has room to fetch, and each answer tells it where the logs end.
+    if (!this.#reader?.progress().left) return;
+    const topic = await knownTopic(this.#cluster, this.#options.topic);
+    this.#reader.reaches(await listOffsets(this.#cluster, topic, "lastStable"));
   }
 
   progress(): SourceProgress {
