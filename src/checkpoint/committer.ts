@@ -225,7 +225,7 @@ async function prepare(draft: Draft, destination: OpenDestination, closing: Clos
   for (const [write, { rows, parcel }] of writes.entries()) {
     if (!parcel) continue;
     const kept = byWrite[write].length > 0 && takeRows(parcel.batch, keptRows(rows, byWrite[write]));
-    parcels.push(kept ? await packParcel(parcel.step, parcel.schema, kept) : parcel);
+    parcels.push(kept ? await packParcel(parcel.step, parcel, kept) : parcel);
   }
   const rows = writes.reduce((sum, write) => sum + write.rows, -refused.length - overdue.length);
   return { destination, rows, parcels, clean: refused.length === 0 };

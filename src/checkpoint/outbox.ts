@@ -1,11 +1,13 @@
 import type { Batch } from "../data/batch.ts";
-import type { Schema } from "../data/types.ts";
+import type { SinkInput } from "../sinks/sink.ts";
+
+/** What rows mean. A load that infers its fields knows neither at its next start. */
+type Shape = Pick<SinkInput, "schema" | "key">;
 
 /** The rows of one `write` to a follower. */
-export interface Parcel {
+export interface Parcel extends Shape {
   /** The id of the `to` step. */
   readonly step: string;
-  readonly schema: Schema;
   /** Unpacked when it is first read, which few are. */
   readonly batch: Batch;
   /** As a part of the outbox. */
@@ -22,23 +24,24 @@ export function loadPacking(): NonNullable<typeof packing> {
   return packing;
 }
 
-export async function packParcel(step: string, schema: Schema, rows: Batch): Promise<Parcel> {
+export async function packParcel(step: string, { schema, key }: Shape, rows: Batch): Promise<Parcel> {
   const { packRows } = await loadPacking();
-  return parcelOf(step, schema, packRows({ label: step, schema, batch: rows }));
+  return parcelOf(step, { schema, key }, packRows({ label: JSON.stringify({ step, key }), schema, batch: rows }));
 }
 
 export async function unpackParcel(part: Uint8Array): Promise<Parcel> {
   const { label, schema, batch } = (await loadPacking()).unpackRows(part, WHAT);
-  return { step: label, schema, batch, part };
+  const { step, key } = JSON.parse(label);
+  return { step, schema, key, batch, part };
 }
 
 /** A function of its own, so that the getter's scope does not hold on to the rows that were packed. */
-async function parcelOf(step: string, schema: Schema, part: Uint8Array): Promise<Parcel> {
+async function parcelOf(step: string, shape: Shape, part: Uint8Array): Promise<Parcel> {
   const { unpackRows } = await loadPacking();
   let batch: Batch | undefined;
   return {
     step,
-    schema,
+    ...shape,
     part,
     get batch() {
       batch ??= unpackRows(part, WHAT).batch;

@@ -67,6 +67,7 @@ export async function connect(plan: Plan, options: ConnectOptions): Promise<Conn
       name: step.target.name,
       options: step.target.options,
       schema: inputSchema(plan, step),
+      key: step.target.changes?.key,
     }));
     return connectTo(pipeline, { sink: steps[0].target.sink, steps, inputs }, options);
   };

@@ -15,10 +15,10 @@ const ownOf = ({ steps }: Destination, parcels: readonly Parcel[]) =>
 
 /** The follower's inputs as they were when the parcels were made, which was under another plan if they differ. */
 function inputsFor({ steps, inputs }: Destination, parcels: readonly Parcel[]): SinkInput[] {
-  return inputs.map((input, i) => ({
-    ...input,
-    schema: parcels.find(({ step }) => step === steps[i].id)?.schema ?? input.schema,
-  }));
+  return inputs.map((input, i) => {
+    const { schema, key } = parcels.find(({ step }) => step === steps[i].id) ?? input;
+    return { ...input, schema, key };
+  });
 }
 
 /**

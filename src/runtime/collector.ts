@@ -99,9 +99,7 @@ export class Collector {
     const input = destination.steps.indexOf(step);
     const { transaction, writes } = this.#draft.staging(destination);
     this.#pieceStaged ||= origins !== undefined && !destination.sink.takesAllEncoded;
-    const parcel = destination.leads
-      ? undefined
-      : await packParcel(step.id, destination.inputs[input].schema, batch as Batch);
+    const parcel = destination.leads ? undefined : await packParcel(step.id, destination.inputs[input], batch as Batch);
     writes.push({ turn, input, rows, origins, batch: parcel ? undefined : batch, parcel });
     await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
     pool.refund(worker, node, bytes);

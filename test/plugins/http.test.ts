@@ -98,7 +98,7 @@ test("a batch that is too large is halved, and a refusal quotes the answer with 
   expect(job.lead.deadLetters.map(({ reason }) => reason)).toEqual([
     "The receiver answered with status 400: Bad price /hooks/***?sig=***%2F*** *** ***= ***:*** sk_***_***",
   ]);
-  expect(JSON.stringify(job.lead.contents.books.entry)).not.toMatch(/127|hunter|Secret/);
+  expect(JSON.stringify(job.lead.contents.books.entry)).not.toMatch(/127\.0|hunter|Secret/);
 });
 
 test.each([

@@ -29,10 +29,10 @@ export interface ChangeReader {
   read(batch: Batch): (row: number) => [change: Omit<Change<unknown>, "key" | "version">, bytes: number];
 }
 
-export function changeReader({ name, schema, options }: SinkInput<PluginTable>): ChangeReader {
+export function changeReader({ name, schema, key, options }: SinkInput<PluginTable>): ChangeReader {
   const kindAt = schema.findIndex((field) => field.name === CHANGE.name);
   const fields = schema.filter((_, i) => i !== kindAt);
-  const keys = options.key?.map((field) => {
+  const keys = key?.map((field) => {
     const at = schema.findIndex((each) => each.name === field);
     if (at >= 0) return { at, field, render: valueJson(schema[at]) };
     const known = fields.map((each) => each.name).join(", ");

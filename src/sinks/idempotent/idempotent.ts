@@ -51,7 +51,7 @@ export function idempotentSink<Row = Record<string, unknown>, Client = undefined
     const fault = faultOf(given);
     if (fault) throw new OnceflowError("usage", "BAD_OPTION", `Cannot write to ${kind}:${name}: ${fault}.`);
     const { key } = given;
-    return { sink, name, options: { plugin, key } satisfies PluginTable, ...(key && { changes: { key } }) };
+    return { sink, name, options: { plugin } satisfies PluginTable, ...(key && { changes: { key } }) };
   };
   return { ...table(options.name ?? "rows", { key: options.key }), table };
 }

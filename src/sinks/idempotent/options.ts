@@ -67,6 +67,6 @@ export type Plugin = IdempotentSinkOptions<unknown, unknown> &
   Required<Pick<IdempotentSinkOptions, "kind" | "maxRows" | "maxBytes" | "timeout" | "concurrency">>;
 
 /** The options of a `to` step. */
-export interface PluginTable extends IdempotentTable {
+export interface PluginTable {
   readonly plugin: Plugin;
 }

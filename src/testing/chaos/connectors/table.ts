@@ -71,10 +71,9 @@ const REQUESTS: SinkKind<{ readonly url: string }> = {
   name: "http",
   fits: ({ sink }) => sink.kind === "http",
   gradual: true,
-  standIn({ name, options }, { url }) {
-    const { key, plugin } = options as PluginTable;
-    const { maxRows, maxBytes, concurrency } = plugin;
-    return http({ url, name, key, batch: maxRows > 1 ? maxRows : undefined, maxBytes, concurrency });
+  standIn({ name, options, changes }, { url }) {
+    const { maxRows, maxBytes, concurrency } = (options as PluginTable).plugin;
+    return http({ url, name, key: changes?.key, batch: maxRows > 1 ? maxRows : undefined, maxBytes, concurrency });
   },
   open: async () => (await import("./requests.ts")).openReceiver(),
 };

@@ -66,8 +66,8 @@ export class Copy {
 
   /** Two `to` steps name the target, as they may in a pipeline. */
   get #inputs() {
-    const { name, options } = this.#target;
-    return [0, 1].map(() => ({ name, options, schema: this.#schema }));
+    const { name, options, changes } = this.#target;
+    return [0, 1].map(() => ({ name, options, schema: this.#schema, key: changes?.key }));
   }
 
   async connect(identity: Identity): Promise<this> {
