@@ -4,6 +4,8 @@ import kafkajs from "kafkajs";
 
 const { BROKERS, SOURCE, TARGET } = process.env;
 const BATCHES_AHEAD = 4;
+/** kafkajs takes time in the square of a send's size to sort it by partition. */
+const SEND = 2000;
 
 const WORKS = {
   copy: (messages) => messages.map(({ key, value, headers, timestamp }) => ({ key, value, headers, timestamp })),
@@ -46,7 +48,9 @@ async function commit() {
 
 async function send(messages, partition, next, last) {
   if (!transaction) [transaction, began] = [await producer.transaction(), Date.now()];
-  await transaction.send({ topic: TARGET, messages });
+  for (let at = 0; at < messages.length; at += SEND) {
+    await transaction.send({ topic: TARGET, messages: messages.slice(at, at + SEND) });
+  }
   offsets.set(partition, next);
   if (last || Date.now() - began >= 1000) await commit();
   if (last) process.exit(0);

@@ -13,7 +13,7 @@ import type { Bench, Result } from "../work.ts";
 
 const PARTITIONS = 4;
 /** The loop takes long, so it gets this share of the records. */
-const SHARE = 0.25;
+const SHARE = 0.15;
 
 /** A count of lines and a checksum that no order changes. */
 class Tally {
