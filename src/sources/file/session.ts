@@ -21,6 +21,8 @@ type Events<Result = void> = AsyncGenerator<SourceEvent<FilePosition, FileDetail
 /** A deleted file is remembered, in case it comes back, for an hour and then while it is one of the latest. */
 const REMEMBERED_SECONDS = 3600;
 const REMEMBERED_FILES = 10_000;
+/** For how many milliseconds a census is taken to tell the lag. */
+const CENSUS_HOLDS = 1000;
 
 /** For a gzip file, whose position counts other bytes, this is an estimate. */
 function bytesLeft(found: Found, position: FilePosition | undefined): number {
@@ -41,6 +43,7 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
   #missed = new Set<string>();
   #done = 0;
   #left = 0;
+  #censusAt = 0;
   #file: OpenFile | undefined;
 
   constructor(path: string, encoding: string | undefined, pass: Pass, context: SourceContext) {
@@ -78,7 +81,7 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
 
   /** It goes by names and sizes alone, and leaves it to the next census to tell which file is which. */
   async measure(): Promise<void> {
-    if (!this.#file) return;
+    if (performance.now() - this.#censusAt < CENSUS_HOLDS) return;
     const { place } = this.#watch;
     const read = new Map([...this.#positions].map(([partition, at]) => [currentName(partition, at), at]));
     this.#left = find(place.root, namesAt(place)).reduce(
@@ -127,6 +130,7 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
 
   async #census(): Promise<Census> {
     const census = await this.#watch.census(this.#positions, this.#checked, this.#context);
+    this.#censusAt = performance.now();
     const [conflict] = census.conflicts.values();
     if (conflict) throw new OnceflowError("passing", "FILE_CHANGED", conflict.what);
     const say = (names: string) => `Not loaded while the name is a temporary one: ${names}.`;
@@ -267,7 +271,6 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
       }
       return next.value;
     } finally {
-      this.#file = undefined;
       await file.close();
     }
   }
