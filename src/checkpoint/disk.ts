@@ -7,7 +7,6 @@ export interface Disk {
   /** A folder that only this store's holder uses. It does not exist at first. */
   readonly scratch: string;
   get(key: string): Promise<Uint8Array | undefined>;
-  keys(prefix: string): Promise<string[]>;
   entries(prefix: string): AsyncIterable<readonly [string, Uint8Array]>;
   write(batch: Write[], sync: boolean): Promise<void>;
   /** Leaves it empty, whatever state its files were in. */

@@ -60,10 +60,6 @@ class LevelDisk implements Disk {
     return this.#level.get(key).catch(this.#fail);
   }
 
-  keys(prefix: string): Promise<string[]> {
-    return this.#level.keys(range(prefix)).all().catch(this.#fail);
-  }
-
   async *entries(prefix: string): AsyncIterable<readonly [string, Uint8Array]> {
     try {
       yield* this.#level.iterator({ ...range(prefix), highWaterMarkBytes: 1 << 20 });

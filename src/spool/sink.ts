@@ -57,5 +57,5 @@ export function spoolTarget(name: string, find: () => Start): Target {
 /** A recording keeps no local snapshot: its state goes to the spool. It may spill to `scratch`. */
 export function noSnapshots(scratch: string): Disk {
   const done = async () => undefined;
-  return { scratch, get: done, keys: async () => [], async *entries() {}, write: done, wipe: done, close: done };
+  return { scratch, get: done, async *entries() {}, write: done, wipe: done, close: done };
 }

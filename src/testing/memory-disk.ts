@@ -16,13 +16,10 @@ export class MemoryDisk implements Disk {
     return this.files.get(key);
   }
 
-  async keys(prefix: string): Promise<string[]> {
-    return [...this.files.keys()].filter((key) => key.startsWith(prefix)).sort();
-  }
-
   async *entries(prefix: string): AsyncIterable<readonly [string, Uint8Array]> {
     const { files } = this;
-    for (const key of await this.keys(prefix)) yield [key, files.get(key) as Uint8Array];
+    const keys = [...files.keys()].filter((key) => key.startsWith(prefix));
+    for (const key of keys.sort()) yield [key, files.get(key) as Uint8Array];
   }
 
   /** Makes a new map, so that an old `files` is a backup. */

@@ -79,7 +79,6 @@ export function remoteDisk(process: Process, disk: Disk, unlock: () => void): Di
   return {
     scratch: disk.scratch,
     get: (key) => disk.get(key),
-    keys: (prefix) => disk.keys(prefix),
     entries: (prefix) => fetched(process, "disk entries", () => disk.entries(prefix)),
     write: (batch, sync) => use("write", () => disk.write(batch, sync)),
     wipe: () => use("wipe", () => disk.wipe()),
