@@ -64,6 +64,8 @@ export interface Encoded<Chunk = unknown> {
   readonly chunk: Chunk;
   /** The chunk's buffers, which are transferred to the main thread. */
   readonly buffers: readonly ArrayBuffer[];
+  /** The bytes that the chunk costs beside its buffers, if they are worth counting towards the checkpoint's size. */
+  readonly overhead?: number;
   /** By rising row. */
   readonly refused: readonly Refusal[];
 }
@@ -175,6 +177,13 @@ export interface Sink<Chunk = unknown, Recipe = unknown> {
   readonly embedded?: boolean;
   /** Several shards can write to it at once, from different machines. It keeps what each holds apart by `shard`. */
   readonly shardable?: boolean;
+  /**
+   * The run's defaults, for a sink that does better with fewer, larger checkpoints. The largest of all sinks' counts,
+   * and what the user sets comes first.
+   */
+  readonly prefers?: { readonly checkpointEvery?: number; readonly checkpointBytes?: number };
+  /** Only its encoder refuses rows, so the records behind a chunk need not be kept until the checkpoint is decided. */
+  readonly takesAllEncoded?: boolean;
   connect(context: SinkContext): Promise<SinkSession<Chunk, Recipe>>;
   /** Gives a pure function that runs in a worker. With no encoder, a chunk is the `Batch` itself. */
   encoder?(input: SinkInput, recipe: Recipe): Promise<(batch: Batch) => Encoded<Chunk>>;
