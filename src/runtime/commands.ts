@@ -148,6 +148,12 @@ export function resolve(
   });
 }
 
+/** The targets that hold rows, or cannot tell. */
+export async function occupiedIn(destinations: Approach["destinations"]): Promise<string[]> {
+  const held = destinations.map(({ session, inputs }) => session.occupied?.() ?? inputs.map((input) => input.name));
+  return (await Promise.all(held)).flat();
+}
+
 /** Forgets positions and state, so that the next run starts over. Needs `confirm` if a target holds rows. */
 export function reset(
   program: Program,
@@ -156,9 +162,7 @@ export function reset(
   return command(program, options, async (found) => {
     const { plan, lead, destinations } = found;
     requireSameShards(lead.entry?.fingerprint, found.fingerprint);
-    const loaded = lead.entry?.checkpoint ? destinations : [];
-    const held = loaded.map(({ session, inputs }) => session.occupied?.() ?? inputs.map((input) => input.name));
-    const occupied = (await Promise.all(held)).flat();
+    const occupied = lead.entry?.checkpoint ? await occupiedIn(destinations) : [];
     if (occupied.length > 0 && !options.confirm) return { pipeline: plan.name, occupied, applied: false };
     if (lead.entry) {
       const detail = JSON.stringify({ positions: lead.entry.positions, occupied });

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Conflict } from "../data/errors.ts";
 import { blankEntry } from "../recovery/claim.ts";
-import { type ConfirmOptions, resolve, type Status, status } from "../runtime/commands.ts";
+import { type ConfirmOptions, occupiedIn, resolve, type Status, status } from "../runtime/commands.ts";
 import type { Program, ProgramOptions } from "../runtime/options.ts";
 import { NOTHING } from "../runtime/run-state.ts";
 import type { LedgerEntry } from "../sinks/ledger.ts";
@@ -112,13 +112,7 @@ export function shardedResolve(program: Program, options: ConfirmOptions): Retur
 export function shardedReset(program: Program, options: ConfirmOptions) {
   return visit(program, options, async ({ found, site, ledger, signal }) => {
     const from = (await ledger.read()).map(({ entry }) => entry);
-    const occupied = from.some(({ checkpoint }) => checkpoint)
-      ? (
-          await Promise.all(
-            found.destinations.map(({ session, inputs }) => session.occupied?.() ?? inputs.map(({ name }) => name)),
-          )
-        ).flat()
-      : [];
+    const occupied = from.some(({ checkpoint }) => checkpoint) ? await occupiedIn(found.destinations) : [];
     if (occupied.length > 0 && !options.confirm) return { pipeline: site.name, occupied, applied: false };
     await requireStopped(site);
     const generation = Math.max(...from.map(({ claim }) => claim.generation)) + 1;

@@ -8,7 +8,6 @@ import type { LedgerEntry } from "../sinks/ledger.ts";
 import { Hand } from "./hand.ts";
 import { shardsUpTo } from "./layout.ts";
 import { SESSION_TIMEOUT } from "./options.ts";
-import { ensureShuffles } from "./topics.ts";
 import { isAtRest } from "./view.ts";
 import { running, type Visit } from "./visit.ts";
 import { Watch } from "./watch.ts";
@@ -54,7 +53,7 @@ async function runDry({ site, ledger, signal }: Visit, options: RunOptions): Pro
 /** Gives all shards' entries once every follower holds their last checkpoints, and every shuffle is consumed. */
 export async function drain(visit: Visit, options: RunOptions): Promise<LedgerEntry[]> {
   const { site, ledger, each } = visit;
-  if (site.layout) await ensureShuffles(site.cluster, site.plan, site.layout);
+  await site.ensureShuffles();
   for (let round = 0; round < MOST_ROUNDS; round++) {
     await runDry(visit, options);
     const standings = await ledger.read();

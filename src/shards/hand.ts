@@ -105,10 +105,10 @@ export class Hand {
 
   async *#hear(shard: number, signal: AbortSignal): AsyncIterable<SourceEvent> {
     const { site, watch, goal } = this.#options;
-    for (;;) {
+    for (let first = true; ; first = false) {
       const heard = heardBy(await watch.next(signal), shard, site.clocks);
-      // Once the input has ended, the run's end waits only for checkpoints.
-      const hurry = !!goal && this.#runs.get(shard)?.caughtUp;
+      // Other shards' windows wait for one that was down. And once the input has ended, so does the run's end.
+      const hurry = first || (!!goal && this.#runs.get(shard)?.caughtUp);
       if (hurry || Object.keys(heard).length > 0) yield { kind: "backlog", partitions: {}, heard, hurry };
     }
   }

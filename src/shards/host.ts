@@ -20,7 +20,7 @@ import { Membership } from "./membership.ts";
 import { checkShardOptions, SESSION_TIMEOUT } from "./options.ts";
 import { requireShardable } from "./plan.ts";
 import { Site, shardLedgerOf } from "./site.ts";
-import { ensureShuffles, homeOf } from "./topics.ts";
+import { homeOf } from "./topics.ts";
 import { trim } from "./trim.ts";
 import { type Ends, isAtRest } from "./view.ts";
 import { Watch } from "./watch.ts";
@@ -54,7 +54,7 @@ async function arrive(attempt: Attempt, state: RunState, count: number): Promise
   const site = new Site(state.program, await loadPipeline(state.program), found, layout);
   const close = () => void site.close();
   attempt.signal.addEventListener("abort", close);
-  if (layout) await ensureShuffles(site.cluster, site.plan, layout);
+  await site.ensureShuffles();
   const goal = layout && state.settings.until === "end" ? await site.ends(site.inputs, "lastStable") : undefined;
   attempt.signal.removeEventListener("abort", close);
   return { site, lead: found.lead.destination.sink, goal };

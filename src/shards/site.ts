@@ -1,4 +1,4 @@
-import { deleteTopic } from "../clients/kafka/admin.ts";
+import { createTopic, deleteTopic } from "../clients/kafka/admin.ts";
 import { Cluster } from "../clients/kafka/cluster.ts";
 import { listOffsets } from "../clients/kafka/offsets.ts";
 import type { KafkaConnection } from "../clients/kafka/options.ts";
@@ -11,10 +11,23 @@ import type { KafkaSource } from "../sources/kafka/kafka.ts";
 import type { Layout } from "./layout.ts";
 import { cannotShard } from "./placement.ts";
 import { shardPlan } from "./plan.ts";
+import { MOST_MESSAGE_BYTES } from "./steps/shuffle.ts";
 import { homeOf, topicsOf } from "./topics.ts";
 import { clocksOf, type Ends, type SharedClock } from "./view.ts";
 
 const SETTLE_MS = 5000;
+const MOST_REPLICAS = 3;
+
+/** Nothing expires, since a shard may be down for any time. What has been consumed is deleted. */
+const CONFIG = {
+  "cleanup.policy": "delete",
+  "retention.ms": -1,
+  "retention.bytes": -1,
+  "max.message.bytes": MOST_MESSAGE_BYTES,
+  "compression.type": "producer",
+  // Disk space comes back a segment at a time.
+  "segment.bytes": 64 * 1024 * 1024,
+};
 
 export function shardLedgerOf({ lead }: Approach): ShardLedger {
   if (lead.ledger.shards) return lead.ledger.shards;
@@ -73,6 +86,14 @@ export class Site {
       return cluster.settled(SETTLE_MS, ask);
     });
     return Object.fromEntries(await Promise.all(ends));
+  }
+
+  async ensureShuffles(): Promise<void> {
+    for (const { kafka } of this.shuffles) {
+      if (await this.cluster.topic(kafka.topic)) continue;
+      const replicas = Math.min(MOST_REPLICAS, (await this.cluster.describe()).brokers);
+      await createTopic(this.cluster, kafka.topic, { partitions: this.count, replicas, config: CONFIG });
+    }
   }
 
   async deleteShuffles(): Promise<void> {

@@ -1,6 +1,4 @@
 import { createHash } from "node:crypto";
-import { createTopic } from "../clients/kafka/admin.ts";
-import type { Cluster } from "../clients/kafka/cluster.ts";
 import type { KafkaConnection } from "../clients/kafka/options.ts";
 import { bytes } from "../data/formats/raw/raw.ts";
 import type { Plan } from "../plan/plan.ts";
@@ -10,20 +8,7 @@ import { type KafkaSource, kafka } from "../sources/kafka/kafka.ts";
 import type { Source } from "../sources/source.ts";
 import type { Layout } from "./layout.ts";
 import { cannotShard } from "./placement.ts";
-import { MOST_MESSAGE_BYTES, PARTITION, VALUE } from "./steps/shuffle.ts";
-
-const MOST_REPLICAS = 3;
-
-/** Nothing expires, since a shard may be down for any time. What has been consumed is deleted. */
-const CONFIG = {
-  "cleanup.policy": "delete",
-  "retention.ms": -1,
-  "retention.bytes": -1,
-  "max.message.bytes": MOST_MESSAGE_BYTES,
-  "compression.type": "producer",
-  // Disk space comes back a segment at a time.
-  "segment.bytes": 64 * 1024 * 1024,
-};
+import { PARTITION, VALUE } from "./steps/shuffle.ts";
 
 /** By id, and those of the shuffles too if the plan is a shard's. */
 export function topicsOf({ nodes }: Plan): KafkaSource[] {
@@ -52,12 +37,4 @@ export function shuffleEnds(home: KafkaConnection, pipeline: string, layout: Lay
   const target: Target = { ...sink.topic(topic, { value: VALUE.name, partition: PARTITION.name }), internal: true };
   const source = { ...kafka({ ...home, topic, format: bytes() }), internal: true };
   return { source: source as Source, target };
-}
-
-export async function ensureShuffles(cluster: Cluster, plan: Plan, { count }: Layout): Promise<void> {
-  for (const { internal, kafka } of topicsOf(plan)) {
-    if (!internal || (await cluster.topic(kafka.topic))) continue;
-    const replicas = Math.min(MOST_REPLICAS, (await cluster.describe()).brokers);
-    await createTopic(cluster, kafka.topic, { partitions: count, replicas, config: CONFIG });
-  }
 }

@@ -9,7 +9,6 @@ import { layoutOf } from "./layout.ts";
 import { holdersOf } from "./membership.ts";
 import { asShard } from "./shard.ts";
 import { Site, shardLedgerOf } from "./site.ts";
-import { ensureShuffles } from "./topics.ts";
 
 /** A command's view of a pipeline that may have several shards. */
 export interface Visit {
@@ -38,7 +37,7 @@ export function visit<Result>(
     const surroundings = { site, pipeline: site.pipeline, shards: { connections: CONNECTIONS } };
     const each: Visit["each"] = async (given, one) => {
       // A shuffle that is new, or was deleted, must be there to be compared with the ledger.
-      if (site.layout) await ensureShuffles(site.cluster, site.plan, site.layout);
+      await site.ensureShuffles();
       const results = [];
       for (let shard = 0; shard < site.count; shard++) results.push(await one(...asShard(surroundings, shard, given)));
       return results;

@@ -5,7 +5,6 @@ import { batchOf } from "../../data/values.ts";
 import type { Operator, OperatorContext } from "../../operators/operator.ts";
 import { keyGroups } from "../../state/keys.ts";
 import { shardOfGroup, shardsUpTo } from "../layout.ts";
-import { markMessage, rowsMessage, unpackMessage } from "./message.ts";
 import { Watermarks } from "./watermarks.ts";
 
 export const PARTITION = t.int32().field("partition");
@@ -27,6 +26,19 @@ export interface Shuffle {
   readonly floor: number;
 }
 
+/** Arrow is slow to load, and a shard with no shuffle does without it. */
+let codec: typeof import("./message.ts");
+
+/** An operator that waits for the codec before its first call. */
+function withCodec(operator: Operator): Operator {
+  const loading = (cursor: number) => ({ cursor, until: import("./message.ts").then((loaded) => (codec = loaded)) });
+  return {
+    ...operator,
+    push: (batch, cursor) => (codec ? operator.push(batch, cursor) : loading(cursor)),
+    advance: (watermark) => (codec ? operator.advance?.(watermark) : loading(0)),
+  };
+}
+
 /** Packs rows into messages for the shards that hold their keys, and ends each checkpoint with its watermark. */
 export function sender(context: OperatorContext, { step, keys, shard, count }: Shuffle): Operator {
   const groupsOf = keyGroups(context.input, keys);
@@ -43,11 +55,11 @@ export function sender(context: OperatorContext, { step, keys, shard, count }: S
       pack(batch, rows.subarray(rows.length >> 1), partition);
       return;
     }
-    const value = rowsMessage(context.input, part);
+    const value = codec.rowsMessage(context.input, part);
     if (value.length <= MOST_ROW_BYTES) messages.push({ partition, value });
     else context.refuse(batch, rows[0], "The row is too large to go to another shard: the limit is 8 MiB.", { step });
   };
-  return sent.operator({
+  const operator = sent.operator({
     rows(batch) {
       const shards = groupsOf(batch).map((group) => shardOfGroup(group, count));
       const sizes = new Uint32Array(count);
@@ -61,23 +73,24 @@ export function sender(context: OperatorContext, { step, keys, shard, count }: S
     },
     now(watermark) {
       if (context.turn.barrier !== undefined && sent.raise(0, watermark)) {
-        messages = shardsUpTo(count).map((partition) => ({ partition, value: markMessage(shard, watermark) }));
+        messages = shardsUpTo(count).map((partition) => ({ partition, value: codec.markMessage(shard, watermark) }));
         flush();
       }
       return watermark;
     },
   });
+  return withCodec(operator);
 }
 
 /** Unpacks the messages for this shard. Its watermark is the lowest of all senders'. */
 export function receiver(context: OperatorContext, { step, count, floor }: Shuffle): Operator {
   const heard = new Watermarks(context, count, floor);
-  return heard.operator({
+  const operator = heard.operator({
     rows(batch, start, end) {
       const { values, offsets } = batch.columns[0] as Required<Column>;
       for (let row = start; row < end; row++) {
         const bytes = values.subarray(offsets[row], offsets[row + 1]) as Uint8Array;
-        const message = unpackMessage(bytes, context.outputs[0], step);
+        const message = codec.unpackMessage(bytes, context.outputs[0], step);
         if ("rows" in message) {
           context.crossed?.(message.rows.length);
           context.emit(message.rows);
@@ -88,4 +101,5 @@ export function receiver(context: OperatorContext, { step, count, floor }: Shuff
     now: () => heard.least,
     watermark: () => heard.least,
   });
+  return withCodec(operator);
 }
