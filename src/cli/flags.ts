@@ -2,6 +2,7 @@ import { InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../data/errors.ts";
 import { zoneOf } from "../data/read/zone.ts";
 import { fromIso, parseDuration } from "../data/time.ts";
+import type { BatchFlags } from "./batch/flags.ts";
 import { usageError } from "./exit.ts";
 import type { LetterFlags } from "./letter-flags.ts";
 import type { LoadFlags } from "./load/flags.ts";
@@ -24,6 +25,7 @@ export interface RunFlags {
 }
 
 export type Flags = RunFlags &
+  BatchFlags &
   ObserveFlags &
   LetterFlags &
   LoadFlags & {

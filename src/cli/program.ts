@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
+import { batchOptions } from "./batch/flags.ts";
 import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
 import { EXIT } from "./exit.ts";
 import { type Flags, rewindOptions, runOptions, workersOption } from "./flags.ts";
@@ -56,14 +57,16 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
         "  SOURCE  kafka://host:port[,host:port]/topic, or a file, folder or quoted glob\n" +
         "  TARGET  postgres://user@host:port/database",
     );
-  command("run", "FILE", running(), fileJob, execute)
-    .summary("run a pipeline file")
-    .description("Runs the pipeline that a TypeScript or JavaScript FILE exports by default, or resumes it.");
+  command("run", "FILE", [...running(), ...batchOptions()], fileJob, execute)
+    .summary("run a pipeline or a workflow")
+    .description(
+      "Runs the pipeline or workflow that a TypeScript or JavaScript FILE exports by default, or resumes it.",
+    );
 
   // Whatever follows `load` or `run` is accepted, so that only the command's name has to be changed.
-  const shared = () => [...loadOptions(), ...running()].map((option) => option.hideHelp());
+  const shared = () => [...loadOptions(), ...running(), ...batchOptions()].map((option) => option.hideHelp());
   const yes = (what: string) => [new Option("--yes", what), ...shared()];
-  const status: Action = async (job, { json }) => (await import("./status.ts")).showStatus(job, json);
+  const status: Action = async (job, { json }) => (await import("./batch/status.ts")).showAnyStatus(job, json);
   const resolve: Action = async (job, flags) => (await import("./repair.ts")).resolveJob(job, flags.yes);
   const reset: Action = async (job, flags) => (await import("./repair.ts")).resetJob(job, flags.yes);
   command("status", EITHER, [new Option("--json", "print one JSON object"), ...shared()], jobOf, status)
@@ -75,6 +78,11 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
   command("reset", EITHER, yes("also if a target holds rows, which the next run would double"), jobOf, reset)
     .summary("forget positions and state, to start over")
     .description(`Forgets a pipeline's positions and state, and deletes no rows. ${SAME}`);
+
+  const clear: Action = async (job, flags) => (await import("./batch/clear.ts")).clearJob(job, flags);
+  command("clear", "FILE", yes("also if the workflow has not ended"), fileJob, clear)
+    .summary("delete a staged run's spools, or a workflow's journal")
+    .description("Deletes a staged run's spools and journal, or a workflow's journal. What was committed stays.");
 
   const reshard: Action = async (job) => (await import("./reshard.ts")).reshardJob(job);
   command("reshard", `${EITHER} --shards N`, shared(), jobOf, reshard)

@@ -1,4 +1,5 @@
 import { reset, resolve } from "../shards/front.ts";
+import { clearStaged } from "../staged/api.ts";
 import { EXIT } from "./exit.ts";
 import type { Job } from "./job.ts";
 import { conflictLines } from "./report/summary.ts";
@@ -23,6 +24,7 @@ export async function resetJob(job: Job, confirm = false): Promise<number> {
   const { pipeline, occupied, applied } = await reset(job.program, { ...job.options, confirm });
   const doubling = `The rows in ${occupied.join(", ")} stay, so loading the same records again would double them.`;
   if (applied) {
+    await clearStaged(job.program, job.options);
     print([
       `${pipeline} has no positions or state now, and its next run starts over.`,
       ...(occupied.length > 0 ? [doubling] : []),

@@ -76,10 +76,10 @@ function statusLines(report: Report, job: Job): string[] {
   return lines;
 }
 
-/** `onceflow status`. */
-export async function showStatus(job: Job, asJson = false): Promise<number> {
+/** `onceflow status` on a pipeline. `more` is added to the JSON. */
+export async function showStatus(job: Job, asJson = false, more = {}): Promise<number> {
   const report = reportOf(await status(job.program, job.options).catch((error) => noteOf(job, error)));
-  if (asJson) process.stdout.write(`${redactedJson(report)}\n`);
+  if (asJson) process.stdout.write(`${redactedJson({ ...report, ...more })}\n`);
   else print(statusLines(report, job));
   return report.conflicts.length > 0 ? EXIT.fault : EXIT.done;
 }

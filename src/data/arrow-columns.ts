@@ -11,6 +11,12 @@ import { childFields, FIXED, VARIABLE } from "./writer.ts";
 /** The column behind each piece of Arrow data that `toArrow` made. */
 export const made = new WeakMap<Data, { readonly field: Field; readonly column: Column }>();
 
+function bytesOfBits(bits: Uint8Array, length: number): Uint8Array {
+  const bytes = new Uint8Array(length);
+  for (let row = 0; row < length; row++) bytes[row] = (bits[row >> 3] >> (row & 7)) & 1;
+  return bytes;
+}
+
 function gapsOf(data: Data): Uint8Array | undefined {
   if (Arrow.isNull(data.type)) return new Uint8Array(data.length).fill(NULL);
   if (data.nullCount === 0) return undefined;
@@ -29,8 +35,7 @@ export function storedColumn(field: Field, data: Data, child: (field: Field, ind
   const rows = offsets?.length === 0 ? new Int32Array(1) : (offsets as Int32Array | undefined);
   if (kind === "list" || kind === "record")
     return { gaps, offsets: rows, children: childFields(field.type).map(child) };
-  if (kind === "bool")
-    return { gaps, values: Uint8Array.from({ length }, (_, row) => (data.values[row >> 3] >> (row & 7)) & 1) };
+  if (kind === "bool") return { gaps, values: bytesOfBits(data.values, length) };
   return {
     gaps,
     offsets: rows,

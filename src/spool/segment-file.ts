@@ -2,6 +2,7 @@ import { closeSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs
 import { deserialize, serialize } from "node:v8";
 import { lz4Compress, lz4Decompress } from "@platformatic/wasm-utils";
 import { seal, unseal } from "../checkpoint/seal.ts";
+import { release } from "../data/buffers.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 
 /*
@@ -24,20 +25,12 @@ export interface Segment<Head> {
 
 /** A body of any plain data. */
 export function packValue(value: unknown): Uint8Array {
-  return packBytes(serialize(value));
-}
-
-export function packBytes({ buffer, byteOffset, length }: Uint8Array): Uint8Array {
-  return seal(lz4Compress(Buffer.from(buffer, byteOffset, length)));
-}
-
-export function unpackBytes(body: Uint8Array): Uint8Array {
-  const { buffer, byteOffset, length } = unseal(body, "A segment");
-  return new Uint8Array(lz4Decompress(Buffer.from(buffer, byteOffset, length)));
+  return seal(lz4Compress(serialize(value)));
 }
 
 export function unpackValue<Value>(body: Uint8Array): Value {
-  return deserialize(unpackBytes(body));
+  const { buffer, byteOffset, length } = unseal(body, "A segment");
+  return deserialize(lz4Decompress(Buffer.from(buffer, byteOffset, length)));
 }
 
 /** An open file, which the signal closes. Its calls block, since a stage has its thread to itself. */
@@ -75,6 +68,7 @@ export class SegmentWriter<Head> extends OpenFile {
     this.#attempt((file) => ftruncateSync(file, size));
   }
 
+  /** Frees the body, which must have a buffer of its own. */
   append(head: Head, body: Uint8Array = NO_BODY): void {
     const sealed = seal(serialize(head));
     const lengths = Buffer.alloc(LENGTHS);
@@ -86,6 +80,7 @@ export class SegmentWriter<Head> extends OpenFile {
         this.size += part.length;
       }
     });
+    if (body.length > 0) release([body.buffer as ArrayBuffer]);
   }
 
   #attempt(work: (file: number) => void): void {
@@ -125,8 +120,14 @@ export class SegmentReader<Head> extends OpenFile {
     throw this.damage();
   }
 
+  /** What `unpack` gives must share no memory with the bytes. */
   body<Value>({ body, end }: Pick<Segment<Head>, "body" | "end">, unpack: (body: Uint8Array) => Value): Value {
-    return this.#checked(() => unpack(this.#read(body, end - body)));
+    return this.#checked(() => {
+      const bytes = this.#read(body, end - body);
+      const value = unpack(bytes);
+      release([bytes.buffer as ArrayBuffer]);
+      return value;
+    });
   }
 
   damage(cause?: unknown): OnceflowError {

@@ -1,9 +1,10 @@
 import { statSync } from "node:fs";
+import { seal, unseal } from "../checkpoint/seal.ts";
 import type { Json } from "../data/types.ts";
 import type { Backlog, Piece, Positions, Source, SourceEvent } from "../sources/source.ts";
-import { packBytes, type Segment, SegmentReader, type SegmentWriter, unpackBytes } from "./segment-file.ts";
+import { type Segment, SegmentReader, type SegmentWriter } from "./segment-file.ts";
 
-/** One of an author's turns. A piece has its bytes as its body, for the sake of dead letters. */
+/** One of an author's turns. A piece has its bytes as its body. Only dead letters read those, so they are not worth compressing. */
 export type Line =
   | { readonly kind: "piece"; readonly partition: string; readonly position: Json; readonly detail: unknown }
   | Exclude<SourceEvent, { kind: "piece" }>
@@ -39,7 +40,7 @@ export function writeEvent(tape: TapeWriter, event: SourceEvent): void {
   if (event.kind !== "piece") tape.append(event);
   else {
     const { piece, ...place } = event;
-    tape.append({ ...place, detail: piece.detail }, packBytes(piece.bytes));
+    tape.append({ ...place, detail: piece.detail }, seal(piece.bytes));
   }
 }
 
@@ -146,7 +147,7 @@ export function spoolSource(original: Source, path: string, progress: { done: nu
         const reader = new SegmentReader(path, undefined);
         try {
           return unpack({
-            bytes: reader.body(segment, unpackBytes),
+            bytes: reader.body(segment, (body) => new Uint8Array(unseal(body, "A piece"))),
             detail: (segment.head as { detail: unknown }).detail,
           });
         } finally {

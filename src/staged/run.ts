@@ -5,6 +5,7 @@ import { classify, OnceflowError } from "../data/errors.ts";
 import type { Pipeline, Plan } from "../plan/plan.ts";
 import { misfits } from "../recovery/claim.ts";
 import { endedReload, reloadsOf } from "../recovery/reload.ts";
+import { requireSameShards } from "../recovery/shards.ts";
 import { abortable } from "../runtime/clock.ts";
 import { command } from "../runtime/commands.ts";
 import type { Ending, Outcome, RunEvent } from "../runtime/events.ts";
@@ -109,6 +110,7 @@ class StagedRun {
         options,
         async (found) => {
           reloadsOf(found);
+          requireSameShards(found.lead.entry?.fingerprint, found.fingerprint);
           return { entry: found.lead.entry, conflicts: misfits(found.lead.entry, found.fingerprint) };
         },
         true,
@@ -176,6 +178,9 @@ export async function runStaged(program: Program, options: StagedOptions = {}): 
   let staged: StagedRun | undefined;
   const ending = await (async () => {
     settle(options);
+    if (options.shards !== undefined) {
+      throw new OnceflowError("usage", "BAD_OPTION", "A staged run has one thread, and so no shards.");
+    }
     const pipeline = await loadPipeline(program);
     name = options.name ?? pipeline.name;
     return Journal.holding(stagedFolder(options.state, name), `A staged run of ${name}`, (journal) => {

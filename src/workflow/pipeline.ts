@@ -3,7 +3,7 @@ import { abortable } from "../runtime/clock.ts";
 import { command } from "../runtime/commands.ts";
 import type { RunEvent } from "../runtime/events.ts";
 import type { Program } from "../runtime/options.ts";
-import { run } from "../runtime/run.ts";
+import { run } from "../shards/front.ts";
 import { clearStaged, runStaged } from "../staged/api.ts";
 import type { TaskContext } from "./action.ts";
 import { requireDone } from "./outcome.ts";

@@ -64,7 +64,7 @@ async function locate(program: Program, { name, state }: WorkflowOptions) {
   const isModule = typeof program === "string" || program instanceof URL;
   const workflow = (isModule ? await loadExported(program) : program) as Workflow;
   if (!isWorkflow(workflow)) {
-    const message = 'That is no workflow. Write: export default workflow("name", (w) => { … }).';
+    const message = 'This is for a workflow, as in: export default workflow("name", (w) => { … }).';
     throw new OnceflowError("usage", "NOT_A_WORKFLOW", message);
   }
   const named = name ?? workflow.name;

@@ -14,6 +14,8 @@ export interface Reporter {
   /** A signal has asked for a last checkpoint. */
   stopping(): void;
   summary(summary: Summary): void;
+  /** Leaves the screen to something else, with no summary. */
+  leave?(): void;
 }
 
 export const STOPPING = "Taking a last checkpoint. A second signal ends the run at once, which is also safe.";

@@ -61,6 +61,7 @@ export function terminalReporter(still = false): Reporter {
       process.stderr.write("\r\x1b[K");
       say(STOPPING);
     },
+    leave: () => update.clear(),
     summary({ text }) {
       update.clear();
       process.stderr.write(`${printable(text)}\n`);

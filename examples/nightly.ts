@@ -1,0 +1,43 @@
+// A nightly job: two extracts side by side, a price list that is replaced, a report, and a note of any failure.
+//   DATABASE_URL=postgres://… onceflow run examples/nightly.ts
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { file, json, pipeline, postgres, type Target, type Type, t, workflow } from "onceflow";
+
+const { DATABASE_URL, DATA = fileURLToPath(new URL("data", import.meta.url)) } = process.env;
+const db = postgres(DATABASE_URL);
+
+const Order = t.record({ id: t.int64(), sku: t.string(), qty: t.int32(), at: t.timestamp() });
+const Customer = t.record({ id: t.int64(), name: t.string() });
+const Price = t.record({ sku: t.string(), cents: t.int32() });
+
+function extract<Row>(name: string, type: Type<Row>, target: Target) {
+  return pipeline(`nightly-${name}`, (p) => {
+    p.from(file({ path: join(DATA, `${name}.jsonl`), format: json(type) })).to(target);
+  });
+}
+
+export default workflow("nightly", (w) => {
+  w.parallel("extract", (w) => {
+    w.pipeline("orders", extract("orders", Order, db.table("orders")), { timeout: "1h" });
+    w.pipeline("customers", extract("customers", Customer, db.table("customers")), { timeout: "1h" });
+  });
+  w.pipeline("prices", extract("prices", Price, db.table("prices", { mode: "replace" })));
+  w.sql(
+    "report",
+    DATABASE_URL,
+    `CREATE TABLE IF NOT EXISTS report (at timestamptz, customers bigint, cents numeric);
+     INSERT INTO report
+     SELECT now(), (SELECT count(*) FROM customers), sum(qty * cents) FROM orders JOIN prices USING (sku)`,
+  );
+  w.sequence(
+    "alert",
+    (w) => {
+      w.sql("table", DATABASE_URL, "CREATE TABLE IF NOT EXISTS failures (action text, message text)");
+      w.sql("row", DATABASE_URL, "INSERT INTO failures VALUES ($1, $2)", {
+        values: ({ failure }) => [failure?.action, failure?.message],
+      });
+    },
+    { on: "failure" },
+  );
+});
