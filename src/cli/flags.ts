@@ -119,7 +119,7 @@ export function runOptions(): Option[] {
       "--ledger <url>",
       "the PostgreSQL database that keeps the ledger (default: the target, or --state)",
     ).argParser(postgresUrl),
-    new Option("--checkpoint-every <time>", "how often to commit (default: 1s)").argParser(duration),
+    new Option("--checkpoint-every <time>", "how often to commit (default: 1s, or 60s into files)").argParser(duration),
     workersOption(),
     new Option("--shards <n>", "share this many shards with other processes that run the same command").argParser(
       positive,

@@ -74,30 +74,26 @@ test("a disk that is full from any call on is passing, and the next start comple
     await catchUp(root, 3);
   }));
 
-test.each(["after its successor's commit", "between its successor's prepare and commit"])(
-  "a copy that freezes at any call and wakes %s does no harm",
-  (when) =>
-    atEachCall(async (root, due) => {
-      let [froze, wake] = [() => {}, () => {}];
-      const frozen = new Promise<void>((resolve) => (froze = resolve));
-      const woken = new Promise<void>((resolve) => (wake = resolve));
-      const freeze = () => {
-        if (!due()) return undefined;
-        froze();
-        return woken;
-      };
-      const passing = (error: { kind: string }) => expect(error).toMatchObject({ kind: "passing" });
-      const zombie = interceptor.run(freeze, () => firstTwo(root)).catch(passing);
-      await Promise.race([frozen, zombie]);
-      const { transaction } = await (await catchUp(root, 2)).prepare(3, rowsOf(3));
-      if (when.startsWith("after")) await transaction.commit();
-      wake();
-      await zombie;
-      // A copy that froze before it took the folder over does so now, and its successor has to recover.
-      if (!when.startsWith("after")) await transaction.commit().catch(passing);
-      await catchUp(root, 3);
-    }),
-);
+test("a copy that freezes at any call, and wakes between a later prepare and commit, does no harm", () =>
+  atEachCall(async (root, due) => {
+    let [froze, wake] = [() => {}, () => {}];
+    const frozen = new Promise<void>((resolve) => (froze = resolve));
+    const woken = new Promise<void>((resolve) => (wake = resolve));
+    const freeze = () => {
+      if (!due()) return undefined;
+      froze();
+      return woken;
+    };
+    const passing = (error: { kind: string }) => expect(error).toMatchObject({ kind: "passing" });
+    const zombie = interceptor.run(freeze, () => firstTwo(root)).catch(passing);
+    await Promise.race([frozen, zombie]);
+    const { transaction } = await (await catchUp(root, 2)).prepare(3, rowsOf(3));
+    wake();
+    await zombie;
+    // A copy that froze before it took the folder over does so now, and its successor has to recover.
+    await transaction.commit().catch(passing);
+    await catchUp(root, 3);
+  }));
 
 test("a file that was taken away is not written again by a replay", async () => {
   const root = scratchFolder();

@@ -12,6 +12,16 @@ export interface Folder {
   jsonl(name: string, options?: JsonlOptions): Target<FileOptions>;
 }
 
+/** The same for all names of a folder: two sinks on one would take it from each other for ever. */
+function keyOf(root: string): string {
+  try {
+    return realPath(root);
+  } catch {
+    // A path into another mount namespace works, and yet has no real path here.
+    return root;
+  }
+}
+
 /**
  * A folder of tables, each a subfolder to which every checkpoint adds whole files.
  *
@@ -29,8 +39,7 @@ export function folder(path: string): Folder {
   const root = resolve(path);
   const sink: Sink<Chunk, Recipe> = {
     kind: "files",
-    // Two sinks on one folder would take it from each other for ever.
-    key: realPath(root),
+    key: keyOf(root),
     prefers: { checkpointEvery: 60_000, checkpointBytes: 128 * 1024 * 1024 },
     takesAllEncoded: true,
     connect: async (context) => (await import("./session.ts")).openSession(root, context),
