@@ -1,17 +1,20 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { query } from "../test/support/sql.ts";
 import { writeLines } from "./lines.ts";
-import { median } from "./measure.ts";
+import { describe, median } from "./measure.ts";
 import { order, orderJson } from "./orders.ts";
 import type { Contender } from "./turns.ts";
 import type { Bench } from "./work.ts";
 
-// A difference of 2% drowns in the noise between one run and the next. So two contenders run at the same time, where
-// whatever else the machine does hits both, and their CPU time is compared.
+// A difference of 2% drowns in the noise between one run and the next. So two contenders share one core at the same
+// time, where whatever else the machine does hits both, and their CPU time is compared.
 
-const MOST_RECORDS = 5_000_000;
+const MOST_RECORDS = 3_000_000;
 const FEW_RECORDS = 1000;
+const CORES = [0, 1];
+const PIN = fileURLToPath(new URL("pin.cjs", import.meta.url));
 
 interface Input {
   readonly path: string;
@@ -29,9 +32,18 @@ async function inputOf(bench: Bench, records: number): Promise<Input> {
   return { path, boxes };
 }
 
-async function verified({ url, folder }: Bench, input: Input, contender: Contender, table: string) {
+async function verified({ url, folder }: Bench, input: Input, contender: Contender, table: string, core: number) {
   const state = mkdtempSync(join(folder, "state-"));
-  const measured = await contender({ INPUT: input.path, DATABASE_URL: url, TABLE: table }, state);
+  const measured = await contender(
+    {
+      INPUT: input.path,
+      DATABASE_URL: url,
+      TABLE: table,
+      BENCH_CORE: String(core),
+      NODE_OPTIONS: `--require ${JSON.stringify(PIN)}`,
+    },
+    state,
+  );
   const [{ boxes }] = await query(url, `SELECT sum(boxes) AS boxes FROM ${table}`);
   if (Number(boxes) !== input.boxes) throw new Error("Wrong output.");
   await query(url, `DROP TABLE ${table}`);
@@ -43,18 +55,22 @@ async function verified({ url, folder }: Bench, input: Input, contender: Contend
 export async function sideBySide(bench: Bench, contenders: readonly [ours: Contender, other: Contender]) {
   const records = Math.min(bench.records, MOST_RECORDS);
   let tables = 0;
-  const pairs = async (input: Input, count: number) => {
-    const measured = [];
-    for (let pair = 0; pair < count; pair++) {
-      // They take turns at being started first.
-      const turn = <T>(both: readonly T[]) => (pair % 2 ? both.toReversed() : both);
-      const running = turn(contenders).map((contender) => verified(bench, input, contender, `results_${++tables}`));
-      measured.push(turn(await Promise.all(running)));
-    }
+  /** The cores also take turns at which contender is started first. */
+  const pair = async (input: Input, core: number) => {
+    const turn = <T>(both: readonly T[]) => (core % 2 ? both.toReversed() : both);
+    const running = turn(contenders).map((contender) => verified(bench, input, contender, `results_${++tables}`, core));
+    const measured = turn(await Promise.all(running));
+    bench.say(`core ${core}: ${measured.map(describe).join(" beside ")}`);
     return measured;
   };
-  const short = await pairs(await inputOf(bench, FEW_RECORDS), 3);
-  const long = await pairs(await inputOf(bench, records), 3 * bench.runs);
+  const pairs = async (input: Input, rounds: number) => {
+    const measured = [];
+    for (let round = 0; round < rounds; round++)
+      measured.push(...(await Promise.all(CORES.map((core) => pair(input, core)))));
+    return measured;
+  };
+  const short = await pairs(await inputOf(bench, FEW_RECORDS), 2);
+  const long = await pairs(await inputOf(bench, records), bench.runs);
   const starts = [0, 1].map((side) => median(short.map((pair) => pair[side].cpuSeconds)));
   const rates = long.map((pair) => pair.map(({ cpuSeconds }, side) => records / (cpuSeconds - starts[side])));
   const ratios = rates.map(([ours, other]) => ours / other);
