@@ -31,7 +31,9 @@ function either<Result>(
  */
 export async function run(program: Program, options: RunOptions = {}): Promise<Outcome> {
   if (options.shards === undefined) return runAlone(program, options);
-  return (await import("./host.ts")).runShards(program, options);
+  const { runShards } = await import("./host.ts");
+  // A standby has no run of a shard, and still has not ended.
+  return options.debug?.engine.during(() => runShards(program, options)) ?? runShards(program, options);
 }
 
 /** The last checkpoint, the lag, the dead letters, and anything that would stop a run. Changes nothing. */

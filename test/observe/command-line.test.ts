@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { statSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import pg from "pg";
@@ -166,5 +167,35 @@ it.skipIf(lacksKafka())(
     await until("readiness", async () => (await probe("/readyz")) === 200);
     expect([await metric("error"), await metric("blocking_backend_pid"), await db.count("t")]).toEqual([0, 0, 2]);
     expect((await command("status", ...load)).stdout).not.toContain("error");
+  },
+);
+
+it.skipIf(lacksKafka())(
+  "keeps its shards through a pause that outlasts the session, and sees the lag grow",
+  async () => {
+    const topic = await scratchTopic({ partitions: 2 });
+    const producer = await kafkaProducer();
+    const { db, start } = await workspace();
+    await db.query("CREATE TABLE t (id int)");
+    const run = start("load", topic.url, db.url, "--table", "t", "--shards", "2", "--session-timeout", "6s", "--ui");
+    const url = await addressIn(run, "DASHBOARD");
+    const { probe, metric } = probing(url.origin);
+    await until(
+      "both shards",
+      async () => (await metric("shard_held", 'shard="1"')) && (await probe("/readyz")) === 200,
+    );
+    await runCli(["debug", url.href, "pause"]);
+    const changes = () => run.logs.filter(({ event }) => ["shards", "started", "recovering"].includes(event)).length;
+    const before = changes();
+    // Once the workers' queue is full of these, the source is no longer read.
+    for (let id = 0; id < 14; id++, await sleep(500)) {
+      const messages = [0, 1].map((partition) => ({ partition, value: `{"id":${2 * id + partition}}` }));
+      await producer.send({ topic: topic.name, messages });
+    }
+    expect(await metric("lag_records", `shard="1",source="kafka:${topic.name}"`)).toBeGreaterThan(0);
+    expect([changes(), await db.count("t"), await probe("/readyz")]).toEqual([before, 0, 200]);
+    await runCli(["debug", url.href, "quit"]);
+    await until("the rows", async () => (await db.count("t")) === 28);
+    expect(changes()).toBe(before);
   },
 );

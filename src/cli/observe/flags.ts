@@ -1,4 +1,4 @@
-import { Option } from "commander";
+import { InvalidArgumentError, Option } from "commander";
 import { parseAddress } from "../../telemetry/address.ts";
 import { asArgument, duration, positive, text } from "../flags.ts";
 
@@ -12,6 +12,8 @@ export interface ObserveFlags {
 }
 
 function address(value: string): string {
+  // The address of --ui is optional, so it would take the argument after it.
+  if (/\/|\.[a-z]+$/i.test(value)) throw new InvalidArgumentError("That is no [HOST:]PORT. Put the option last.");
   asArgument(() => parseAddress(value));
   return value;
 }
