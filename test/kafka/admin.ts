@@ -39,6 +39,8 @@ export async function commitAs(groupId: string, topic: Topic, offsets: readonly 
   const partitions = offsets.flatMap((offset, partition) =>
     offset === undefined ? [] : { partition, offset: String(offset) },
   );
+  // A new broker makes its offsets topic first, and kafkajs does not wait for that in a transaction.
+  await topic.committed(groupId);
   const producer = await kafkaProducer({ transactionalId: groupId }, topic.brokers);
   const transaction = await producer.transaction();
   await transaction.sendOffsets({ consumerGroupId: groupId, topics: [{ topic: topic.name, partitions }] });
