@@ -3,6 +3,7 @@ import type { Stream } from "../plan/stream.ts";
 import { sourceOf, targetOf } from "./feed.ts";
 import type { LoadOptions } from "./options.ts";
 import { type LoadParams, prepare, topicsChanged } from "./prepare.ts";
+import { metadataOf, relays } from "./records.ts";
 import { checkLoad, routesOf } from "./routes.ts";
 import { feedOf } from "./shape.ts";
 
@@ -10,12 +11,13 @@ function declare(p: Sources, params: LoadParams): void {
   const { source } = params;
   const set = source.kind === "kafka" ? source.topics : undefined;
   const feeds = params.feeds ?? routesOf(params, []).map((route) => feedOf(route, undefined, [], params));
+  const carried = relays(params) ? Object.values(metadataOf(params)) : [];
   for (const feed of feeds) {
     const records = sourceOf(params, feed, set);
     // The fields are known only now, so the stream has no type that could check their names.
     let rows = p.from(records) as Stream<object>;
     // A table is made from its first records, together with its key. Until then there is no row to delete.
-    if (feed.pending) rows = (records.format.changes ? rows.withoutDeletes() : rows).select();
+    if (feed.pending) rows = (records.format.changes ? rows.withoutDeletes() : rows).select(...(carried as never[]));
     else if (feed.dropped.length > 0) rows = rows.drop(...(feed.dropped as never[]));
     if (!feed.pending && feed.columns.length > 0)
       rows = rows.rename(Object.fromEntries(feed.columns) as Record<never, never>);

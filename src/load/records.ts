@@ -26,8 +26,9 @@ export function copiesValues(load: LoadOptions, own: TableSettings): boolean {
   return relays(load) && !reshapes(load, load) && !reshapes(load, own);
 }
 
+/** The same before any record has been seen, since a start writes the outbox by it. */
 export function recordFields(load: LoadOptions, feed: Feed): RecordFields | undefined {
-  if (feed.pending || !keepsRecords(load)) return undefined;
+  if (!keepsRecords(load)) return undefined;
   const raw = feed.format === "bytes" || feed.format === "text";
   const value = raw && !reshapes(load, feed) ? "value" : undefined;
   if (!relays(load)) return { value, hidden: [] };

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { type LoadOptions, load } from "../../src/index.ts";
+import { type LoadOptions, load, run } from "../../src/index.ts";
 import { loadTargetOf } from "../../src/load/targets.ts";
 import { lettersOf, replay, runToEnd } from "../dead-letters/running.ts";
 import { runCli } from "../support/cli.ts";
@@ -24,6 +24,15 @@ function loading(source: LoadOptions["source"], to: Topic, options: Partial<Load
       await runToEnd(program, { state, onEvent: (event) => event.kind === "notice" && notices.push(event.code) });
       return notices;
     },
+    /** Ends it between the first decision and the followers. */
+    strike: () =>
+      run(program, {
+        state,
+        until: "end",
+        onEvent(event) {
+          if (event.kind === "phase" && event.phase === "follow") throw new Error("struck");
+        },
+      }),
     replay: () => replay(program, { state }),
     letters: () => lettersOf(program, { state }),
   };
@@ -83,6 +92,24 @@ describe.skipIf(lacksKafka() || lacks("kcat"))("a load into Kafka", () => {
       ['{"id":1}', null],
     ]);
   });
+
+  test.each([
+    [{ format: "debezium" }, '{"before":null,"after":{"id":1,"n":2},"op":"c","source":{}}', '{"id":1}'],
+    [{ key: ["n"] }, '{"id":1,"n":2}', "2"],
+    [{ format: "json" }, '{"id":1,"n":2}', '{"id":1}'],
+  ] as const)(
+    "with %o, a start that knows no fields yet writes the outbox as it was meant",
+    async (options, value, key) => {
+      const [from, to] = await Promise.all([scratchTopic(), scratchTopic()]);
+      await from.produce([{ key: '{"id":1}', value, headers: { h: "v" } }]);
+      const { strike, run } = loading(sourceOf(from), to, options);
+      expect(await strike()).toMatchObject({ kind: "failed", committed: { rows: 1 } });
+      expect(await kcat(to)).toEqual([]);
+      await run();
+      const records = (await kcat(to)).map((record) => ({ ...record, value: JSON.parse(record.value as string) }));
+      expect(records).toEqual([expect.objectContaining({ key, value: { id: 1, n: 2 }, headers: "h=v" })]);
+    },
+  );
 
   test("writes a file's rows under a key, and makes a dead letter of one that is too large", async () => {
     const to = await scratchTopic({ config: { "max.message.bytes": "300" } });

@@ -66,15 +66,13 @@ class Session implements SinkSession<Chunk, Rules> {
 
   async inspect(): Promise<Conflict[]> {
     const [marker] = await Promise.all([this.#marker(), this.#requireOwnId()]);
-    const conflicts = this.#inputs.map(async ({ name, options, schema }): Promise<Conflict[]> => {
-      // A load that has seen no record yet has no fields.
-      const keyless = options.key === undefined && schema.length > 0;
+    const conflicts = this.#inputs.map(async ({ name, options }): Promise<Conflict[]> => {
       const written = marker && Object.hasOwn(marker.topics, name) ? marker.topics[name] : undefined;
       const wish = this.#wishFor(name);
       const topic = await (wish && !written
         ? this.#cluster.topic(name, "Write")
         : awaitTopic(this.#cluster, name, "Write"));
-      if (topic && (await describeTopic(this.#cluster, name)).rules.compacted && keyless) {
+      if (topic && (await describeTopic(this.#cluster, name)).rules.compacted && options.key === undefined) {
         throw badTopic(name, "it is compacted, so its records need a key");
       }
       if (written && written !== topic?.id) {
