@@ -1,5 +1,5 @@
 import { invariant } from "../../data/errors.ts";
-import type { Checkpoint, DeadLetter, Decision } from "../ledger.ts";
+import { type Checkpoint, type DeadLetter, type Decision, ledgerMoved } from "../ledger.ts";
 import type { Closing, SinkTransaction, WriteRefusal } from "../sink.ts";
 import type { ChunkCopier } from "./append.ts";
 import type { Connection } from "./connection.ts";
@@ -96,6 +96,8 @@ export class Transaction implements SinkTransaction<Chunk> {
   async #connect(): Promise<Connection> {
     if (this.#connection) return this.#connection;
     const { database, targets } = this.#options;
+    // Connecting would make a new file in the place of one that was deleted.
+    if (!database.file.exists) throw ledgerMoved();
     this.#connection = await database.connect();
     database.file.enlisted.set(this.#connection, sidePrefix(targets.context));
     return this.#connection;
