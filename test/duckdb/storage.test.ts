@@ -10,7 +10,13 @@ const MIB = 2 ** 20;
 
 test("the room of old outboxes and replaced state is used again", async () => {
   const file = new DuckFile();
-  const session = await duckdb(file.path).sink.connect({ pipeline: "p", shard: 0, inputs: [], signal: NEVER, notice() {} });
+  const session = await duckdb(file.path).sink.connect({
+    pipeline: "p",
+    shard: 0,
+    inputs: [],
+    signal: NEVER,
+    notice() {},
+  });
   let entry = await session.ledger.amend(() => ({ entry: blankEntry({ run: "r", generation: 1 }) }));
   await session.open("lead");
   const bytes = randomBytes(MIB);
@@ -22,7 +28,10 @@ test("the room of old outboxes and replaced state is used again", async () => {
     entry = next;
   }
   const stored = await all(session.ledger.segments(entry.snapshot));
-  expect(stored.map((segment) => [segment.epoch, bytes.equals(segment.bytes)])).toEqual([[1, true], [60, true]]);
+  expect(stored.map((segment) => [segment.epoch, bytes.equals(segment.bytes)])).toEqual([
+    [1, true],
+    [60, true],
+  ]);
   await session.close();
   expect(statSync(file.path).size).toBeLessThan(50 * MIB);
 });
