@@ -1,5 +1,4 @@
-import { count, file, json, pipeline, t } from "onceflow";
-import { duckdb } from "../../../dist/sinks/duckdb/duckdb.js";
+import { count, duckdb, file, json, pipeline, t } from "onceflow";
 
 const Order = t.record({ id: t.int64(), sku: t.string(), cents: t.int32() });
 
