@@ -50,14 +50,20 @@ export async function commitsOf({ brokers }: Bench, group: string, since: number
   return commits;
 }
 
-/** Waits until a program has checkpointed that many records. */
-export async function untilCommitted(bench: Bench, running: Watched, groupId: string, records: number): Promise<void> {
+/** Waits until the number of records that a program has checkpointed passes a test. */
+export async function untilOffsets(
+  bench: Bench,
+  running: Watched,
+  groupId: string,
+  test: (records: number) => boolean | Promise<boolean>,
+  every = 200,
+): Promise<void> {
   await withAdmin(bench, (admin) => {
-    const reached = async () => {
+    const passes = async () => {
       const partitions = (await admin.fetchOffsets({ groupId })).flatMap(({ partitions }) => partitions);
-      return partitions.reduce((sum, { offset }) => sum + Math.max(0, Number(offset)), 0) >= records;
+      return test(partitions.reduce((sum, { offset }) => sum + Math.max(0, Number(offset)), 0));
     };
-    return running.until(`record ${records}`, reached, 200);
+    return running.until("its last offsets", passes, every);
   });
 }
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { classPath, KAFKA_VERSION } from "../../src/testing/services/kafka-jars.ts";
 import { freePort } from "../../src/testing/services/server.ts";
 import type { Bench } from "../work.ts";
-import { untilCommitted } from "./commits.ts";
+import { untilOffsets } from "./commits.ts";
 import { loader, plainOrders } from "./loads.ts";
 import { Watched } from "./process.ts";
 import type { Runner } from "./race.ts";
@@ -81,7 +81,7 @@ export async function connectRunner(bench: Bench): Promise<Runner> {
     const jvm = ["-XX:+UseParallelGC", "-Xmx512m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars];
     const connect = new Watched("java", [...jvm, "org.apache.kafka.connect.cli.ConnectStandalone", ...files]);
     try {
-      await untilCommitted(bench, connect, group, load.records);
+      await untilOffsets(bench, connect, group, (records) => records === load.records);
       return connect.usage();
     } finally {
       await connect.kill();

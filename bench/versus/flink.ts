@@ -1,13 +1,14 @@
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { preparedIn, rollBackPrepared } from "../../src/testing/services/prepared.ts";
+import { rollBackPrepared } from "../../src/testing/services/prepared.ts";
 import { query } from "../../test/support/sql.ts";
 import type { Measure } from "../measure.ts";
 import type { Bench } from "../work.ts";
-import { untilCommitted } from "./commits.ts";
+import { untilOffsets } from "./commits.ts";
 import type { Load } from "./loads.ts";
 import { Watched } from "./process.ts";
 import type { Settings } from "./settings.ts";
@@ -18,14 +19,23 @@ const JAR = join(PROJECT, "target/flink-bench-0.jar");
 /** The options that Main.java reads, beside the settings. */
 export type Job = Readonly<Record<string, string | number | boolean | undefined>>;
 
-export async function buildFlink(): Promise<void> {
+function sourcesHash(): string {
   const sources = readdirSync(join(PROJECT, "src"), { recursive: true }).map((file) => `src/${file}`);
-  const changed = Math.max(...["pom.xml", ...sources].map((file) => statSync(join(PROJECT, file)).mtimeMs));
-  if (existsSync(JAR) && statSync(JAR).mtimeMs > changed) return;
+  const files = ["pom.xml", ...sources.sort()].map((file) => join(PROJECT, file));
+  const hash = createHash("sha256");
+  for (const file of files) if (statSync(file).isFile()) hash.update(readFileSync(file));
+  return hash.digest("hex");
+}
+
+/** Builds only if the sources have changed, since the class data archives must then be made again. */
+export async function buildFlink(): Promise<void> {
+  const stamp = join(PROJECT, `target/${sourcesHash()}.built`);
+  if (existsSync(stamp)) return;
   rmSync(join(PROJECT, "target"), { recursive: true, force: true });
   await promisify(execFile)("mvn", ["-B", "-q", "package"], { cwd: PROJECT }).catch((error) => {
     throw new Error(`Flink's jobs need Maven and a JDK, 17 or later: ${error.stdout || error.message}`);
   });
+  writeFileSync(stamp, "");
 }
 
 export function loadJob(
@@ -47,6 +57,7 @@ export function javaArguments(settings: Settings, job: Job, scratch: string): st
   return [
     `-XX:+Use${settings.collector}GC`,
     `-Xmx${settings.heapMB}m`,
+    "-XX:+ExitOnOutOfMemoryError",
     "-XX:-UsePerfData",
     ...(existsSync(archiveOf(job)) ? [`-XX:SharedArchiveFile=${archiveOf(job)}`] : []),
     "-Duser.timezone=UTC",
@@ -83,12 +94,22 @@ export function runFlink(bench: Bench, settings: Settings, job: Job): Promise<Me
   });
 }
 
-/** The XA sink fails when its input ends. So its job follows the topic, and is stopped once all is committed. */
-export function runFlinkXa(bench: Bench, settings: Settings, job: Job, records: number): Promise<Measure> {
-  return withFlink(bench, settings, { ...job, endless: true }, async (flink) => {
-    await untilCommitted(bench, flink, job.group as string, records);
-    await flink.until("its last commit", async () => (await preparedIn((sql) => query(bench.url, sql))).length === 0);
-    return flink.usage();
+/**
+ * The XA sink fails when its input ends. So its job follows the topic until the table is `complete`, and its time is
+ * that of the last commit. Offsets cannot tell the end, since an idle source commits them 10 seconds late.
+ */
+export function runFlinkXa(bench: Bench, settings: Settings, job: Job, complete: () => Promise<boolean>) {
+  return withFlink(bench, settings, { ...job, endless: true }, async (flink): Promise<Measure> => {
+    let before = 0;
+    const ended = async (records: number) => {
+      const still = records > 0 && records === before;
+      before = records;
+      return still && complete();
+    };
+    await untilOffsets(bench, flink, job.group as string, ended, 1500);
+    const [used, now] = [flink.usage(), Date.now()];
+    const [{ last }] = await query(bench.url, `SELECT max(pg_xact_commit_timestamp(xmin)) AS last FROM ${job.table}`);
+    return { ...used, seconds: used.seconds - (now - last) / 1000 };
   });
 }
 

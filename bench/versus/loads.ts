@@ -81,17 +81,19 @@ export function loader(
   bench: Bench,
   load: Load,
   name: string,
-  fill: (table: string, group: string) => Promise<Measure>,
+  fill: (table: string, group: string, complete: () => Promise<boolean>) => Promise<Measure>,
 ): Runner {
   const totals = totalsOf(load);
   return {
     name,
     async run(group) {
       const table = await createTable(bench, load.columns, load.key);
-      const { seconds, cpuSeconds, peakMB } = await fill(table, group);
+      const sums = `SELECT concat_ws(' ', count(*), sum(id)) AS found`;
+      const complete = async () => (await query(bench.url, `${sums} FROM ${table}`))[0].found === totals;
+      const { seconds, cpuSeconds, peakMB } = await fill(table, group, complete);
       const [{ found, digest }] = await query(
         bench.url,
-        `SELECT concat_ws(' ', count(*), sum(id)) AS found, sum(hash_record_extended(t, 0)) AS digest FROM ${table} t`,
+        `${sums}, sum(hash_record_extended(t, 0)) AS digest FROM ${table} t`,
       );
       if (found !== totals)
         throw new Error(`Wrong output from ${name}: the count and sum are ${found}, not ${totals}.`);
@@ -113,9 +115,9 @@ export function loadRace(bench: Bench, work: string, load: Load): Race {
       onceflowLoad(bench, load.topic, table, "--group", group, ...flags),
     ),
     flink: (settings) =>
-      loader(bench, load, `Flink, ${settings.sink} sink`, (table, group) => {
+      loader(bench, load, `Flink, ${settings.sink} sink`, (table, group, complete) => {
         const job = { ...loadJob(bench.url, table, load), group };
-        return settings.sink === "XA" ? runFlinkXa(bench, settings, job, load.records) : runFlink(bench, settings, job);
+        return settings.sink === "XA" ? runFlinkXa(bench, settings, job, complete) : runFlink(bench, settings, job);
       }),
   };
 }

@@ -6,7 +6,8 @@ import type { Measure } from "../measure.ts";
 
 /** What Linux counts CPU time in. */
 const TICKS_A_SECOND = 100;
-const PATIENCE = 600_000;
+/** In milliseconds. A JVM whose heap is too small may go on for far longer. */
+const PATIENCE = Number(process.env.BENCH_PATIENCE ?? 180) * 1000;
 
 /** A program that is watched from outside, and ends only when it is killed. */
 export class Watched {

@@ -5,7 +5,7 @@ import pg from "pg";
 import { draw } from "../orders.ts";
 import { createTopic, fillTopic } from "../topics.ts";
 import type { Bench, Result } from "../work.ts";
-import { untilCommitted } from "./commits.ts";
+import { untilOffsets } from "./commits.ts";
 import { Feed } from "./feed.ts";
 import { loadJob, startFlink } from "./flink.ts";
 import { type Follower, followingLoad, startOnceflow, timeResults, verify } from "./followers.ts";
@@ -63,10 +63,11 @@ async function kills(bench: Bench, work: string, keys: number, follower: Followe
     (id) => `{"id":${id},"customer":${draw(id, 1, keys || 1000)}}`,
   );
   try {
-    await untilCommitted(bench, running, place.group, keys);
+    await untilOffsets(bench, running, place.group, (records) => records >= keys);
     perSecond = PER_SECOND;
     for (let run = 0; run < bench.runs; run++) {
-      await untilCommitted(bench, running, place.group, keys + feed.sent + 1);
+      const earlier = keys + feed.sent;
+      await untilOffsets(bench, running, place.group, (records) => records > earlier);
       const killed = performance.now();
       await running.kill();
       const sql = `SELECT FROM ${table} WHERE id > ${feed.sent} LIMIT 1`;

@@ -46,6 +46,7 @@ record Options(Map<String, String> values) {
         "bootstrap.servers", text("brokers"),
         "group.id", text("group"),
         "isolation.level", "read_committed",
+        "register.consumer.metrics", "false",
         "max.poll.records", "5000",
         "receive.buffer.bytes", "-1");
   }
