@@ -76,7 +76,10 @@ export class Playback implements Operator {
       const { head } = segment;
       if (head.kind === "batch") {
         if (!this.#options.outputs.has(head.output)) continue;
-        this.#step.emit(reader.body(segment, unpackBatch), head.output);
+        this.#step.emit(
+          reader.body(segment, (body) => unpackBatch(head.layout, body)),
+          head.output,
+        );
         return { cursor: 0 };
       }
       this.#note(head);

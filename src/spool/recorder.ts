@@ -36,7 +36,8 @@ export class Recorder {
   output(step: Step, output: number): Operator {
     return {
       push: (batch) => {
-        this.#file.append({ kind: "batch", output }, packBatch(step.input, batch));
+        const { layout, parts } = packBatch(step.input, batch);
+        this.#file.append({ kind: "batch", output, layout }, ...parts);
         this.#rows += batch.length;
         this.#open = true;
         return undefined;
@@ -65,9 +66,9 @@ export class Recorder {
     if (cue?.kind === "cut") this.#cut = cue;
     const ended = cue?.kind === "turn" ? cue : turn.barrier !== undefined && this.#cut;
     if (!ended) return;
-    const body = Object.values(this.#effects).some(({ length }) => length > 0) ? packValue(this.#effects) : undefined;
+    const body = Object.values(this.#effects).some(({ length }) => length > 0) ? [packValue(this.#effects)] : [];
     const { author, index } = ended;
-    this.#file.append({ kind: "turn", author, index, watermark, clocks: this.#clocks }, body);
+    this.#file.append({ kind: "turn", author, index, watermark, clocks: this.#clocks }, ...body);
     [this.#effects, this.#clocks, this.#cut, this.#open] = [noEffects(), [], undefined, false];
   }
 }

@@ -1,14 +1,23 @@
 import { packRows, unpackRows } from "../checkpoint/packed-rows.ts";
 import type { ClockReading } from "../checkpoint/past.ts";
-import type { Batch } from "../data/batch.ts";
+import type { Batch, Values } from "../data/batch.ts";
 import { t } from "../data/t.ts";
 import type { Schema } from "../data/types.ts";
 import { HIDDEN } from "../plan/fields.ts";
 import type { TurnReport } from "../runtime/messages.ts";
 
+/** How a batch lies in its body: the size of each part, and places among the columns of all parts. */
+interface Layout {
+  readonly length: number;
+  readonly sizes: readonly number[];
+  readonly columns: readonly number[];
+  readonly origins: number | undefined;
+  readonly watermarks: number | undefined;
+}
+
 /** A segment in a spool's file of rows. */
 export type RowsHead =
-  | { readonly kind: "batch"; readonly output: number }
+  | { readonly kind: "batch"; readonly output: number; readonly layout: Layout }
   /** The step's watermark before its first turn. */
   | { readonly kind: "opening"; readonly watermark: number }
   /** Ends a turn. Its body, if it has one, holds the `Effects`. */
@@ -26,31 +35,71 @@ export type Effects = Pick<TurnReport, "refusals" | "letters" | "segments">;
 const ORIGINS = t.int32().field(`${HIDDEN}origins`);
 const WATERMARKS = t.float64().field(`${HIDDEN}watermarks`);
 
-/** Origins and watermarks travel as two more columns. */
-export function packBatch(schema: Schema, { length, columns, origins, watermarks }: Batch): Uint8Array {
-  const extras = [
-    ...(origins ? [[ORIGINS, new Int32Array(origins.buffer, origins.byteOffset, length)] as const] : []),
-    ...(watermarks ? [[WATERMARKS, watermarks] as const] : []),
-  ];
-  return packRows({
-    label: "",
-    schema: [...schema, ...extras.map(([field]) => field)],
-    batch: { length, columns: [...columns, ...extras.map(([, values]) => ({ values }))] },
-  });
+/** Some columns of a batch, as they were packed together. */
+interface Part {
+  readonly bytes: Uint8Array;
+  readonly length: number;
+  /** Columns, or the arrays of origins and watermarks. */
+  readonly members: readonly object[];
 }
 
-export function unpackBatch(body: Uint8Array): Batch {
-  const { schema, batch } = unpackRows(body, "A segment");
-  const { length } = batch;
-  const columns = [...batch.columns];
-  const extra = ({ name }: Schema[number]) =>
-    schema[columns.length - 1]?.name === name ? columns.pop()?.values : undefined;
-  const watermarks = extra(WATERMARKS)?.subarray(0, length) as Float64Array | undefined;
-  const origins = extra(ORIGINS);
+/** Most steps pass most columns on untouched, and those need not be compressed again. */
+const partsRead = new WeakMap<object, Part>();
+/** Smaller parts are packed again with others, so that a batch does not fall into ever more of them. */
+const LEAST_KEPT = 32 * 1024;
+
+/** Origins and watermarks travel as two more columns. */
+export function packBatch(schema: Schema, batch: Batch): { layout: Layout; parts: Uint8Array[] } {
+  const { length, origins, watermarks } = batch;
+  const items = batch.columns.map((column, at) => ({ member: column as object, field: schema[at], column }));
+  if (origins) {
+    const values = new Int32Array(origins.buffer, origins.byteOffset, length);
+    items.push({ member: origins, field: ORIGINS, column: { values } });
+  }
+  if (watermarks) items.push({ member: watermarks, field: WATERMARKS, column: { values: watermarks } });
+  const members = items.map(({ member }) => member);
+  const parts = [...new Set(members.flatMap((member) => partsRead.get(member) ?? []))].filter(
+    (part) => part.length === length && part.members.every((member) => members.includes(member)),
+  );
+  const rest = items.filter(({ member }) => !parts.some((part) => part.members.includes(member)));
+  if (rest.length > 0) {
+    const rows = {
+      schema: rest.map(({ field }) => field),
+      batch: { length, columns: rest.map(({ column }) => column) },
+    };
+    parts.push({ bytes: packRows({ label: "", ...rows }), length, members: rest.map(({ member }) => member) });
+  }
+  const stored = parts.flatMap((part) => part.members);
+  const layout = {
+    length,
+    sizes: parts.map(({ bytes }) => bytes.length),
+    columns: batch.columns.map((column) => stored.indexOf(column)),
+    origins: origins && stored.indexOf(origins),
+    watermarks: watermarks && stored.indexOf(watermarks),
+  };
+  return { layout, parts: parts.map(({ bytes }) => bytes) };
+}
+
+export function unpackBatch(layout: Layout, body: Uint8Array): Batch {
+  const { length, sizes, origins, watermarks } = layout;
+  const stored: object[] = [];
+  let at = 0;
+  for (const size of sizes) {
+    const bytes = body.subarray(at, at + size);
+    at += size;
+    const members = unpackRows(bytes, "A segment").batch.columns.map((column, index): object => {
+      const values = column.values as Values;
+      if (stored.length + index === origins) return new Uint32Array(values.buffer, values.byteOffset, length);
+      return stored.length + index === watermarks ? values : column;
+    });
+    const part = { bytes, length, members };
+    if (size >= LEAST_KEPT) for (const member of members) partsRead.set(member, part);
+    stored.push(...members);
+  }
   return {
     length,
-    columns,
-    watermarks,
-    origins: origins && new Uint32Array(origins.buffer, origins.byteOffset, length),
+    columns: layout.columns.map((index) => stored[index]),
+    origins: origins === undefined ? undefined : (stored[origins] as Uint32Array),
+    watermarks: watermarks === undefined ? undefined : (stored[watermarks] as Float64Array),
   };
 }

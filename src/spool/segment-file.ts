@@ -2,7 +2,6 @@ import { closeSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs
 import { deserialize, serialize } from "node:v8";
 import { lz4Compress, lz4Decompress } from "@platformatic/wasm-utils";
 import { seal, unseal } from "../checkpoint/seal.ts";
-import { release } from "../data/buffers.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 
 /*
@@ -11,7 +10,6 @@ import { messageOf, OnceflowError } from "../data/errors.ts";
  */
 const LENGTHS = 8;
 const LONGEST_HEAD = 256 * 1024 * 1024;
-const NO_BODY = new Uint8Array(0);
 
 export const SPOOL_DAMAGED = "SPOOL_DAMAGED";
 
@@ -68,19 +66,20 @@ export class SegmentWriter<Head> extends OpenFile {
     this.#attempt((file) => ftruncateSync(file, size));
   }
 
-  /** Frees the body, which must have a buffer of its own. */
-  append(head: Head, body: Uint8Array = NO_BODY): void {
+  append(head: Head, ...body: Uint8Array[]): void {
     const sealed = seal(serialize(head));
     const lengths = Buffer.alloc(LENGTHS);
     lengths.writeUInt32LE(sealed.length, 0);
-    lengths.writeUInt32LE(body.length, 4);
+    lengths.writeUInt32LE(
+      body.reduce((sum, { length }) => sum + length, 0),
+      4,
+    );
     this.#attempt((file) => {
-      for (const part of [Buffer.concat([lengths, sealed]), body]) {
+      for (const part of [Buffer.concat([lengths, sealed]), ...body]) {
         for (let at = 0; at < part.length; ) at += writeSync(file, part, at);
         this.size += part.length;
       }
     });
-    if (body.length > 0) release([body.buffer as ArrayBuffer]);
   }
 
   #attempt(work: (file: number) => void): void {
@@ -120,14 +119,8 @@ export class SegmentReader<Head> extends OpenFile {
     throw this.damage();
   }
 
-  /** What `unpack` gives must share no memory with the bytes. */
   body<Value>({ body, end }: Pick<Segment<Head>, "body" | "end">, unpack: (body: Uint8Array) => Value): Value {
-    return this.#checked(() => {
-      const bytes = this.#read(body, end - body);
-      const value = unpack(bytes);
-      release([bytes.buffer as ArrayBuffer]);
-      return value;
-    });
+    return this.#checked(() => unpack(this.#read(body, end - body)));
   }
 
   damage(cause?: unknown): OnceflowError {

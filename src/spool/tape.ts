@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { seal, unseal } from "../checkpoint/seal.ts";
+import { release } from "../data/buffers.ts";
 import type { Json } from "../data/types.ts";
 import type { Backlog, Piece, Positions, Source, SourceEvent } from "../sources/source.ts";
 import { type Segment, SegmentReader, type SegmentWriter } from "./segment-file.ts";
@@ -40,7 +41,9 @@ export function writeEvent(tape: TapeWriter, event: SourceEvent): void {
   if (event.kind !== "piece") tape.append(event);
   else {
     const { piece, ...place } = event;
-    tape.append({ ...place, detail: piece.detail }, seal(piece.bytes));
+    const body = seal(piece.bytes);
+    tape.append({ ...place, detail: piece.detail }, body);
+    release([body.buffer as ArrayBuffer]);
   }
 }
 

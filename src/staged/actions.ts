@@ -99,7 +99,7 @@ function isShown({ kind }: RunEvent): boolean {
 
 async function writeTargets(pass: Pass, { signal, emit }: TaskContext): Promise<void> {
   const { plan, books, options } = pass;
-  const played = playing(plan, { spools: books.spools, ends: plan.nodes.map(({ id }) => id), bookmarks: books });
+  const played = playing(plan, { spools: books.spools, ends: pass.stages.ends, bookmarks: books });
   const outcome = await run(planned(played), { ...options, ...UNCUT, signal, onEvent: emit });
   pass.ended(outcome, true);
   requireDone(outcome, signal);

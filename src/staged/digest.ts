@@ -1,4 +1,4 @@
-import { createHash, type Hash } from "node:crypto";
+import { createHash, type Hash, randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -12,6 +12,8 @@ const PACKAGE = /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+[\\/]/;
 const NAME = String.raw`[\p{ID_Start}$_][\p{ID_Continue}$]*`;
 /** A name that is no property, and the properties that are read from it. */
 const MENTION = new RegExp(String.raw`(?<![\p{ID_Continue}$#]|(?<!\.\.)\.)(${NAME})((?:\??\.${NAME})*)`, "gu");
+
+const ARROW = new RegExp(String.raw`^(async\s*)?(\(|${NAME}\s*=>)`, "u");
 
 const isObject = (value: unknown): value is object => Object(value) === value;
 
@@ -106,6 +108,8 @@ export class Digester {
         parts.push(mention, picked(process.env, path.slice(1)));
     }
     if (library) return parts;
+    // Not even the inspector shows the `this` that an arrow function has captured, so it may be any.
+    if (ARROW.test(text) && /\bthis(\??\.[\w$#]|\[)/.test(text)) parts.push(randomUUID());
     const statics = [...values].filter(([name]) => name.startsWith("#"));
     const isClass = text.startsWith("class");
     return [...parts, ...statics, ...Object.entries(code), isClass && Object.getPrototypeOf(code)];

@@ -15,6 +15,8 @@ export interface Stages {
   readonly spooling: readonly Stage[];
   /** The ids of the `to` steps, which share the last stage. */
   readonly sinks: readonly string[];
+  /** The nodes that the last stage runs or plays back. */
+  readonly ends: readonly string[];
 }
 
 /** It only arranges the columns of one input, so its spool would be a copy. It runs with each step that takes it. */
@@ -40,6 +42,7 @@ export function stagesOf(plan: Plan, drain: boolean): Stages {
   );
   return {
     sinks: sinks.map(({ id }) => id),
+    ends: plan.nodes.filter((node) => !arranges(plan, node)).map(({ id }) => id),
     spooling: spooled.map((node) => ({
       step: node.id,
       fingerprint: `${fingerprints.get(node.id)}${drain ? " drained" : ""}`,

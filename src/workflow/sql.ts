@@ -3,7 +3,6 @@ import { Database } from "../clients/postgres/database.ts";
 import { serverError } from "../clients/postgres/errors.ts";
 import { block, literal } from "../clients/postgres/sql.ts";
 import { OnceflowError } from "../data/errors.ts";
-import { atMost, systemClock } from "../runtime/clock.ts";
 import { define, ensureSchema, lockKey } from "../sinks/postgres/schema.ts";
 import type { TaskContext } from "./action.ts";
 import { patiently } from "./patience.ts";
@@ -23,13 +22,27 @@ async function install(connection: Connection): Promise<void> {
   if (found.length === 0) await define(connection, "create the table onceflow.actions", TABLE);
 }
 
-/** A server goes on with a statement whose client has gone, and holds its locks. */
-function evict(connection: Connection, key: string): Promise<unknown> {
-  return connection.query(
+/** Ends any earlier attempt and takes its place. A server goes on with a statement whose client has gone. */
+async function evict(connection: Connection, key: string): Promise<void> {
+  await connection.query(
     `SELECT pg_terminate_backend(pid) FROM pg_locks
       WHERE locktype = 'advisory' AND classid = $1 AND objid = $2 AND objsubid = 2 AND pid <> pg_backend_pid()`,
     lockKey("action", key),
   );
+  await connection.query(`SELECT pg_advisory_xact_lock(${lockKey("action", key)})`);
+}
+
+/** Settles an attempt that was given up, whose COMMIT may have been on its way. False if the server cannot tell in time. */
+function hasCommitted(url: string | undefined, key: string): Promise<boolean> {
+  const database = new Database(url, { signal: AbortSignal.timeout(EVICTION) });
+  const look = async (connection: Connection) => {
+    await evict(connection, key);
+    return (await connection.query("SELECT FROM onceflow.actions WHERE key = $1", [key])).length > 0;
+  };
+  return database
+    .transaction(look)
+    .catch(() => false)
+    .finally(() => database.close());
 }
 
 /** The action's key commits with its statements, so an attempt that finds the key has nothing to do. */
@@ -44,7 +57,6 @@ export async function runSql(
   const notice = (code: string, message: string) => emit({ kind: "notice", code, message });
   const apply = async (connection: Connection) => {
     await evict(connection, key);
-    await connection.query(`SELECT pg_advisory_xact_lock(${lockKey("action", key)})`);
     const fresh = await connection.query(
       "INSERT INTO onceflow.actions (key, workflow, action) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING key",
       [key, workflow, path],
@@ -64,14 +76,7 @@ export async function runSql(
     });
   } catch (error) {
     if (!signal.aborted) throw error;
-    const other = new Database(url, { signal: new AbortController().signal });
-    await atMost(
-      systemClock,
-      EVICTION,
-      other.transaction((connection) => evict(connection, key)),
-    );
-    other.close();
-    throw error;
+    if (!(await hasCommitted(url, key))) throw error;
   } finally {
     database.close();
   }

@@ -13,7 +13,8 @@ export function stagedRunner({ spool }: BatchFlags): typeof run {
         const code = earlier ? "STAGE_SKIPPED" : `STAGE_${stage.state.toUpperCase()}`;
         // The summary says why a stage has failed.
         const message = changeText(stage.step, { ...stage, error: undefined }, earlier);
-        options.onEvent?.({ kind: "notice", code, message });
+        const hint = stage.state === "failed" ? ". The next run goes on from here." : "";
+        options.onEvent?.({ kind: "notice", code, message: message + hint });
       },
     });
 }
