@@ -33,6 +33,8 @@ export function requireShardable({ nodes }: Plan): void {
   for (const node of nodes) {
     if (node.kind === "source" && !("kafka" in node.source))
       throw cannotShard(`Shards divide the partitions of Kafka topics, and the source ${node.id} is none.`);
+    if (node.kind === "operator" && node.label === "sort")
+      throw cannotShard(`The sort ${node.id} needs all rows in one place.`, "Run it without --shards.");
     if (node.kind !== "sink") continue;
     const { sink, name, reloads } = node.target;
     if (reloads) throw cannotShard(`Each shard commits on its own, so ${name} cannot be replaced in one transaction.`);
