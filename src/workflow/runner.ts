@@ -37,6 +37,11 @@ const TIMED_OUT = "TIMED_OUT";
 
 const isTimeout = ({ reason }: AbortSignal) => reason instanceof OnceflowError && reason.code === TIMED_OUT;
 
+/** Only a mistake in the user's code has a place in it. */
+function textOf(error: unknown): string {
+  return redacted(error instanceof OnceflowError && error.kind !== "usage" ? error.message : explainError(error));
+}
+
 /** Runs actions along their edges, and leaves out those that the journal shows as ended. */
 export class Runner {
   readonly #options: RunnerOptions;
@@ -152,7 +157,7 @@ export class Runner {
       return undefined;
     } catch (error) {
       if (signal.aborted && !isTimeout(signal)) throw signal.reason;
-      return { action: path, message: redacted(explainError(signal.aborted ? signal.reason : error)) };
+      return { action: path, message: textOf(signal.aborted ? signal.reason : error) };
     } finally {
       cancel?.();
     }
