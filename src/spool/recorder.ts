@@ -36,8 +36,7 @@ export class Recorder {
   output(step: Step, output: number): Operator {
     return {
       push: (batch) => {
-        const { layout, parts } = packBatch(step.input, batch);
-        this.#file.append({ kind: "batch", output, layout }, ...parts);
+        packBatch(step.input, batch, (layout, parts) => this.#file.append({ kind: "batch", output, layout }, ...parts));
         this.#rows += batch.length;
         this.#open = true;
         return undefined;

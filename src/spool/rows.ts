@@ -1,6 +1,7 @@
 import { packRows, unpackRows } from "../checkpoint/packed-rows.ts";
 import type { ClockReading } from "../checkpoint/past.ts";
 import type { Batch, Values } from "../data/batch.ts";
+import { release } from "../data/buffers.ts";
 import { t } from "../data/t.ts";
 import type { Schema } from "../data/types.ts";
 import { HIDDEN } from "../plan/fields.ts";
@@ -48,8 +49,8 @@ const partsRead = new WeakMap<object, Part>();
 /** Smaller parts are packed again with others, so that a batch does not fall into ever more of them. */
 const LEAST_KEPT = 32 * 1024;
 
-/** Origins and watermarks travel as two more columns. */
-export function packBatch(schema: Schema, batch: Batch): { layout: Layout; parts: Uint8Array[] } {
+/** Has `write` write a batch. Origins and watermarks travel as two more columns. */
+export function packBatch(schema: Schema, batch: Batch, write: (layout: Layout, parts: Uint8Array[]) => void): void {
   const { length, origins, watermarks } = batch;
   const items = batch.columns.map((column, at) => ({ member: column as object, field: schema[at], column }));
   if (origins) {
@@ -77,7 +78,11 @@ export function packBatch(schema: Schema, batch: Batch): { layout: Layout; parts
     origins: origins && stored.indexOf(origins),
     watermarks: watermarks && stored.indexOf(watermarks),
   };
-  return { layout, parts: parts.map(({ bytes }) => bytes) };
+  write(
+    layout,
+    parts.map(({ bytes }) => bytes),
+  );
+  if (rest.length > 0) release([parts[parts.length - 1].bytes.buffer as ArrayBuffer]);
 }
 
 export function unpackBatch(layout: Layout, body: Uint8Array): Batch {
