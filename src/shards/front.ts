@@ -1,6 +1,6 @@
 import { OnceflowError } from "../data/errors.ts";
 import { WRONG_SHARDS } from "../recovery/shards.ts";
-import * as single from "../runtime/commands.ts";
+import type * as single from "../runtime/commands.ts";
 import type { Outcome } from "../runtime/events.ts";
 import type { Program, ProgramOptions, RunOptions } from "../runtime/options.ts";
 import { run as runAlone } from "../runtime/run.ts";
@@ -16,10 +16,10 @@ export type Status = single.Status & {
 
 /** A command need not be told the number of shards, since the ledger says so. */
 function either<Result>(
-  alone: Promise<Result>,
+  alone: (commands: typeof single) => Promise<Result>,
   sharded: (commands: typeof import("./commands.ts")) => Promise<Result>,
 ) {
-  return alone.catch(async (error) => {
+  return import("../runtime/commands.ts").then(alone).catch(async (error) => {
     if (error instanceof OnceflowError && error.code === WRONG_SHARDS) return sharded(await import("./commands.ts"));
     throw error;
   });
@@ -42,17 +42,26 @@ export async function status(
   options: ProgramOptions & Pick<RunOptions, "shards"> = {},
 ): Promise<Status> {
   if (options.shards !== undefined) return (await import("./commands.ts")).shardedStatus(program, options);
-  return either<Status>(single.status(program, options), ({ shardedStatus }) => shardedStatus(program, options));
+  return either<Status>(
+    ({ status }) => status(program, options),
+    ({ shardedStatus }) => shardedStatus(program, options),
+  );
 }
 
 /** Lists what stops a run. With `confirm` it accepts all of that, and records it in the lead's history. */
 export function resolve(program: Program, options: single.ConfirmOptions = {}): ReturnType<typeof single.resolve> {
-  return either(single.resolve(program, options), ({ shardedResolve }) => shardedResolve(program, options));
+  return either(
+    ({ resolve }) => resolve(program, options),
+    ({ shardedResolve }) => shardedResolve(program, options),
+  );
 }
 
 /** Forgets positions and state, so that the next run starts over. Needs `confirm` if a target holds rows. */
 export function reset(program: Program, options: single.ConfirmOptions = {}): ReturnType<typeof single.reset> {
-  return either(single.reset(program, options), ({ shardedReset }) => shardedReset(program, options));
+  return either(
+    ({ reset }) => reset(program, options),
+    ({ shardedReset }) => shardedReset(program, options),
+  );
 }
 
 /** Changes the number of a stopped pipeline's shards in one transaction, and keeps its positions and state. */

@@ -64,7 +64,10 @@ export class Loader {
       this.#output += `${line}\n`;
       if (line.startsWith("{")) this.lines.push(JSON.parse(line));
     });
+    const kill = () => this.child.kill("SIGKILL");
+    process.on("exit", kill);
     this.ended = once(this.child, "close").then(async ([code]) => {
+      process.off("exit", kill);
       await Promise.all(Object.values(links).map((link) => link.close()));
       return code;
     });
