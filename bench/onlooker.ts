@@ -17,6 +17,8 @@ async function listening(): Promise<{ port: number; requests: () => number; clos
 
 /** In seconds. The page's own pace, and more than a collector's or a scraper's usually is. */
 const [PAGE_EVERY, EXPORT_EVERY] = [1, 5];
+/** In milliseconds, a second of the run's own time. It has half a core, and would else be asked twice as often a record. */
+const SECOND = 2000;
 
 /**
  * Has `run` use the flags and variables of a run that exports to a collector, is scraped, and has its dashboard open.
@@ -34,7 +36,7 @@ export async function underEyes<T>(run: (flags: string[], env: Record<string, st
     }).then((response) => response.text());
   let [open, seen] = [true, ""];
   const look = async () => {
-    for (let turn = 0; open; turn++, await sleep(1000 * PAGE_EVERY)) {
+    for (let turn = 0; open; turn++, await sleep(SECOND * PAGE_EVERY)) {
       try {
         await ask("api/run", {});
         seen = await ask("api/rows", { step: "several", output: 0 });
@@ -48,8 +50,8 @@ export async function underEyes<T>(run: (flags: string[], env: Record<string, st
   const env = {
     ONCEFLOW_UI_TOKEN: token,
     OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${collector.port}`,
-    OTEL_METRIC_EXPORT_INTERVAL: String(1000 * EXPORT_EVERY),
-    OTEL_METRIC_EXPORT_TIMEOUT: String(1000 * EXPORT_EVERY),
+    OTEL_METRIC_EXPORT_INTERVAL: String(SECOND * EXPORT_EVERY),
+    OTEL_METRIC_EXPORT_TIMEOUT: String(SECOND * EXPORT_EVERY),
   };
   void look();
   try {

@@ -11,7 +11,7 @@ import type { Bench } from "./work.ts";
 // A difference of 2% drowns in the noise between one run and the next. So two contenders share one core at the same
 // time, where whatever else the machine does hits both, and their CPU time is compared.
 
-const MOST_RECORDS = 3_000_000;
+const MOST_RECORDS = 6_000_000;
 const FEW_RECORDS = 1000;
 const CORES = [0, 1];
 const PIN = fileURLToPath(new URL("pin.cjs", import.meta.url));

@@ -10,7 +10,7 @@ function taxOn({ sku, cents }: { readonly sku: string; readonly cents: number })
   return { tax: Math.round(cents * 0.19) };
 }
 
-const CALLS_AT_ONCE = 100;
+const CALLS_AT_ONCE = 200;
 
 /** Stands in for a service that takes 8 ms to answer. At the top of a wave of orders it is the bottleneck. */
 const askWarehouse = ({ sku }: { readonly sku: string }) => sleep(8, { stocked: sku !== "anvil" });

@@ -41,7 +41,8 @@ function factsOf({ steps, edges }: RunView, index: number): string {
   const fused = steps.filter((step) => step.node === node).length > 1;
   const given = edges.find(({ from }) => from === index)?.rate ?? 0;
   const first = !fused ? `${percent(busy)} busy` : rate > 0 ? `${percent(Math.min(1, given / rate))} pass` : "idle";
-  return `${first}${refused > 0 ? ` · ${compact(refused)} refused` : stateBytes ? ` · ${bytes(stateBytes)}` : ""}`;
+  if (refused > 0) return `${fused ? "" : `${first} · `}${compact(refused)} refused`;
+  return stateBytes ? `${first} · ${bytes(stateBytes)}` : first;
 }
 
 /** What fits on a card: no kind, which it shows anyway, and of a path its end. */
