@@ -26,8 +26,9 @@ function processes(bench: Bench, count: number, shards?: number): Contender {
   };
 }
 
+/** Long enough that the seconds of starting and handing over do not hide the rate. */
 async function scaling(bench: Bench): Promise<Result[]> {
-  const records = Math.ceil(bench.records * 0.04);
+  const records = Math.ceil(bench.records * 0.08);
   const env = { BROKER: bench.brokers[0], TOPIC: await produceOrders(bench, records), WORK: "heavy", ROUNDS: "32000" };
   return rateAgainst(
     bench,
