@@ -78,10 +78,9 @@ export class Cut {
       if (!live.has(node)) {
         const spool = spoolOf(node.id);
         const outputs = new Set(taken.filter(([above]) => above === node).map(([, output]) => output));
-        const authors = authorsOf(plan, [node.id]);
         const play = (step: Step) =>
           spool && (held || outputs.size > 0)
-            ? new Playback(step, { path: rowsFile(spool), authors, outputs, held })
+            ? new Playback(step, { path: rowsFile(spool), authors: authorsOf(plan, [node.id]), outputs, held })
             : IDLE;
         this.standIns.set(node.id, (step, host) =>
           node.kind === "source" ? returningPieces(play(step), host) : play(step),

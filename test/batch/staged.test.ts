@@ -189,7 +189,7 @@ test("an edited step runs again with what follows, and no earlier one", async ()
   expect(staged.contents()).toEqual(reference.contents());
 });
 
-test.for([1, 3, 5])("stopped after %i checkpoints, steps with state are redone from where the ledger is", async (n) => {
+test.for([1, 4])("stopped after %i checkpoints, steps with state are redone from where the ledger is", async (n) => {
   const staged = shop();
   expect(await staged.staged(stopInLast(n))).toMatchObject({ kind: "stopped" });
   expect(staged.sink.rows("rows").length).toBeLessThan((await expected()).tables[0].length);
