@@ -11,7 +11,7 @@ import type { ChaosReport } from "../../src/testing/chaos/report/report.ts";
 import { buildFlink, javaArguments } from "./flink.ts";
 import { type Settings, settingsOf } from "./settings.ts";
 
-const FAULTS = ["kill", "freeze", "delete-state", "cut-postgres", "crash-postgres", "fail-over"];
+const FAULTS = ["kill", "freeze", "cut-postgres", "crash-postgres", "fail-over"];
 
 const scratch = mkdtempSync(join(tmpdir(), "onceflow-bench-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));

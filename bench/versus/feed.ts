@@ -3,6 +3,8 @@ import { produce } from "../topics.ts";
 import type { Bench } from "../work.ts";
 
 const TICK = 5;
+/** In milliseconds. A producer that was held up for longer does not make up for it, which would be a burst. */
+const LONGEST_TICK = 100;
 
 /** Produces records at a rate that can be changed, until it is stopped. */
 export class Feed {
@@ -21,7 +23,7 @@ export class Feed {
   async *#ticks(perSecond: () => number, record: (count: number, now: string) => string): AsyncGenerator<string> {
     for (let due = 0, last = performance.now(); !this.#stopped; await sleep(TICK)) {
       const now = performance.now();
-      due += (perSecond() * (now - last)) / 1000;
+      due += (perSecond() * Math.min(LONGEST_TICK, now - last)) / 1000;
       last = now;
       const time = new Date().toISOString();
       let text = "";

@@ -53,7 +53,10 @@ function archiveOf(job: Job): string {
 
 /** The arguments of `java`. Flink's job manager and its one task manager share that process. */
 export function javaArguments(settings: Settings, job: Job, scratch: string): string[] {
-  const options = Object.entries({ ...settings, ...job }).filter(([, value]) => value !== undefined);
+  // Only the plain load has a script, which reads to the end of its topic into the at-least-once sink.
+  const scripted = settings.script === "append" && !job.endless && !job.follow;
+  const api = scripted ? settings.api : "DataStream";
+  const options = Object.entries({ ...settings, api, ...job }).filter(([, value]) => value !== undefined);
   return [
     `-XX:+Use${settings.collector}GC`,
     `-Xmx${settings.heapMB}m`,

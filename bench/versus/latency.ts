@@ -14,7 +14,7 @@ import { newGroup, rate } from "./race.ts";
 import { settingsOf } from "./settings.ts";
 
 /** In milliseconds. From the first row on, the rate rises, is held while the contender warms up, and is measured. */
-const [RISE, HOLD, MEASURED] = [6000, 8000, 5000];
+const [RISE, HOLD, MEASURED] = [6000, 6000, 5000];
 const CHECKPOINT_EVERY = 100;
 
 function stamped(id: number, now: string): string {

@@ -23,7 +23,7 @@ export interface Load {
 }
 
 /** The shares of `--records`. Each keeps Flink busy for long enough to warm up. */
-const SHARES = { append: 0.4, "append-key": 0.3, upsert: 1, wide: 0.06, zstd: 0.4, avro: 0.4 };
+const SHARES = { append: 0.3, "append-key": 0.2, upsert: 1, wide: 0.05, zstd: 0.3, avro: 0.3 };
 
 const plain = new Map<number, Promise<string>>();
 let tables = 0;
@@ -124,5 +124,9 @@ export function loadRace(bench: Bench, work: string, load: Load): Race {
 
 export async function archiveLoadClasses(bench: Bench): Promise<void> {
   const job = loadJob(bench.url, await createTable(bench, COLUMNS), await plainOrders(bench, 10_000));
-  await archiveClasses(bench, { ...settingsOf("append"), sink: "at-least-once" }, { ...job, group: newGroup() });
+  await archiveClasses(
+    bench,
+    { ...settingsOf("append"), api: "DataStream", sink: "at-least-once" },
+    { ...job, group: newGroup() },
+  );
 }

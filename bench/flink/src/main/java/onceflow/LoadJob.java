@@ -60,14 +60,16 @@ final class LoadJob {
 
   private static JdbcSink<Row> sink(Options options, Column[] columns) {
     String url = options.jdbcUrl();
-    // The XA sink allows no retries of its own, and either sink flushes at each checkpoint.
-    JdbcExecutionOptions.Builder batches = JdbcExecutionOptions.builder().withBatchSize(options.number("batch")).withMaxRetries(0);
+    boolean xa = options.text("sink").equals("XA");
+    JdbcExecutionOptions.Builder batches = JdbcExecutionOptions.builder().withBatchSize(options.number("batch"));
+    // The XA sink allows no retries of its own. Either sink flushes at each checkpoint.
+    if (xa) batches.withMaxRetries(0);
     JdbcSinkBuilder<Row> sink = JdbcSink.<Row>builder()
         .withExecutionOptions(batches.withBatchIntervalMs(options.has("flushEvery") ? options.number("flushEvery") : 0).build())
         .withQueryStatement(statement(options, Column.names(columns)), (statement, row) -> {
           for (int i = 0; i < columns.length; i++) columns[i].bind(statement, i + 1, row.getField(i));
         });
-    if (!options.text("sink").equals("XA")) {
+    if (!xa) {
       return sink.buildAtLeastOnce(new JdbcConnectionOptionsBuilder().withUrl(url).withDriverName("org.postgresql.Driver").build());
     }
     // PostgreSQL allows one XA transaction on a connection.
