@@ -257,7 +257,9 @@ async function bothWays(tables: string[], steps: (p: Sources, sink: MemorySink) 
     [staged, runStaged],
   ] as const) {
     const program = pipeline("both", (p) => steps(p, sink));
-    const outcome = await how(program, { state: scratchFolder(), workers: 1, maxRejected: 1, checkpointBytes });
+    // Rewrites would drop unused fields from the dead letters that hold a row.
+    const options = { workers: 1, optimize: false, maxRejected: 1, checkpointBytes };
+    const outcome = await how(program, { state: scratchFolder(), ...options });
     if (outcome.kind === "failed") throw outcome.error;
   }
   return [contentsOf(streamed, ...tables), contentsOf(staged, ...tables)];
