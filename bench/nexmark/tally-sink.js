@@ -28,6 +28,7 @@ export function tallySink({ path, latest, whole }) {
   return {
     kind: "tally",
     key: "",
+    takesAllEncoded: true,
     encoder:
       async ({ schema }) =>
       ({ length, columns }) => {

@@ -64,6 +64,7 @@ export class ColumnWriter {
   /** `bytes.length`, which is quicker to compare as a small integer. */
   room = 0;
   readonly #width: number;
+  readonly #variable: boolean;
   readonly #hasOffsets: boolean;
   #gapped = false;
 
@@ -72,7 +73,8 @@ export class ColumnWriter {
     this.field = field;
     this.children = childFields(field.type).map((child) => new ColumnWriter(child));
     this.#width = FIXED[kind]?.BYTES_PER_ELEMENT ?? 0;
-    this.#hasOffsets = kind === "list" || VARIABLE.has(kind);
+    this.#variable = VARIABLE.has(kind);
+    this.#hasOffsets = kind === "list" || this.#variable;
   }
 
   /** Makes room for this many rows. */
@@ -165,7 +167,7 @@ export class ColumnWriter {
       const gaps = this.gaps.subarray(0, length);
       if (gaps.includes(NULL) || gaps.includes(ABSENT)) column.gaps = new Uint8Array(buffer, place(gaps), length);
     }
-    const Values = FIXED[kind] ?? (VARIABLE.has(kind) ? Uint8Array : undefined);
+    const Values = FIXED[kind] ?? (this.#variable ? Uint8Array : undefined);
     if (Values) column.values = new Values(buffer, place(this.bytes.subarray(0, this.#valueBytes(length))), inner);
     if (this.#hasOffsets) {
       column.offsets = new Int32Array(
@@ -197,7 +199,7 @@ export class ColumnWriter {
   }
 
   #valueBytes(length: number): number {
-    return VARIABLE.has(this.field.type.kind) ? this.offsets[length] : length * this.#width;
+    return this.#variable ? this.offsets[length] : length * this.#width;
   }
 }
 

@@ -129,6 +129,8 @@ export interface KeyedLogic {
   close?(table: Table, entry: number, now: number): boolean;
   /** The same for the lane `EXPIRE`. Default: the entry is removed. */
   expire?(table: Table, entry: number, now: number): boolean;
+  /** After the timers: fires what it holds outside the state, up to `now`. Says whether it got there. */
+  fireHeld?(now: number): boolean;
   /** Emits what timers have given. */
   flush?(): void;
   /** The time for timers at the end of a turn. Default: the watermark. */
@@ -172,8 +174,9 @@ export function keyedOperator(context: OperatorContext, logic: KeyedLogic): Oper
       if (done === true && now < Infinity) {
         done = state.fire(EXPIRE, now, (table, entry) => expire(table, entry, now) && ++fired < ROWS_AT_ONCE);
       }
+      if (done === true && logic.fireHeld) done = logic.fireHeld(now);
       logic.flush?.();
-      if (done === true && fired === 0) return undefined;
+      if (done === true && fired === 0 && !logic.fireHeld) return undefined;
       const until = state.settle();
       return done === true && !until ? undefined : { cursor: 0, until };
     },

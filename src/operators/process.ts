@@ -53,7 +53,14 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
   const journal = new Journal();
   const [key, timersKey] = [new Words(), new Words()];
   const cursor = new SortedTimes();
-  const at = { table: undefined as unknown as Table, key, time: 0, calling: false, firing: false };
+  const at = {
+    table: undefined as unknown as Table,
+    key,
+    time: 0,
+    calling: false,
+    firing: false,
+    timersChanged: false,
+  };
   let keyBytes = new DataView(new ArrayBuffer(64));
   /** The row whose function has run, and whose key has timers left to fire after a pause. */
   let halfDone = -1;
@@ -90,9 +97,13 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
       const due = timerTime(time);
       if (!onTimer) throw wrong("setTimer needs an onTimer function.");
       if (at.firing && due <= at.time) throw wrong("A timer can only set timers that are later than itself.");
+      at.timersChanged = true;
       timers().add(due);
     },
-    clearTimer: (time: bigint) => timers().delete(timerTime(time)),
+    clearTimer(time: bigint) {
+      at.timersChanged = true;
+      timers().delete(timerTime(time));
+    },
   };
 
   /** Calls user code, all or nothing. Gives the reason if it failed. */
@@ -191,10 +202,10 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
           // Had the turn ended sooner, these timers would have fired then: so their rows are judged as of the last.
           if (timed && !catchUp(now, row, context.watermark)) break;
           at.time = time;
-          at.firing = false;
+          at.firing = at.timersChanged = false;
           const reason = call(code, row, watermarkAt(context, batch, row));
           if (reason) context.refuse(batch, row, reason);
-          if (reason || !timed) continue;
+          if (reason || (after === Infinity && !at.timersChanged)) continue;
           const held = expiry(at.table.find(key));
           arm(Math.max(held === Infinity ? -Infinity : held, time + after));
         }

@@ -2,6 +2,7 @@ import { SortedTimes } from "../state/sorted-times.ts";
 import { CLOSE, NONE, type Table } from "../state/table.ts";
 import { Words } from "../state/words.ts";
 import { Backlogs, partitionId } from "./backlog.ts";
+import { HeldRows } from "./held-rows.ts";
 import { type JoinPlan, JoinResults, joinBatches, LEFT, RIGHT } from "./join-rows.ts";
 import { keyedOperator, LateRows, timeAt, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext, Turn } from "./operator.ts";
@@ -20,6 +21,8 @@ const FIELDS = 8;
  * row has this much more, and goes a turn after the others: by then the steps that follow know again that it is late.
  */
 const LATE = 2 ** 51;
+/** Between two looks at the memory budget, since a join may bring in spilled versions. */
+const HELD_AT_ONCE = 8192;
 
 export interface TableJoinPlan extends JoinPlan {
   /** The table has event time, and a row gets the version that held at its own time. Else it gets the newest. */
@@ -54,6 +57,7 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
   const ready = readiness(context, plan.awaited);
   const [key, timesKey, value] = [new Words(), new Words(), new Words()];
   const cursor = new SortedTimes();
+  const held = new HeldRows();
   let table: Table;
   let left = new DataView(new ArrayBuffer(256));
   let released: Turn | undefined;
@@ -95,6 +99,29 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
     return number;
   };
 
+  /** Puts the left row in `value` into the state. */
+  const store = (time: number, behind: boolean) => {
+    const number = queue(1);
+    const due = versioned ? time + 1 : number + (behind ? LATE : 0);
+    table.schedule(table.put(under(WAITING).pushFloat(number), value), CLOSE, due);
+  };
+  const takeHeld = () => {
+    held.take(key, value);
+    keyLength = key.length;
+    table = state.tableOf(key);
+  };
+  /** Joins the held rows that are due by `now`, and says whether there is room for more. */
+  const joinHeld = (now: number) => {
+    for (let count = 0; held.first <= now && held.first < Infinity; count++) {
+      if (results.full || count === HELD_AT_ONCE) return false;
+      takeHeld();
+      join(0);
+      // The join has left the cursor on the key's versions.
+      if (cursor.size > 1) prune();
+    }
+    return true;
+  };
+
   return keyedOperator(context, {
     rows(batch, start, end) {
       const rows = open(batch);
@@ -111,18 +138,16 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
         }
         rows.key(key.cut(), row);
         keyLength = key.length;
-        table = state.tableOf(key);
         rows.fields[side](value.cut().pushFloat(time), row);
+        if (side === LEFT && versioned && held.add(time + 1, key, value)) continue;
+        table = state.tableOf(key);
         if (side === RIGHT) {
           table.put(versioned ? under(VERSION).pushFloat(time) : under(VERSION), value);
           if (!versioned) continue;
           times().add(time);
           prune();
-        } else if (waits) {
-          const number = queue(1);
-          const due = versioned ? time + 1 : number + (behind ? LATE : 0);
-          table.schedule(table.put(under(WAITING).pushFloat(number), value), CLOSE, due);
-        } else join(row);
+        } else if (waits) store(time, behind);
+        else join(row);
       }
       results.flush(batch);
       return row;
@@ -133,10 +158,12 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
       const version = versionAt(versioned ? timeAt(open(batch).times, row) : 0);
       const right = storedRow(plan.sides[RIGHT], table, version, FIELDS);
       const queued = table.find(key.cut(keyLength));
-      const waiting = queued === NONE ? 0 : table.view.getInt32(table.valueAt(queued) + 8, true);
+      const stored = queued === NONE ? 0 : table.view.getInt32(table.valueAt(queued) + 8, true);
+      const waiting = stored + held.count(key);
       return right || waiting > 0 ? { right, waiting } : undefined;
     },
     close(owner, entry) {
+      if (!joinHeld(owner.dueOf(entry) - 1)) return false;
       table = owner;
       keyLength = table.keyOf(entry, key).length - 3;
       value.cut().pushStored(table.view, table.valueAt(entry), table.valueBytes(entry) >> 2);
@@ -145,6 +172,15 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
       queue(-1);
       if (versioned) prune();
       return !results.full;
+    },
+    fireHeld(now) {
+      if (!joinHeld(now)) return false;
+      while (context.turn.barrier !== undefined && held.first < Infinity) {
+        const time = held.first - 1;
+        takeHeld();
+        store(time, false);
+      }
+      return true;
     },
     flush: () => results.flush(),
     now(input) {

@@ -19,6 +19,11 @@ export class TimerHeap {
     return this.#entries[0];
   }
 
+  /** In no order. They may be changed in place. */
+  get entries(): Int32Array {
+    return this.#entries.subarray(0, this.size);
+  }
+
   push(time: number, entry: number): void {
     if (this.size === this.#times.length) this.#grow();
     const times = this.#times;

@@ -135,10 +135,14 @@ function skipNested(input: Input, at: number, depth: number): number {
   while (bytes[at] !== closing) {
     if (closing === 0x7d) {
       at = skipKey(input, at);
-      if (at >= 0) at = skipColon(input, at);
+      if (at < 0) return -1;
+      at = bytes[at] === 0x3a && bytes[at + 1] > 0x20 ? at + 1 : skipColon(input, at);
+      if (at < 0) return -1;
     }
-    if (at >= 0) at = skipValue(input, at, depth + 1);
-    if (at >= 0) at = skipComma(input, at, closing);
+    at = skipValue(input, at, depth + 1);
+    if (at < 0) return -1;
+    // The constant is a comma and the next quote.
+    at = input.view.getUint16(at, true) === 0x222c ? at + 1 : skipComma(input, at, closing);
     if (at < 0) return -1;
   }
   return at + 1;
