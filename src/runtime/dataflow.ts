@@ -43,6 +43,8 @@ export class Dataflow {
   readonly #prompter: Prompter;
   /** What was read before a source failed is still committed, since it may not be there to read again. */
   #sourceFailure: { readonly error: unknown } | undefined;
+  /** A stream has been away, so its first rows are committed without waiting for the interval. */
+  #resuming: boolean;
   #outgrown = false;
   #outdated = false;
   #barrier: "none" | "dealt" | "committing" = "none";
@@ -66,6 +68,8 @@ export class Dataflow {
       checkpointBytes: nextSize(this.#rhythm),
       turns: TURNS_PER_WORKER * state.settings.workers,
     };
+    this.#resuming =
+      !!committer.entry.checkpoint && this.#rhythm.leisure === 0 && !sources.every(({ session }) => session.finite);
     this.#records = state.committed.records;
     this.#verifiedAt = attempt.clock.elapsed();
     this.#acknowledger = new Acknowledger(attempt, sources);
@@ -141,6 +145,7 @@ export class Dataflow {
         const { epoch } = this.#collector.draft.checkpoint;
         emit({ kind: "phase", phase: "barrier", edge: "before", epoch });
         last = !facts.reading;
+        this.#resuming = false;
         this.#barrier = "dealt";
         this.#barriers.dealt++;
         script?.barrier?.(this.#collector.draft.checkpoint);
@@ -171,7 +176,7 @@ export class Dataflow {
       turnsUnderWay: underWay.size,
       committing: this.#barrier !== "none" || this.#prompter.uncut,
       reading: (this.#finale.left > 0 || this.#replayer.busy) && !halted && !this.#outgrown && !this.#outdated,
-      hurried: this.#barriers.wanted > this.#barriers.dealt,
+      hurried: this.#barriers.wanted > this.#barriers.dealt || (this.#resuming && weight.input > 0),
     };
   }
 
@@ -228,7 +233,7 @@ export class Dataflow {
         }
         if (!this.#facts().reading) return;
         this.#dealer.event(source, event, reread?.(event));
-        if (!hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
+        if (this.#resuming || !hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
       }
       // Corrections that a rewind brought back are queued by the checkpoint that refuses their records.
       if (ends && (await this.#checkpoint())) await this.#until(() => !this.#replayer.busy);
