@@ -1,5 +1,6 @@
 import { ChaosServers, chaos, type PipelineOptions, reportText } from "onceflow/testing";
 import { FOLLOWED, LOTTERY, pipelineFile, RELOADS, TWO_TABLES, UPSERTS } from "../test/chaos/cases.ts";
+import { FIVE_SINKS } from "../test/chaos/five-sinks.ts";
 import { Tally } from "./tally.ts";
 
 export const CASES: Readonly<Record<string, PipelineOptions>> = {
@@ -9,6 +10,8 @@ export const CASES: Readonly<Record<string, PipelineOptions>> = {
   followed: FOLLOWED,
   upserts: UPSERTS,
   reloads: RELOADS,
+  "five-sinks": FIVE_SINKS,
+  relay: { pipeline: pipelineFile("relay") },
 };
 
 /** Each run ends in an audit of some seconds, and its tables grow dearer to poll the longer it lasts. */
