@@ -88,6 +88,7 @@ export { file } from "./sources/file/file.ts";
 export type { KafkaConnection, KafkaMetadata, KafkaOptions, KafkaPosition, KafkaSasl } from "./sources/kafka/kafka.ts";
 export { kafka } from "./sources/kafka/kafka.ts";
 export type { StartAt } from "./sources/kafka/start-at.ts";
+export { type PostgresSourceOptions, postgresSource } from "./sources/postgres/postgres.ts";
 export * from "./staged/api.ts";
 export { type Observation, type ObserveOptions, observe } from "./telemetry/observe.ts";
 export * from "./workflow/api.ts";

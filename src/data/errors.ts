@@ -34,6 +34,8 @@ export interface Conflict {
   readonly what: string;
   /** What accepting it would lose or double, as a sentence. */
   readonly consequence: string;
+  /** A run that replaces its tables need not stop for it: it drops what it has read, and starts over. */
+  readonly endsReload?: boolean;
 }
 
 export function messageOf(error: unknown): string {

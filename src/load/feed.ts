@@ -13,6 +13,7 @@ import type { Schema } from "../data/types.ts";
 import type { Target } from "../sinks/sink.ts";
 import { file } from "../sources/file/file.ts";
 import { kafka } from "../sources/kafka/kafka.ts";
+import { dialect, postgresRecords } from "../sources/postgres/postgres.ts";
 import type { Source } from "../sources/source.ts";
 import { type FormatName, type FormatSettings, isDebezium, type LoadOptions, strayColumn } from "./options.ts";
 import { metadataOf, recordFields, relays } from "./records.ts";
@@ -60,7 +61,9 @@ function formatOf(load: LoadOptions, feed: Feed): Format {
   const { decimalStrings, unavailable, ...settings } = load.formatOptions ?? {};
   const maxNameBytes = strays === undefined ? loadTargetOf(load).maxNameBytes : undefined;
   const options = { ...settings, ...rules, maxNameBytes, reserved: reservedNames(load, feed), strays };
-  let format = READERS[feed.format](feed.schema, options);
+  // A database's columns have their types already, so no value is a reason to change one.
+  const typed = load.source.kind === "postgres" && { dialect, widen: false };
+  let format = READERS[feed.format](feed.schema, { ...options, ...typed });
   const key = feed.keyFields;
   if (isDebezium(feed.format)) {
     const findsKey = feed.mode === "upsert" && feed.key === undefined;
@@ -77,6 +80,7 @@ export function sourceOf(load: LoadOptions, feed: Feed, set: string | undefined)
   const { source } = load;
   const metadata = metadataOf(load);
   const format = formatOf(load, feed);
+  if (source.kind === "postgres") return postgresRecords(source, format, true) as Source<Row>;
   const made =
     source.kind === "kafka"
       ? kafka({ ...source, topic: feed.topic as string, format, metadata, set })

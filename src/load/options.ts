@@ -4,6 +4,7 @@ import type { ValueOptions } from "../data/types.ts";
 import type { ParquetOptions } from "../sinks/files/options.ts";
 import type { LoadTarget } from "../sinks/tables.ts";
 import type { KafkaOptions } from "../sources/kafka/kafka.ts";
+import type { PostgresInput } from "../sources/postgres/postgres.ts";
 
 export const MODES = ["append", "upsert", "replace"] as const;
 
@@ -67,6 +68,7 @@ export type LoadSource =
       /** In place of `topic`: a regular expression that must match a topic's whole name. */
       readonly topics?: string;
     })
+  | (PostgresInput & { readonly kind: "postgres" })
   | { readonly kind: "file"; readonly path: string; readonly encoding?: string };
 
 /** The options of single formats. */

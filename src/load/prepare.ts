@@ -30,7 +30,12 @@ export async function prepare(load: LoadParams, found: Found, signal: AbortSigna
   const routes = routesOf(load, await topicsOf(load, signal));
   const names = routes.map(({ table }) => table);
   const tables = (await loadTargetOf(load).describe?.(names, signal)) ?? [];
-  const shaped = (index: number, schemas: readonly Schema[]) => feedOf(routes[index], tables[index], schemas, load);
+  const declared =
+    load.source.kind === "postgres" && tables[0]?.owned !== false
+      ? [await (await import("../sources/postgres/relation.ts")).describeInput(load.source, signal)]
+      : [];
+  const shaped = (index: number, schemas: readonly Schema[]) =>
+    feedOf(routes[index], tables[index], [...declared, ...schemas], load);
   const feeds = routes.map(({ topic }, index) =>
     shaped(
       index,

@@ -1,4 +1,5 @@
 import { topicPattern } from "../sources/kafka/topics.ts";
+import { checkInput } from "../sources/postgres/postgres.ts";
 import {
   badLoad,
   FORMATS,
@@ -49,6 +50,7 @@ function check(route: Route, { source }: LoadOptions): Route {
   if (source.kind === "file" && TOPIC_FORMATS.includes(format)) {
     throw refuse(`--format ${format} is for Kafka records, which name their schema in a registry.`);
   }
+  if (source.kind === "postgres" && format !== "json") throw refuse("--format is not for a PostgreSQL source.");
   if (mode === "replace" && isDebezium(format)) throw refuse("--mode replace takes whole rows, and not changes.");
   const forUpserts = {
     "--key": key,
@@ -151,6 +153,7 @@ export function checkLoad(options: LoadOptions): void {
   const { source, table, tables = {}, formatOptions = {} } = options;
   const pattern = source.kind === "kafka" ? source.topics : undefined;
   if (pattern !== undefined) topicPattern(pattern);
+  if (source.kind === "postgres") checkInput(source);
   if (/\$\{\w*\}/.test(table)) throw badLoad("A table's template has no dollar sign: write {topic}.");
   const routes =
     pattern === undefined

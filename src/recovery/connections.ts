@@ -48,6 +48,8 @@ export async function connectTo(
 /** Connects to all of a plan's sources and sinks at once. */
 export async function connect(plan: Plan, options: ConnectOptions): Promise<Connections> {
   const { until, signal, notice, memos, opened } = options;
+  const unseen = plan.script || plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
+  const folder = unseen ? undefined : options.folder;
   const pipeline = plan.name;
   const read = plan.nodes.flatMap((step, node) => (step.kind === "source" ? { node, source: step.source } : []));
   const twice = read.find(({ source }, i) => read.findIndex((other) => other.source.id === source.id) < i);
@@ -58,7 +60,7 @@ export async function connect(plan: Plan, options: ConnectOptions): Promise<Conn
   const connectSource = async ({ node, source }: (typeof read)[number]) => {
     const memo = memos.get(source.id) ?? new Map();
     memos.set(source.id, memo);
-    const session = await source.connect({ pipeline, until, memo, signal, notice });
+    const session = await source.connect({ pipeline, folder, until, memo, signal, notice });
     opened(session);
     return { node, source, session };
   };

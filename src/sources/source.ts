@@ -48,6 +48,11 @@ export interface SourceContext {
   readonly share?: Share;
   /** `end`: stop at the end seen at start. `follow`: go on until stopped. Undefined: the source's own default. */
   readonly until: "end" | "follow" | undefined;
+  /**
+   * For files that should outlive a kill. It may not exist yet. Left out if no row shows in a target before the input
+   * has ended, as when a step is spooled or a table is replaced.
+   */
+  readonly folder?: string;
   /** Lives as long as the run, over recoveries: the place for the end seen at start. */
   readonly memo: Map<string, unknown>;
   /** Aborted when the engine gives this session up. Every pending call must then reject soon. */

@@ -28,11 +28,26 @@ function checkOperands({ command, operands }: Invocation): void {
         (operands.includes("") ? ". One of them is empty. Is a shell variable unset?" : ""),
     );
   }
-  if (POSTGRES.pattern.test(operands[0]) && !POSTGRES.pattern.test(operands[1]))
-    throw usageError("The source comes first, and the database second.");
 }
 
-function sourceOf(operand: string, { startAt, group, topics, encoding }: Flags): LoadSource {
+function databaseOf(url: string, flags: Flags): LoadSource {
+  const { sourceTable: table, sourceQuery: query, sourceKey: key, startAt, group, topics, encoding, metadata } = flags;
+  if (table === undefined && query === undefined) {
+    throw usageError(
+      "The source comes first, and the target second. To read from PostgreSQL, add --source-table NAME or --source-query SQL.",
+    );
+  }
+  for (const [flag, value] of Object.entries({ "start-at": startAt, group, topics, encoding, metadata })) {
+    if (value !== undefined) throw usageError(`--${flag} is not for a PostgreSQL source.`);
+  }
+  return { kind: "postgres", url, table, query, key, name: table && tableKey(table) };
+}
+
+function sourceOf(operand: string, flags: Flags): LoadSource {
+  if (POSTGRES.pattern.test(operand)) return databaseOf(operand, flags);
+  const { startAt, group, topics, encoding, sourceTable, sourceQuery, sourceKey } = flags;
+  if (sourceTable ?? sourceQuery ?? sourceKey)
+    throw usageError("--source-table, --source-query and --source-key are for a source that is a postgres:// URL.");
   const scheme = SCHEME.exec(operand)?.[1].toLowerCase();
   if (scheme === "kafka") {
     if (encoding !== undefined) throw usageError("--encoding is for files, but the source is Kafka.");
@@ -40,7 +55,7 @@ function sourceOf(operand: string, { startAt, group, topics, encoding }: Flags):
   }
   if (scheme !== undefined) {
     throw usageError(
-      `Cannot read from ${scheme}://. The source is kafka://host:port/topic, or a file, folder or glob.`,
+      `Cannot read from ${scheme}://. The source is kafka://host:port/topic, a postgres:// URL, or a file, folder or glob.`,
     );
   }
   if (/^[\w.-]+:\d+\//.test(operand) && !existsSync(operand)) {
@@ -53,7 +68,7 @@ function sourceOf(operand: string, { startAt, group, topics, encoding }: Flags):
 }
 
 function metadataOf(source: LoadSource, requests: readonly string[]): Record<string, string> {
-  const known = METADATA[source.kind];
+  const known = source.kind === "postgres" ? [] : METADATA[source.kind];
   const columns: Record<string, string> = {};
   for (const request of requests) {
     const [what, ...rest] = request.split("=");
@@ -75,6 +90,14 @@ function defaultName(source: LoadSource, table: string, place: string | undefine
   const target = place === undefined ? tableKey(table) : `${place}:${table}`;
   // A pattern is left out, so that one which is changed to take in more topics resumes the others.
   if (source.kind === "kafka") return `${source.topic ?? "*"}:${target}`;
+  if (source.kind === "postgres") {
+    const database = /^[^/]*\/\/(?:.*@)?[^/?]*\/([^/?@]*)(?:\?|$)/.exec(source.url ?? "")?.[1] ?? "";
+    const query = createHash("sha256")
+      .update(source.query ?? "")
+      .digest("hex")
+      .slice(0, 12);
+    return `${database}/${source.name ?? `query@${query}`}:${target}`;
+  }
   const path = realPath(source.path);
   const label = basename(path)
     .replace(/[^\w.-]/g, "")
@@ -91,7 +114,11 @@ export function describeLoad(
   const { operands, flags } = invocation;
   const scheme = schemeOf(operands[1]);
   const source = sourceOf(operands[0], flags);
-  const table = flags.table ?? scheme.table?.(operands[1]) ?? (flags.topics === undefined ? undefined : "{topic}");
+  const table =
+    flags.table ??
+    scheme.table?.(operands[1]) ??
+    flags.sourceTable ??
+    (flags.topics === undefined ? undefined : "{topic}");
   if (table === undefined) throw usageError("Name the target table with --table NAME. It is created if it is missing.");
   const { mode, key, versionColumn, softDelete, format, newFields, epochUnit, timeZone, dateFormat, round } = flags;
   const { registry, decimalStrings, delimiter, quote, decimalMark, headerLine, columns } = flags;

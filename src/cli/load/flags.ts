@@ -10,6 +10,9 @@ import { startAt } from "./start-at.ts";
 export interface LoadFlags extends ValueOptions, Omit<FormatSettings, "nullText" | "unavailable">, TableSettings {
   readonly table?: string;
   readonly topics?: string;
+  readonly sourceTable?: string;
+  readonly sourceQuery?: string;
+  readonly sourceKey?: readonly string[];
   readonly config?: string;
   readonly dryRun?: boolean;
   readonly null?: string;
@@ -73,6 +76,11 @@ export function loadOptions(): Option[] {
       ).argParser(startAt),
       new Option("--group <id>", "the consumer group that lag tools see").argParser(text),
       new Option("--dry-run", "print the DDL and a sample's refusals, and write nothing"),
+    ]),
+    ...grouped("Reading PostgreSQL:", [
+      new Option("--source-table <name>", "the table or view to read").argParser(text).conflicts("sourceQuery"),
+      new Option("--source-query <sql>", "the SELECT to read"),
+      new Option("--source-key <columns>", "a unique key to resume by (default: read one snapshot)").argParser(names),
     ]),
     ...grouped("Writing files:", [
       new Option("--partition-by <fields>", "a level of folders for each, such as country,at:date").argParser(names),

@@ -89,6 +89,25 @@ export class Connection {
     return [await this.#wait(() => this.#client.query(sql, values as unknown[]))].flat().at(-1)?.rows as Row[];
   }
 
+  /** The columns that a statement gives. The server refuses more than one statement here. */
+  async describe(text: string): Promise<pg.FieldDef[]> {
+    return (await this.#wait(() => this.#client.query({ text, queryMode: "extended" } as pg.QueryConfig))).fields;
+  }
+
+  /** The bytes of a `COPY … TO STDOUT`. The server waits while they are not taken. Who leaves early must `close`. */
+  async *copyOut(sql: string): AsyncGenerator<Uint8Array, void> {
+    if (this.#failure) throw this.#failure;
+    const stream = this.#client.query(copyStreams.to(sql));
+    // The stream reports an error as an event alone, and must not be read afterwards.
+    stream.on("error", () => stream.destroy());
+    const chunks = stream[Symbol.asyncIterator]();
+    for (;;) {
+      const { done, value } = await this.#wait(() => chunks.next());
+      if (done) return;
+      yield value;
+    }
+  }
+
   /** Anything but a plain confirmation is doubt, and so a passing error. */
   async commit(): Promise<void> {
     const warnings: string[] = [];

@@ -1,0 +1,117 @@
+import type { Connection } from "../../clients/postgres/connection.ts";
+import { Database } from "../../clients/postgres/database.ts";
+import { isRefusal, serverError } from "../../clients/postgres/errors.ts";
+import { identifier, literal } from "../../clients/postgres/sql.ts";
+import { OnceflowError } from "../../data/errors.ts";
+import { Names } from "../../data/read/names.ts";
+import type { Field, Schema } from "../../data/types.ts";
+import { qualified } from "../../sinks/postgres/catalog.ts";
+import { findPlace } from "../../sinks/postgres/names.ts";
+import { kindOf } from "../../sinks/postgres/types.ts";
+import { JSON_NULL, type PostgresInput } from "./postgres.ts";
+
+export interface SourceColumn {
+  readonly name: string;
+  /** The name of a built-in type, or of an array's element, with domains unwrapped. Empty for any other. */
+  readonly type: string;
+  readonly array: boolean;
+  readonly collatable: boolean;
+}
+
+/** A table or query as one transaction sees it. */
+export interface Relation {
+  /** What follows FROM. It has the alias `q`. */
+  readonly from: string;
+  /** Qualified and quoted, unless it is a query. */
+  readonly table: string | undefined;
+  readonly label: string;
+  readonly columns: readonly SourceColumn[];
+}
+
+/** A scan that starts where another is, or that workers share, would give its rows in another order each time. */
+export const READING = {
+  snapshot: true,
+  setup: `SET TRANSACTION READ ONLY; SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0`,
+};
+
+const TYPES = `SELECT CASE coalesce(e.typnamespace, t.typnamespace) WHEN 'pg_catalog'::regnamespace
+    THEN coalesce(e.typname, t.typname) ELSE '' END AS type, e.oid IS NOT NULL AS array, t.typcollation <> 0 AS collatable
+  FROM unnest($1::oid[]) WITH ORDINALITY c (oid, rank) JOIN pg_type t USING (oid)
+    LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid ORDER BY rank`;
+
+export const badSource = (message: string) => new OnceflowError("usage", "POSTGRES_BAD_SOURCE", message);
+
+export async function relationOf(
+  connection: Connection,
+  { table: name, query = "" }: PostgresInput,
+): Promise<Relation> {
+  const place = name === undefined ? undefined : await findPlace(connection, name);
+  if (name !== undefined && !place) throw badSource(`The source's database has no table or view ${name}.`);
+  const table = place && qualified(place);
+  const label = place ? `${place.schema}.${place.table}` : "the source's query";
+  // On lines of its own, since it may end in a comment.
+  const from = `${table ?? `(\n${query.trimEnd().replace(/;+(\s*--[^\n']*)?$/, "")}\n)`} q`;
+  const fields = await connection.describe(`SELECT * FROM ${from} LIMIT 0`).catch((error) => {
+    if (!isRefusal(error)) throw error;
+    const advice = table ? "" : " It must be one SELECT, with no parameters.";
+    throw badSource(`Cannot read ${label}: ${serverError(error)?.message}.${advice}`);
+  });
+  const twice = fields.find((field, i) => fields.findIndex((other) => other.name === field.name) < i);
+  if (twice) throw badSource(`Two columns of ${label} are named "${twice.name}". Rename one with AS.`);
+  const types = await connection.query<Omit<SourceColumn, "name">>(TYPES, [fields.map((field) => field.dataTypeID)]);
+  return { from, table, label, columns: fields.map((field, i) => ({ name: field.name, ...types[i] })) };
+}
+
+export function columnNamed({ columns, label }: Relation, name: string): SourceColumn {
+  const names = columns.map((column) => column.name);
+  const column = columns[new Names(names).find(name)];
+  if (column) return column;
+  throw badSource(`There is no column "${name}" in ${label}, which has ${names.join(", ")}.`);
+}
+
+export const referenceTo = ({ name }: SourceColumn) => `q.${identifier(name)}`;
+
+function fieldOf({ name, type, array }: SourceColumn): Field {
+  const kind =
+    type === "money" && !array ? "decimal" : kindOf({ name: type, modifier: -1, delimiter: array ? "," : "" });
+  return { name, type: { kind }, nullable: true, optional: true };
+}
+
+/** The column, in a form whose JSON loses nothing on its way into the field. */
+function exactly(column: SourceColumn, { type: { kind } }: Field): string {
+  const { type, array } = column;
+  const value = referenceTo(column);
+  const isJson = !array && (type === "json" || type === "jsonb");
+  if (kind === "string" && (array || isJson || type === "")) return `${value}::text`;
+  if (type === "money") return `${value}::numeric${array ? "[]" : ""}`;
+  if (kind !== "json") return value;
+  if (isJson)
+    return `CASE ${type}_typeof(${value}) WHEN 'null' THEN ${literal(JSON_NULL)}::json ELSE ${value}::json END`;
+  if (!array) return value;
+  // JSON has no place for a first index other than 1, and the array's literal does.
+  const shifted = `strpos(replace(array_dims(${value}), '[1:', ''), '[') > 0`;
+  return `CASE WHEN ${shifted} THEN to_json(${value}::text) ELSE to_json(${value}) END`;
+}
+
+/** A SELECT of each row as JSON, and then of `more`. Without `all` it has only the columns that the schema names. */
+export function selectOf(relation: Relation, schema: Schema, all: boolean, more: readonly string[] = []): string {
+  const { columns, from } = relation;
+  const [fields, present] = [schema, columns].map((list) => new Names(list.map(({ name }) => name)));
+  const pairs = all
+    ? columns.map((column) => [column, column.name, schema[fields.find(column.name)] ?? fieldOf(column)] as const)
+    : schema
+        .filter(({ name, optional }) => !optional || columns[present.find(name)])
+        .map((field) => [columnNamed(relation, field.name), field.name, field] as const);
+  const values = pairs.map(([column, name, field]) => `${exactly(column, field)} AS ${identifier(name)}`);
+  return `SELECT ${["row_to_json(r.*)", ...more].join(", ")} FROM ${from}, LATERAL (SELECT ${values.join(", ")}) r`;
+}
+
+/** The fields that hold the input's columns exactly. */
+export async function describeInput(input: PostgresInput, signal: AbortSignal): Promise<Schema> {
+  const database = new Database(input.url, { signal });
+  try {
+    return (await database.transaction((connection) => relationOf(connection, input), READING)).columns.map(fieldOf);
+  } finally {
+    database.close();
+  }
+}

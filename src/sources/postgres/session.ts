@@ -1,0 +1,87 @@
+import { Database } from "../../clients/postgres/database.ts";
+import type { Conflict } from "../../data/errors.ts";
+import type { Schema } from "../../data/types.ts";
+import type { SourceContext, SourceEvent, SourceSession } from "../source.ts";
+import { keyedReading } from "./keyed.ts";
+import type { Frames, PostgresInput } from "./postgres.ts";
+import { snapshotReading } from "./snapshot.ts";
+
+export interface Extract {
+  readonly id: string;
+  readonly input: PostgresInput;
+  readonly schema: Schema;
+  readonly all: boolean;
+}
+
+export type Position = {
+  /** Numbers the rows for their origins. */
+  readonly rows: number;
+  /** What the rest stands on: the key's columns with their types and collations, or a snapshot's query. */
+  readonly basis?: string;
+  /** With a key: the last row's, as text, and the table's file, which TRUNCATE replaces. */
+  readonly key?: readonly string[];
+  readonly file?: string;
+  /** With none: the size and hash of the COPY so far, and whether that is all of it. */
+  readonly bytes?: number;
+  readonly hash?: string;
+  readonly whole?: boolean;
+};
+
+export type Move = { readonly position: Position; readonly piece?: { bytes: Uint8Array; detail: Frames } };
+
+/** One of the two ways to read. */
+export interface Reading {
+  readonly finite: boolean;
+  /** Why reading cannot go on from there, if it cannot. */
+  misfit(from: Position): Promise<Pick<Conflict, "code" | "what"> | undefined>;
+  /** Gives undefined whenever there are no more rows for now. */
+  read(from: Position): AsyncIterable<Move | undefined>;
+  committed?(position: Position): Promise<void>;
+  close?(): Promise<void>;
+}
+
+const PARTITION = "0";
+const START: Position = { rows: 0 };
+
+export function openSession(extract: Extract, context: SourceContext): SourceSession<Position, Frames> {
+  const database = new Database(extract.input.url, context);
+  const reading = (extract.input.key ? keyedReading : snapshotReading)(extract, database, context);
+  let done = 0;
+
+  async function* read(from: Position): AsyncIterable<SourceEvent<Position, Frames>> {
+    let behind = true;
+    yield { kind: "backlog", partitions: { [PARTITION]: "behind" } };
+    for await (const move of reading.read(from)) {
+      if (behind !== !!move) yield { kind: "backlog", partitions: { [PARTITION]: move ? "behind" : "caught-up" } };
+      behind = !!move;
+      if (!move) continue;
+      const { position, piece } = move;
+      done = position.rows - from.rows;
+      yield piece
+        ? { kind: "piece", partition: PARTITION, position, piece }
+        : { kind: "moved", partition: PARTITION, position };
+    }
+  }
+
+  return {
+    finite: reading.finite,
+    async inspect(stored) {
+      const position = stored?.[PARTITION] ?? START;
+      const misfit = await reading.misfit(position);
+      const consequence = `It is read again from its first row, so the ${position.rows} rows read so far may come twice.`;
+      return {
+        conflicts: misfit ? [{ ...misfit, consequence, endsReload: true }] : [],
+        positions: { [PARTITION]: misfit ? START : position },
+        // Counting the rest would cost as much as reading it.
+        lag: { unit: "bytes", partitions: {} },
+      };
+    },
+    read: (from) => read(from[PARTITION] ?? START),
+    acknowledge: async (positions) => reading.committed?.(positions[PARTITION] ?? START),
+    progress: () => ({ unit: "records", done, left: 0 }),
+    async close() {
+      database.close();
+      await reading.close?.();
+    },
+  };
+}
