@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
 import { batchOptions } from "./batch/flags.ts";
 import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
+import { type DevFlags, devOptions } from "./dev/flags.ts";
 import { EXIT } from "./exit.ts";
 import { type Flags, rewindOptions, runOptions, workersOption } from "./flags.ts";
 import { fileJob, type Job, jobOf, loadJob } from "./job.ts";
@@ -54,7 +55,7 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
     .summary("load a topic or files into a table")
     .description(
       "Loads SOURCE into a table of TARGET. The same command, run again, resumes.\n\n" +
-        "  SOURCE  kafka://host:port[,host:port]/topic, or a file, folder or quoted glob\n" +
+        "  SOURCE  kafka://host:port[,host:port]/topic, a postgres:// URL, or a file, folder or quoted glob\n" +
         "  TARGET  postgres://user@host:port/database",
     );
   command("run", "FILE", [...running(), ...batchOptions()], fileJob, execute)
@@ -62,6 +63,12 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
     .description(
       "Runs the pipeline or workflow that a TypeScript or JavaScript FILE exports by default, or resumes it.",
     );
+
+  const dev: Action = async (job, flags) =>
+    (await import("./dev/dev.ts")).develop(job.program as string, flags as DevFlags);
+  command("dev", "FILE", devOptions(), fileJob, dev)
+    .summary("preview each step's rows at every save, and cache steps")
+    .description("Shows the rows of each step, and again when a file is saved. It writes to no sink and no offset.");
 
   // Whatever follows `load` or `run` is accepted, so that only the command's name has to be changed.
   const shared = () => [...loadOptions(), ...running(), ...batchOptions()].map((option) => option.hideHelp());

@@ -60,18 +60,20 @@ function text(value: unknown): string {
   throw badRequest("The request lacks a name or a reason.");
 }
 
+export async function act(extensions: readonly StepExtension[], { step, label }: Api["act"][0]): Promise<null> {
+  const actions = extensions.flatMap((extension) => extension.actions(text(step)));
+  const action = actions.find((offered) => offered.label === label);
+  if (!action) throw badRequest("That cannot be done to this step now.");
+  await action.perform();
+  return null;
+}
+
 function handlersOf(sights: Sights, letters: Letters): Handlers {
   return {
     run: () => runView(sights),
     rows: ({ step, output }) => sights.history.rows(text(step), Number(output)),
     debug: (command) => perform(sights.debug, command),
-    async act({ step, label }) {
-      const actions = sights.extensions.flatMap((extension) => extension.actions(text(step)));
-      const action = actions.find((offered) => offered.label === label);
-      if (!action) throw badRequest("That cannot be done to this step now.");
-      await action.perform();
-      return null;
-    },
+    act: (asked) => act(sights.extensions, asked),
     letters: () => letters.summary(),
     examples: ({ reason }) => letters.examples(text(reason)),
     replay: ({ reason }) => letters.replay(reason === undefined ? reason : text(reason)),
@@ -90,22 +92,17 @@ async function call(handlers: Handlers, name: string, request: IncomingMessage):
   }
 }
 
-export async function serveDashboard(options: DashboardOptions): Promise<Dashboard> {
-  const {
-    address,
-    monitor,
-    debug,
-    endpoints,
-    extensions = [],
-    token = randomBytes(24).toString("base64url"),
-  } = options;
+/** Serves the page, and answers its calls. */
+export async function servePage(
+  options: Pick<DashboardOptions, "address" | "token" | "endpoints">,
+  handlers: Handlers,
+): Promise<Listener> {
+  const { address, endpoints, token = randomBytes(24).toString("base64url") } = options;
   if (!/^[\w.~-]{16,}$/.test(token)) {
     const message = "The dashboard's token must have 16 characters or more, of letters, digits and . _ ~ -.";
     throw new OnceflowError("usage", "BAD_TOKEN", message);
   }
   const files = pageFiles();
-  const history = new History(monitor);
-  const handlers = handlersOf({ monitor, history, debug, extensions }, new Letters(options.program, options.run));
   const answer = async (request: IncomingMessage, path: string): Promise<Reply> => {
     const refusal = refuseStranger(request, address.host);
     if (refusal) return refusal;
@@ -114,13 +111,21 @@ export async function serveDashboard(options: DashboardOptions): Promise<Dashboa
     if (!file) return endpoints(request, path);
     return { status: 200, body: await readFile(file), type: TYPES[extname(file.pathname)] };
   };
-  const listener = await listen("the dashboard", address, answer).catch((error) => {
+  const listener = await listen("the dashboard", address, answer);
+  // A fragment is never sent, so the token reaches no proxy's log.
+  return { ...listener, url: `${listener.url}/#token=${token}` };
+}
+
+export async function serveDashboard(options: DashboardOptions): Promise<Dashboard> {
+  const { monitor, debug, extensions = [] } = options;
+  const history = new History(monitor);
+  const handlers = handlersOf({ monitor, history, debug, extensions }, new Letters(options.program, options.run));
+  const listener = await servePage(options, handlers).catch((error) => {
     history.close();
     throw error;
   });
   return {
-    // A fragment is never sent, so the token reaches no proxy's log.
-    url: `${listener.url}/#token=${token}`,
+    url: listener.url,
     event: (event) => history.event(event),
     close() {
       history.close();

@@ -27,7 +27,7 @@ export interface RecordOptions {
     readonly cursor: Cursor;
     segments(steps: ReadonlySet<string>, signal: AbortSignal): ReturnType<Start["segments"]>;
   };
-  /** Each live source is left once this many rows have been spooled. The last piece may bring more. */
+  /** The most rows to spool. Each live source is left once there are so many. */
   readonly limit?: number;
   /** Is told of the wider schemas that a source asks for. */
   readonly prepare?: Pipeline["prepare"];
@@ -114,7 +114,7 @@ function recording(plan: Plan, spool: Spool, options: RecordOptions) {
 
   async function play(prompter: Prompter): Promise<void> {
     const { signal, sources } = prompter;
-    recorder = new Recorder(rows, resumed?.spooled ?? EMPTY, signal);
+    recorder = new Recorder(rows, resumed?.spooled ?? EMPTY, signal, limit);
     const playTape = await cut.open(prompter, start?.cursor ?? {});
     for (const author of cut.authors) {
       if (cut.tapes.has(author)) {

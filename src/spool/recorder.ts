@@ -1,4 +1,5 @@
 import type { ClockReading } from "../checkpoint/past.ts";
+import { rowRange, takeRows } from "../data/select.ts";
 import type { Operator } from "../operators/operator.ts";
 import type { Step } from "../runtime/step.ts";
 import { type Effects, packBatch, type RowsHead } from "./rows.ts";
@@ -14,6 +15,8 @@ const noEffects = (): Effects => ({ refusals: [], letters: [], segments: [] });
  */
 export class Recorder {
   readonly #file: SegmentWriter<RowsHead>;
+  /** Rows beyond this many are left out. */
+  readonly #limit: number;
   #rows: number;
   #refused: number;
   #effects = noEffects();
@@ -22,7 +25,8 @@ export class Recorder {
   /** There are rows that no turn has ended yet. */
   #open = false;
 
-  constructor(path: string, from: Spooled, signal: AbortSignal) {
+  constructor(path: string, from: Spooled, signal: AbortSignal, limit = Infinity) {
+    this.#limit = limit;
     this.#file = new SegmentWriter(path, from.bytes, signal);
     this.#rows = from.rows;
     this.#refused = from.refused;
@@ -35,7 +39,10 @@ export class Recorder {
   /** Takes one output of the step. */
   output(step: Step, output: number): Operator {
     return {
-      push: (batch) => {
+      push: (given) => {
+        const room = this.#limit - this.#rows;
+        if (room <= 0) return undefined;
+        const batch = given.length > room ? takeRows(given, rowRange(0, room)) : given;
         packBatch(step.input, batch, (layout, parts) => this.#file.append({ kind: "batch", output, layout }, ...parts));
         this.#rows += batch.length;
         this.#open = true;

@@ -1,5 +1,5 @@
 import type { Disk } from "../checkpoint/disk.ts";
-import type { Ledger, LedgerEntry, Segment } from "../sinks/ledger.ts";
+import type { DeadLetter, Ledger, LedgerEntry, Segment } from "../sinks/ledger.ts";
 import type { Target } from "../sinks/sink.ts";
 
 /** Where a recording starts. */
@@ -12,7 +12,7 @@ export interface Start extends Pick<LedgerEntry, "positions" | "totals"> {
  * The spool sink, which leads a recording. The files are the only record of its checkpoints, so its ledger is made
  * anew for each attempt, from the start that `find` reads in them.
  */
-export function spoolTarget(name: string, find: () => Start): Target {
+export function spoolTarget(name: string, find: () => Start, refused?: (letter: DeadLetter) => void): Target {
   const nothing = async () => [];
   return {
     name,
@@ -43,6 +43,7 @@ export function spoolTarget(name: string, find: () => Start): Target {
             prepare: nothing,
             async commit(decision) {
               entry = decision?.entry ?? entry;
+              if (refused) for (const letter of decision?.deadLetters ?? []) refused(letter);
               return [];
             },
             async abort() {},

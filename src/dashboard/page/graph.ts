@@ -1,7 +1,7 @@
 import { fill, make, redraw, shape } from "./dom.ts";
 import { layOut } from "./layout.ts";
 import type { RunView, StepView } from "./view.ts";
-import { bytes, compact, percent } from "./words.ts";
+import { bytes, compact, counted, percent } from "./words.ts";
 
 /** A step, and with `to` the edge from one of its outputs. */
 export interface Selection {
@@ -36,11 +36,12 @@ function gauge(): [HTMLElement, (share: number | undefined) => void] {
 }
 
 /** A loop's time cannot be told apart by step, so its steps say what they let through. */
-function factsOf({ steps, edges }: RunView, index: number): string {
-  const { node, rate, busy, stateBytes, refused } = steps[index];
+function factsOf({ steps, edges, preview }: RunView, index: number): string {
+  const { node, rate, busy, stateBytes, refused, given: rows } = steps[index];
   const fused = steps.filter((step) => step.node === node).length > 1;
   const given = edges.find(({ from }) => from === index)?.rate ?? 0;
-  const first = !fused ? `${percent(busy)} busy` : rate > 0 ? `${percent(Math.min(1, given / rate))} pass` : "idle";
+  const pace = !fused ? `${percent(busy)} busy` : rate > 0 ? `${percent(Math.min(1, given / rate))} pass` : "idle";
+  const first = !preview ? pace : rows === undefined ? "not run" : counted(rows, "row");
   if (refused > 0) return `${fused ? "" : `${first} · `}${compact(refused)} refused`;
   return stateBytes ? `${first} · ${bytes(stateBytes)}` : first;
 }
@@ -154,14 +155,14 @@ export class Graph {
     const rate = make("span");
     const [level, setLevel] = gauge();
     const label = make("button", "edge", rate, level);
-    this.#updates.push(({ steps, edges }, selected) => {
+    this.#updates.push(({ steps, edges, preview }, selected) => {
       const edge = edges[index];
       const own = { step: steps[edge.from].id, output: edge.output, to: steps[edge.to].id };
       const buffer = edge.fill === undefined ? "no buffer" : `buffer ${percent(edge.fill)} full`;
       fill(rate, compact(edge.rate));
       setLevel(edge.fill);
-      wire.setAttribute("class", edge.rate > 0 ? "wire flowing" : "wire");
-      label.title = `${own.step} → ${own.to}: ${compact(edge.rate)} rows a second, ${buffer}`;
+      wire.setAttribute("class", edge.rate > 0 && !preview ? "wire flowing" : "wire");
+      label.title = `${own.step} → ${own.to}: ${compact(edge.rate)} rows${preview ? "" : ` a second, ${buffer}`}`;
       label.ariaPressed = String(JSON.stringify(selected) === JSON.stringify(own));
       label.onclick = () => this.#select(own);
     });

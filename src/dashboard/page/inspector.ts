@@ -33,8 +33,10 @@ export function rowsTable(rows: readonly string[]): HTMLElement {
   return make("div", "rows", make("table", "", head, ...body));
 }
 
-function figuresOf(step: StepView, { edges, steps }: RunView, { to, output }: Selection) {
+function figuresOf(step: StepView, { edges, steps, preview }: RunView, { to, output }: Selection) {
   const edge = edges.find((e) => steps[e.from] === step && steps[e.to].id === to && e.output === output);
+  const given = edge?.rate ?? step.given;
+  if (preview) return { Rows: given === undefined ? "not run" : whole(given), Refused: whole(step.refused) };
   if (edge)
     return { "Rows a second": compact(edge.rate), Buffer: edge.fill === undefined ? "none" : percent(edge.fill) };
   return {

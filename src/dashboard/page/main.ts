@@ -57,11 +57,13 @@ function showPlots(view: RunView): void {
 async function refresh(): Promise<void> {
   try {
     const view = await ask("run", {});
-    deadLetters = view.committed.deadLetters;
+    deadLetters = view.preview ? undefined : view.committed.deadLetters;
+    document.body.classList.toggle("preview", !!view.preview);
+    if (view.preview && !view.steps.some(({ id }) => id === selected?.step)) selected = undefined;
     selected ??= view.steps[0] && { step: view.steps[0].id, output: 0 };
     showHeader(view);
     graph.show(view, selected);
-    showPlots(view);
+    if (!view.preview) showPlots(view);
     showDebugger(view.debug);
     if (selected) await inspect(view, selected);
   } catch (error) {

@@ -8,6 +8,8 @@ export interface StepView {
   readonly fields: readonly string[];
   readonly rate: number;
   readonly taken: number;
+  /** In a preview, the rows that it gave. Left out if it was not run. */
+  readonly given?: number;
   readonly refused: number;
   /** The share of the workers' time that goes to it or, in a loop, to the loop. */
   readonly busy: number;
@@ -73,6 +75,8 @@ export type Command =
 
 export interface RunView {
   readonly pipeline: string;
+  /** It is a preview, which has ended: an edge's `rate` is its count of rows. */
+  readonly preview?: boolean;
   /** `ready`, `starting`, `recovering`, `standby` or `stopping`. */
   readonly status: string;
   /** What holds the run up, as sentences. */
