@@ -1,9 +1,11 @@
 import { Database } from "../../clients/postgres/database.ts";
+import { serverError } from "../../clients/postgres/errors.ts";
 import type { Conflict } from "../../data/errors.ts";
 import type { Schema } from "../../data/types.ts";
 import type { SourceContext, SourceEvent, SourceSession } from "../source.ts";
 import { keyedReading } from "./keyed.ts";
 import type { Frames, PostgresInput } from "./postgres.ts";
+import { badSource } from "./relation.ts";
 import { snapshotReading } from "./snapshot.ts";
 
 export interface Extract {
@@ -40,6 +42,7 @@ export interface Reading {
   close?(): Promise<void>;
 }
 
+const READ_ONLY = "25006";
 const PARTITION = "0";
 const START: Position = { rows: 0 };
 
@@ -76,7 +79,15 @@ export function openSession(extract: Extract, context: SourceContext): SourceSes
         lag: { unit: "bytes", partitions: {} },
       };
     },
-    read: (from) => read(from[PARTITION] ?? START),
+    async *read(from) {
+      try {
+        yield* read(from[PARTITION] ?? START);
+      } catch (error) {
+        // For a sink this means a standby, and passes. Here it is the query that writes.
+        const said = serverError(error);
+        throw said?.code === READ_ONLY ? badSource(`${extract.id} may only read: ${said.message}.`) : error;
+      }
+    },
     acknowledge: async (positions) => reading.committed?.(positions[PARTITION] ?? START),
     progress: () => ({ unit: "records", done, left: 0 }),
     async close() {
