@@ -129,8 +129,18 @@ export function resumptionOf(path: string, rows: string): Resumption | undefined
 
 /** The spool source. It has the original's name, positions and origins, and connects to nothing. */
 export function spoolSource(original: Source, path: string, progress: { done: number }): Source {
+  // A spread alone would lose what a source that is a class has on its prototype.
+  const { id, format, metadata, floodScope, drains, joins, log } = original;
   return {
     ...original,
+    id,
+    format,
+    metadata,
+    floodScope,
+    drains,
+    joins,
+    log,
+    origin: (partition, position) => original.origin(partition, position),
     async connect({ signal }) {
       const { start } = new Tape(path, signal);
       const { size } = statSync(path);

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { count, json, pipeline, run, type Sources, session, sum, t, tumbling } from "../../src/index.ts";
 import { clearStaged, runStaged, type StagedOptions, stagedStatus } from "../../src/staged/api.ts";
-import { MemorySink } from "../../src/testing/index.ts";
+import { MemorySink, MemorySource } from "../../src/testing/index.ts";
 import { declare, LEAVES, opsOf, shape } from "../plan/programs.ts";
 import { recordOf } from "../plan/running.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -266,7 +266,7 @@ async function bothWays(tables: string[], steps: (p: Sources, sink: MemorySink) 
 }
 
 const input = <Row>(name: string, format: ReturnType<typeof json<Row>>, records: string[] | Record<string, string[]>) =>
-  watchedSource(new Probe(), { name, format, records, batchSize: 7 }).source;
+  new MemorySource({ name, format, records, batchSize: 7 });
 
 test("joins of several sources, sessions and partitions give the same", async () => {
   const Price = t.record({ sku: t.string(), cents: t.int32() });
