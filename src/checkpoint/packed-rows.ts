@@ -1,4 +1,4 @@
-import { lz4Compress, lz4Decompress } from "@platformatic/wasm-utils";
+import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import { fromIpc, toIpc } from "../data/arrow.ts";
 import type { Batch } from "../data/batch.ts";
 import { release } from "../data/buffers.ts";
@@ -14,10 +14,10 @@ export interface LabelledRows {
 /** A small Buffer is a part of a pool that others share. */
 const ownsBuffer = ({ buffer, length }: Uint8Array) => buffer.byteLength === length;
 
-/** Rows as the outbox and spools store them. Under the seal: the label as a line of JSON, then Arrow IPC as an LZ4 frame. */
+/** Rows as the outbox and spools store them. Under the seal: the label as a line of JSON, then Arrow IPC as a Snappy block. */
 export function packRows({ label, schema, batch }: LabelledRows): Uint8Array {
   const ipc = toIpc(schema, batch);
-  const compressed = lz4Compress(Buffer.from(ipc.buffer, ipc.byteOffset, ipc.length));
+  const compressed = snappyCompress(Buffer.from(ipc.buffer, ipc.byteOffset, ipc.length));
   const sealed = seal(Buffer.from(`${JSON.stringify(label)}\n`), compressed);
   release([ipc, compressed].filter(ownsBuffer).map(({ buffer }) => buffer as ArrayBuffer));
   return sealed;
@@ -28,7 +28,7 @@ export function unpackRows(sealed: Uint8Array, what: string): LabelledRows {
   const { buffer, byteOffset, length } = unseal(sealed, what);
   const bytes = Buffer.from(buffer, byteOffset, length);
   const end = bytes.indexOf(0x0a);
-  const ipc = lz4Decompress(bytes.subarray(end + 1));
+  const ipc = snappyDecompress(bytes.subarray(end + 1));
   // A copy aligns the columns in memory.
   const rows = fromIpc(ownsBuffer(ipc) ? new Uint8Array(ipc.buffer) : new Uint8Array(ipc));
   return { label: JSON.parse(bytes.toString("utf8", 0, end)), ...rows };

@@ -1,6 +1,6 @@
 import { closeSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
-import { lz4Compress, lz4Decompress } from "@platformatic/wasm-utils";
+import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import { seal, unseal } from "../checkpoint/seal.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 
@@ -23,12 +23,12 @@ export interface Segment<Head> {
 
 /** A body of any plain data. */
 export function packValue(value: unknown): Uint8Array {
-  return seal(lz4Compress(serialize(value)));
+  return seal(snappyCompress(serialize(value)));
 }
 
 export function unpackValue<Value>(body: Uint8Array): Value {
   const { buffer, byteOffset, length } = unseal(body, "A segment");
-  return deserialize(lz4Decompress(Buffer.from(buffer, byteOffset, length)));
+  return deserialize(snappyDecompress(Buffer.from(buffer, byteOffset, length)));
 }
 
 /** An open file, which the signal closes. Its calls block, since a stage has its thread to itself. */
