@@ -12,6 +12,8 @@ export interface Commit {
 
 /** The share of the input that a steady stretch must cover. */
 const STRETCH = 0.4;
+/** In milliseconds. On a small input, commits that waited in a queue would otherwise make any rate. */
+const SHORTEST = 1000;
 
 /**
  * Every contender commits its group's offsets after each checkpoint. The broker's own log of those commits times them
@@ -74,7 +76,7 @@ export async function untilOffsets(
 export function steadyRate(commits: readonly Commit[], records: number): number {
   const rates = commits.flatMap((from) =>
     commits
-      .filter((to) => to.records - from.records >= STRETCH * records && to.at > from.at)
+      .filter((to) => to.records - from.records >= STRETCH * records && to.at - from.at >= SHORTEST)
       .map((to) => ((to.records - from.records) / (to.at - from.at)) * 1000),
   );
   return Math.max(...rates);
