@@ -1,5 +1,7 @@
 import { once } from "node:events";
-import { classify, messageOf, type OnceflowError } from "../data/errors.ts";
+import { type Conflict, classify, messageOf, type OnceflowError } from "../data/errors.ts";
+import { misfits } from "../recovery/claim.ts";
+import { fingerprintOf } from "../recovery/fingerprint.ts";
 import { decideRetry } from "../recovery/retry.ts";
 import { wrongShards } from "../recovery/shards.ts";
 import { approach } from "../runtime/approach.ts";
@@ -18,6 +20,7 @@ import { Hand } from "./hand.ts";
 import { layoutOf } from "./layout.ts";
 import { Membership } from "./membership.ts";
 import { checkShardOptions, SESSION_TIMEOUT } from "./options.ts";
+import { epochOf, isOvertaken, passage } from "./overtaken.ts";
 import { requireShardable } from "./plan.ts";
 import { Site, shardLedgerOf } from "./site.ts";
 import { homeOf } from "./topics.ts";
@@ -36,6 +39,8 @@ interface Arrival {
   readonly site: Site;
   readonly lead: Sink;
   readonly goal: Ends | undefined;
+  /** Found before joining, or a process that can run no shard would take some from others, or be ready as a standby. */
+  readonly conflicts: readonly Conflict[];
 }
 
 /** Finds the pipeline's layout or makes its first one, and refuses a process that has another in mind. */
@@ -54,10 +59,11 @@ async function arrive(attempt: Attempt, state: RunState, count: number): Promise
   const site = new Site(state.program, await loadPipeline(state.program), found, layout);
   const close = () => void site.close();
   attempt.signal.addEventListener("abort", close);
-  await site.ensureShuffles();
+  const conflicts = misfits(from[0], fingerprintOf(site.plan));
+  if (conflicts.length === 0) await site.ensureShuffles();
   const goal = layout && state.settings.until === "end" ? await site.ends(site.inputs, "lastStable") : undefined;
   attempt.signal.removeEventListener("abort", close);
-  return { site, lead: found.lead.destination.sink, goal };
+  return { site, lead: found.lead.destination.sink, goal, conflicts };
 }
 
 /** Undefined if it was stopped first. */
@@ -109,7 +115,6 @@ async function serve({ site, goal }: Arrival, ledger: ShardLedger, options: RunO
       await sleep(systemClock, TRIM_EVERY, ending.signal);
       // The lead may have gone back since.
       const now = (await watch.next(ending.signal)).standings;
-      const epochOf = ({ entry }: ShardStanding) => entry.checkpoint?.epoch ?? 0;
       await trimmed(
         standings,
         hand.held.filter((shard) => epochOf(now[shard]) >= epochOf(standings[shard])),
@@ -117,11 +122,15 @@ async function serve({ site, goal }: Arrival, ledger: ShardLedger, options: RunO
     }
   }
   async function finishing(): Promise<void> {
+    const shuffles = site.shuffles.map(({ id }) => id);
+    let passing: ReturnType<typeof passage> | undefined;
     while (goal) {
       // A shard finds what would stop it only as it starts.
       const settled = membership.joined && hand.settled;
       const view = await watch.next(ending.signal);
-      if (!settled || !isAtRest(view, goal, site.clocks)) continue;
+      if (!settled) continue;
+      if (isOvertaken(view, goal, hand.held)) passing ??= passage(goal, shuffles, view);
+      if (!isAtRest(view, goal, site.clocks) && !passing?.next(view).done) continue;
       end({ kind: "done" });
       return atMost(systemClock, LAST_TRIM, trimmed(view.standings, hand.held));
     }
@@ -157,8 +166,9 @@ export async function runShards(program: Program, options: RunOptions): Promise<
     state = new RunState(program, settle(options), system);
     const arrival = await keepArriving(state, count);
     if (!arrival) return ended({ kind: "stopped" });
-    const { site, lead } = arrival;
+    const { site, lead, conflicts } = arrival;
     attempt.own(site);
+    if (conflicts.length > 0) return ended({ kind: "conflict", conflicts });
     const context = { pipeline: site.name, shard: 0, inputs: [], signal: attempt.signal, notice: attempt.notice };
     const { ledger } = attempt.own(await lead.connect(context));
     return await serve(arrival, ledger?.shards as ShardLedger, options);

@@ -35,7 +35,7 @@ export function offsetIn({ entry }: ShardStanding, source: string, partition: nu
   return (entry.positions[source]?.[partition] as KafkaPosition | undefined)?.offset ?? 0;
 }
 
-function hasRead({ standings }: View, shard: number, source: string, ends: readonly number[]): boolean {
+export function hasRead({ standings }: View, shard: number, source: string, ends: readonly number[]): boolean {
   const share = { index: shard, count: standings.length };
   return ends.every(
     (end, partition) => !isInShare(partition, share) || offsetIn(standings[shard], source, partition) >= end,

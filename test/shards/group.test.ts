@@ -2,13 +2,16 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { load, pipeline, postgres, run, status } from "../../src/index.ts";
 import { deal } from "../../src/shards/deal.ts";
-import { brokers, lacksKafka } from "../support/kafka.ts";
+import { brokers, lacksKafka, withAdmin } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
-import { orders } from "./orders.ts";
+import { feed, orders } from "./orders.ts";
 import { type Setting, setting } from "./setting.ts";
 
 const copy = ({ source, db }: Setting) =>
   pipeline("copy", (p) => p.from(source()).to(postgres(db.url).table("orders")));
+
+const deduped = ({ source, db }: Setting, key: "id" | "token") =>
+  pipeline("deduped", (p) => p.from(source()).keyBy(key).dedupe("once").to(postgres(db.url).table("orders")));
 
 async function expectOnce({ db }: Setting, count: number): Promise<void> {
   await until(`${count} rows`, async () => (await db.count("orders")) >= count);
@@ -96,6 +99,30 @@ describe.skipIf(lacksKafka())("a group", () => {
     await given.topic.produce(orders(0, 50));
     await expectOnce(given, 50);
     expect(running.starts().toSorted()).toEqual([0, 1]);
+  });
+
+  test.for([1, 2])("with %i shards refuses changed state before it joins", async (shards, context) => {
+    const given = await setting(context, 2);
+    await given.topic.produce(orders(0, 50));
+    const running = given.start(deduped(given, "id"), { shards });
+    await expectOnce(given, 50);
+    const changed = given.start(deduped(given, "token"), { shards });
+    expect(await changed.outcome).toMatchObject({ kind: "conflict", conflicts: [{ code: "PIPELINE_CHANGED" }] });
+    expect(changed.events.filter(({ kind }) => kind === "shards")).toEqual([]);
+    expect(running.starts()).toHaveLength(shards);
+  });
+
+  test("lets a process that reads to the end go, while another follows a shuffled stream", async (context) => {
+    const given = await setting(context, 2);
+    const feeding = await feed(given.topic);
+    context.onTestFinished(async () => void (await feeding.stop()));
+    // Its checkpoints are long enough that each has rows in its outbox.
+    await given.start(deduped(given, "id"), { shards: 2, checkpointEvery: 400 }).holds(2);
+    const ends = await withAdmin((admin) => admin.fetchTopicOffsets(given.topic.name));
+    await given.toEnd(deduped(given, "id"), { shards: 2 });
+    const before = ends.reduce((sum, { high }) => sum + Number(high), 0);
+    expect(await given.db.count("orders")).toBeGreaterThanOrEqual(before);
+    await expectOnce(given, await feeding.stop());
   });
 
   test("creates and widens a table from all shards at once, within its connections", async (context) => {
