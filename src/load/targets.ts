@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { LoadTarget } from "../sinks/tables.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
 import { DUCKDB } from "./targets/duckdb.ts";
@@ -27,5 +28,18 @@ export function loadTargetOf(load: LoadOptions): LoadTarget {
     const what = `--partition-by, --compression and --decimals are for ${PARQUET.form} and ${JSONL.form}.`;
     throw badLoad(`${what} Kafka takes --compression too.`);
   }
-  return scheme.open(target, load);
+  const opened = scheme.open(target, load);
+  return scheme.receiver ? withReceiver(opened, scheme.receiver(target)) : opened;
+}
+
+/** A new login is no new receiver. The hash is so short that it cannot confirm a guess at a token in the address. */
+function withReceiver(target: LoadTarget, address: string): LoadTarget {
+  const anonymous = address.replace(/:\/\/[^/?#]*@/g, "://");
+  const receiver = createHash("sha256").update(anonymous).digest("hex").slice(0, 6);
+  return {
+    table: (name, options) => ({ ...target.table(name, options), receiver }),
+    describe: target.describe?.bind(target),
+    preview: target.preview?.bind(target),
+    maxNameBytes: target.maxNameBytes,
+  };
 }

@@ -7,6 +7,7 @@ const STEP = "step ";
 export const RELOAD = "reload";
 /** A part of the fingerprint of a pipeline with several shards: JSON, with their `count`. */
 export const SHARDS = "shards";
+const RECEIVER = "receiver";
 const JOINED = "read into ";
 
 const targetOf = ({ target }: SinkNode) => `${target.sink.kind}:${target.name}`;
@@ -35,7 +36,11 @@ export function fingerprintOf(plan: Plan): Fingerprint {
         const targets = joined.get(node)?.map(targetOf);
         return [[`source ${node.source.id}`, targets ? JOINED + targets.sort().join(", ") : "read"]];
       }
-      if (node.kind === "sink") return covered.has(node) ? [] : [[`target ${targetOf(node)}`, "written"]];
+      if (node.kind === "sink") {
+        const { receiver, sink } = node.target;
+        const written = covered.has(node) ? [] : [[`target ${targetOf(node)}`, "written"]];
+        return receiver === undefined ? written : [...written, [`${RECEIVER} ${sink.kind}`, receiver]];
+      }
       return node.signature === undefined ? [] : [[STEP + node.id, node.signature]];
     }),
   );
@@ -55,11 +60,18 @@ const IF_REMOVED: Record<string, string> = {
   target: "It gets no more rows, not even those that wait for it in the outbox.",
 };
 
+const OTHER_RECEIVER: Conflict = {
+  code: "RECEIVER_CHANGED",
+  what: "The target's URL or plugin is not the one that this load has sent its rows to. If it is a second receiver, give its load another --name.",
+  consequence: "It counts as the same receiver, and gets only the rows that were not sent yet.",
+};
+
 export function differences(stored: Fingerprint, planned: Fingerprint): Conflict[] {
   const code = "PIPELINE_CHANGED";
   return Object.keys({ ...stored, ...planned }).flatMap((part) => {
     const [kind] = part.split(" ");
     const [was, now] = [stored[part], planned[part]];
+    if (kind === RECEIVER) return was && now && was !== now ? OTHER_RECEIVER : [];
     if (was === now || (was === undefined && now.startsWith(JOINED))) return [];
     if (kind === "source" && was && now) {
       return {

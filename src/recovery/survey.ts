@@ -51,7 +51,10 @@ export function surveyFollowers<D extends Destination>(
 }
 
 function divergence({ follower, held }: Standing<Destination>, decided: Checkpoint | undefined): string {
-  if (held.id === undefined) return `${describe(follower)} holds none of the checkpoints that the ledger has decided.`;
+  if (held.id === undefined) {
+    const advice = "If it is a second place for the same rows, give its pipeline another --name";
+    return `${describe(follower)} holds none of the checkpoints that the ledger has decided. ${advice}.`;
+  }
   if (follower.receipt) {
     const cause = "The lead lost commits, or --ledger or the database is not the same as before";
     return `The state folder shows that ${describe(follower)} was sent checkpoint ${held.id}, which the ledger lacks. ${cause}.`;

@@ -20,6 +20,11 @@ export interface Target<Options = unknown> {
    * state. A pipeline's targets either all reload, in its lead, or none does.
    */
   readonly reloads?: boolean;
+  /**
+   * Stands for the receiver of a sink that cannot be asked what it holds, so that a run with another one stops. It is
+   * stored and shown, and holds no host and no secret.
+   */
+  readonly receiver?: string;
   /** Its rows are the engine's own, and count in no total. */
   readonly internal?: boolean;
 }

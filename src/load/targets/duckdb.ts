@@ -1,5 +1,5 @@
 import { duckdb, withLibrary } from "../../sinks/duckdb/duckdb.ts";
-import type { Scheme } from "./scheme.ts";
+import { pathOf, type Scheme } from "./scheme.ts";
 
 const reader = () => withLibrary(() => import("../../sinks/duckdb/describe.ts"));
 
@@ -7,7 +7,7 @@ export const DUCKDB: Scheme = {
   pattern: /^duckdb:/i,
   form: "duckdb:FILE",
   open(url, load) {
-    const path = url.slice("duckdb:".length);
+    const path = pathOf(url);
     // A load asks for it by itself when it reads Debezium's changes.
     const asked = load.waitForParents !== undefined;
     return {

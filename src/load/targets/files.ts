@@ -1,14 +1,10 @@
 import { createHash } from "node:crypto";
-import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { folder } from "../../sinks/files/files.ts";
 import type { FormatName } from "../../sinks/files/options.ts";
 import { realPath } from "../../sources/file/names.ts";
 import { badLoad, isDebezium } from "../options.ts";
-import type { Scheme } from "./scheme.ts";
-
-/** A shell leaves a tilde after a colon as it is. */
-const pathOf = (url: string) => url.replace(/^\w+:(\/\/)?/, "").replace(/^~(?=\/|$)/, () => homedir());
+import { pathOf, type Scheme } from "./scheme.ts";
 
 const ONLY_ADDS = "Files are only added to";
 

@@ -27,4 +27,5 @@ export const HTTP: Scheme = {
     return http({ url, headers, ...settingsOf(fragment.join("#")) });
   },
   label: () => "http",
+  receiver: (target) => target.split("#")[0],
 };

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { basename, extname, join, resolve } from "node:path";
+import { basename, extname, join, normalize, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf } from "../../data/errors.ts";
 import { importDefault } from "../../runtime/program.ts";
@@ -47,5 +47,9 @@ export const PLUGIN: Scheme = {
   label(url) {
     const { module } = partsOf(url);
     return basename(module, extname(module));
+  },
+  receiver(url) {
+    const { module, argument = "" } = partsOf(url);
+    return `${normalize(module)}#${argument}`;
   },
 };

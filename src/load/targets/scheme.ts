@@ -1,5 +1,9 @@
+import { homedir } from "node:os";
 import type { LoadTarget } from "../../sinks/tables.ts";
 import type { LoadOptions } from "../options.ts";
+
+/** The path after a scheme. A shell leaves a tilde after a colon as it is. */
+export const pathOf = (url: string) => url.replace(/^\w+:(\/\/)?/, "").replace(/^~(?=\/|$)/, () => homedir());
 
 /** One kind of TARGET on the command line. */
 export interface Scheme {
@@ -22,4 +26,6 @@ export interface Scheme {
    * folder, and only their names keep them apart. It holds no host and no secret.
    */
   label?(url: string): string;
+  /** For a target that cannot be asked what it holds: the part of the URL that says who receives the rows. */
+  receiver?(url: string): string;
 }
