@@ -24,7 +24,18 @@ function reportOf(found: Status) {
     : null;
   const totals = entry?.totals ?? { records: 0, rows: 0, deadLetters: 0 };
   const group = found.group && groupReport(found.group);
-  return { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts, group, ...risksOf(found) };
+  return {
+    pipeline,
+    lead: found.lead,
+    checkpoint,
+    totals,
+    sources,
+    waiting,
+    deadLetters,
+    conflicts,
+    group,
+    ...risksOf(found),
+  };
 }
 
 type Report = ReturnType<typeof reportOf>;
@@ -52,7 +63,7 @@ function sourceLines({ id, unit, lag, partitions }: Report["sources"][number]): 
 }
 
 function statusLines(report: Report, job: Job): string[] {
-  const { pipeline, checkpoint, totals, sources, waiting, deadLetters, conflicts } = report;
+  const { pipeline, lead, checkpoint, totals, sources, waiting, deadLetters, conflicts } = report;
   const lines = [`Pipeline ${pipeline}`];
   if (checkpoint) {
     const age = ms(Math.max(0, Date.now() - Date.parse(checkpoint.at)));
@@ -67,7 +78,11 @@ function statusLines(report: Report, job: Job): string[] {
   lines.push("", ...sources.flatMap(sourceLines), ...riskLines(report));
   if (waiting > 0) lines.push("", `${counted(waiting, "change")} waiting for the other side of a foreign key`);
   if (deadLetters.count > 0) {
-    lines.push("", counted(deadLetters.count, "dead letter"), ...deadLetterLines(pipeline, deadLetters.reasons, job));
+    lines.push(
+      "",
+      counted(deadLetters.count, "dead letter"),
+      ...deadLetterLines({ pipeline, lead, ...deadLetters }, job),
+    );
   }
   if (conflicts.length > 0) {
     lines.push("", "It cannot go on exactly once.", ...conflictLines(conflicts));

@@ -47,6 +47,7 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
     named: await keeper(settings.ledger?.sink),
     local: await keeper(await state.environment.localLead?.(settings.state)),
   });
+  state.lead = lead.destination.sink.kind;
   const idempotent = destinations.filter((other) => other.session.idempotent && other !== lead.destination);
   const withReceipt = async (destination: Destination): Promise<Destination> => {
     const index = idempotent.indexOf(destination);

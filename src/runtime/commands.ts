@@ -19,6 +19,8 @@ import { readTrouble, type Trouble } from "./trouble.ts";
 
 export interface Status {
   readonly pipeline: string;
+  /** The kind of the sink that keeps the ledger and the dead letters. */
+  readonly lead?: string;
   /** Undefined if the pipeline has never run. */
   readonly entry: LedgerEntry | undefined;
   /** By source id. */
@@ -101,6 +103,7 @@ export function status(program: Program, options: ProgramOptions = {}): Promise<
     const noted = readTrouble(settle({ state: options.state }).state, found.plan.name);
     return {
       pipeline: found.plan.name,
+      lead: found.lead.destination.sink.kind,
       entry,
       lag,
       conflicts,

@@ -117,6 +117,8 @@ export type Ending =
 export type Outcome = Ending & {
   readonly pipeline: string;
   readonly committed: Totals;
+  /** The kind of the sink that keeps the ledger and the dead letters, once the run has found it. */
+  readonly lead?: string;
   /** The commonest reasons among this run's dead letters, commonest first. */
   readonly reasons: readonly { readonly reason: string; readonly count: number }[];
 };

@@ -33,6 +33,8 @@ export class RunState {
   readonly guest: boolean;
   name: string;
   claim: Claim | undefined;
+  /** The kind of the lead. */
+  lead: string | undefined;
   /** Where the sources began, in case the lead goes back to before the first claim. */
   startPoints: LedgerEntry["positions"] = {};
   /** The checkpoint with which this run has tried to end a reload. */
@@ -97,10 +99,11 @@ export class RunState {
     this.#foundMore = false;
   }
 
-  get summary(): Pick<Outcome, "pipeline" | "committed" | "reasons"> {
+  get summary(): Pick<Outcome, "pipeline" | "lead" | "committed" | "reasons"> {
     const reasons = [...this.#reasons].sort((a, b) => b[1] - a[1]).slice(0, REASONS_REPORTED);
     return {
       pipeline: this.name,
+      lead: this.lead,
       committed: this.committed,
       reasons: reasons.map(([reason, count]) => ({ reason, count })),
     };

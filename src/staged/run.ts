@@ -47,6 +47,7 @@ function spoolFolder({ spool, state }: Pick<StagedOptions, "spool" | "state">, n
 class StagedRun {
   committed = NOTHING;
   reasons: Outcome["reasons"] = [];
+  lead: Outcome["lead"];
   readonly #pipeline: Pipeline;
   readonly #options: StagedOptions & { readonly name: string; readonly signal: AbortSignal };
   readonly #journal: Journal;
@@ -161,7 +162,8 @@ class StagedRun {
     return { kind: "failed", error: new OnceflowError("fatal", "STAGE_FAILED", failure.message) };
   }
 
-  #count({ committed: { records, rows, deadLetters }, reasons }: Outcome): void {
+  #count({ committed: { records, rows, deadLetters }, reasons, lead }: Outcome): void {
+    this.lead = lead;
     const before = this.committed;
     this.committed = {
       records: before.records + records,
@@ -191,7 +193,8 @@ export async function runStaged(program: Program, options: StagedOptions = {}): 
     const stopped = options.signal?.aborted && error === options.signal.reason;
     return stopped ? { kind: "stopped" } : { kind: "failed", error: classify(error) };
   });
-  return { ...ending, pipeline: name, committed: staged?.committed ?? NOTHING, reasons: staged?.reasons ?? [] };
+  const { lead, committed = NOTHING, reasons = [] } = staged ?? {};
+  return { ...ending, pipeline: name, lead, committed, reasons };
 }
 
 /** See `clearStaged` in `api.ts`. */

@@ -25,12 +25,23 @@ export function reasonLines(reasons: Outcome["reasons"]): string[] {
   return shown.map(({ reason, count }) => `  ${grouped(count).padStart(width)} × ${oneLine(reason)}`);
 }
 
-/** The commonest reasons, and where to find the records. */
-export function deadLetterLines(pipeline: string, reasons: Outcome["reasons"], job: Job): string[] {
+function whereLines(pipeline: string, lead: string): string[] {
+  const database = { postgres: "the database", duckdb: "the DuckDB file" }[lead];
+  if (!database) return [`The refused records are kept with the ledger, in ${lead}.`];
+  return [
+    `The refused records are kept in ${database}:`,
+    `  SELECT origin, reason, payload FROM onceflow.dead_letters WHERE pipeline = '${pipeline.replaceAll("'", "''")}';`,
+  ];
+}
+
+/** The commonest reasons, and where to find the records. Shards name no lead, since theirs is always PostgreSQL. */
+export function deadLetterLines(
+  { pipeline, lead = "postgres", reasons }: Pick<Outcome, "pipeline" | "lead" | "reasons">,
+  job: Job,
+): string[] {
   return [
     ...reasonLines(reasons),
-    "The refused records are kept in the database:",
-    `  SELECT origin, reason, payload FROM onceflow.dead_letters WHERE pipeline = '${pipeline.replaceAll("'", "''")}';`,
+    ...whereLines(pipeline, lead),
     ...job.suggest("To look at them, before you replay or discard them", "dead-letters list"),
   ];
 }
@@ -60,6 +71,6 @@ function endingLines(outcome: Outcome, job: Job, milliseconds: number): string[]
 }
 
 export function summaryText(outcome: Outcome, job: Job, milliseconds: number): string {
-  const refused = outcome.committed.deadLetters > 0 ? deadLetterLines(outcome.pipeline, outcome.reasons, job) : [];
+  const refused = outcome.committed.deadLetters > 0 ? deadLetterLines(outcome, job) : [];
   return [...endingLines(outcome, job, milliseconds), ...refused].join("\n");
 }
