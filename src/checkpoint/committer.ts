@@ -137,7 +137,7 @@ export class Committer {
     this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
 
     const late = await phase("follow", epoch, () =>
-      Promise.all(followers.map((follower) => follow(draft, entry, follower))),
+      Promise.all(followers.map((follower) => follow(draft, entry, follower, this.#options.maxRejected))),
     );
     this.#debt = { letters: late.flat(), outbox: outbox.length > 0 };
     await store.promote();
@@ -235,10 +235,11 @@ async function follow(
   draft: Draft,
   decided: Decided,
   { destination, parcels, clean }: Prepared,
+  maxRejected: number,
 ): Promise<DeadLetter[]> {
   const { transaction } = draft.staging(destination);
   if (clean) return lateLetters(parcels, await commitParcels(destination, transaction, decided, parcels));
   // What a follower remembers refusing must be numbered as the outbox is, which lacks the refused rows.
   await transaction.abort();
-  return deliver(destination, decided, parcels);
+  return deliver(destination, decided, parcels, maxRejected);
 }

@@ -5,6 +5,7 @@ import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
 import type { Held, SinkTransaction, WriteRefusal } from "../sinks/sink.ts";
 import { refusedRow, rowLetter } from "./dead-letters.ts";
 import { encoderOf, keptRows, type OpenDestination } from "./destination.ts";
+import { FloodGuard } from "./flood.ts";
 import type { Parcel } from "./outbox.ts";
 
 /** Rows that a follower refused after the decision. They are dead letters of the next checkpoint. */
@@ -47,12 +48,13 @@ export function commitParcels(
 
 /**
  * Gives a follower its parcels of a decided checkpoint, one `write` each. If it `held` them already,
- * this only finds again what it refused.
+ * this only finds again what it refused. A flood of refusals leaves the checkpoint in the outbox.
  */
 export async function deliver(
   follower: OpenDestination,
   decided: Decided,
   parcels: readonly Parcel[],
+  maxRejected: number,
   held?: Held,
 ): Promise<DeadLetter[]> {
   if (held && !held.refused?.length && !follower.sink.encoder) return [];
@@ -76,8 +78,11 @@ export async function deliver(
     written.push({ ...parcel, batch });
     await transaction?.write(input, chunk);
   }
-  const refused = transaction
-    ? [...(await transaction.prepare()), ...(await commitParcels(follower, transaction, decided, written))]
-    : held?.refused;
-  return [...lateLetters(parcels, unfit.flat()), ...lateLetters(written, refused ?? [])];
+  const letters = lateLetters(parcels, unfit.flat());
+  if (!transaction) return [...letters, ...lateLetters(written, held?.refused ?? [])];
+  const early = await transaction.prepare();
+  const rows = parcels.reduce((sum, { batch }) => sum + batch.length, 0);
+  const uncommitted = [...letters, ...lateLetters(written, early)];
+  new FloodGuard(maxRejected).observeUnordered(`the ${follower.sink.kind} sink`, rows, uncommitted);
+  return [...uncommitted, ...lateLetters(written, await commitParcels(follower, transaction, decided, written))];
 }

@@ -1,8 +1,18 @@
 import type { Batch } from "../data/batch.ts";
+import type { Plan } from "../plan/plan.ts";
 import type { SinkInput } from "../sinks/sink.ts";
 
 /** What rows mean. A load that infers its fields knows neither at its next start. */
-type Shape = Pick<SinkInput, "schema" | "key">;
+interface Shape extends Pick<SinkInput, "schema" | "key"> {
+  /** See `feederOf`. */
+  readonly feeder: string | undefined;
+}
+
+/** The output that a `to` step takes its rows from. It tells apart steps whose ids differ only by their order. */
+export function feederOf({ declared }: Plan, step: string): string | undefined {
+  const port = declared?.find(({ id }) => id === step)?.inputs[0];
+  return port && `${port.output} ${port.node}`;
+}
 
 /** The rows of one `write` to a follower. */
 export interface Parcel extends Shape {
@@ -24,15 +34,16 @@ export function loadPacking(): NonNullable<typeof packing> {
   return packing;
 }
 
-export async function packParcel(step: string, { schema, key }: Shape, rows: Batch): Promise<Parcel> {
+export async function packParcel(step: string, { schema, key, feeder }: Shape, rows: Batch): Promise<Parcel> {
   const { packRows } = await loadPacking();
-  return parcelOf(step, { schema, key }, packRows({ label: JSON.stringify({ step, key }), schema, batch: rows }));
+  const label = JSON.stringify({ step, key, feeder });
+  return parcelOf(step, { schema, key, feeder }, packRows({ label, schema, batch: rows }));
 }
 
 export async function unpackParcel(part: Uint8Array): Promise<Parcel> {
   const { label, schema, batch } = (await loadPacking()).unpackRows(part, WHAT);
-  const { step, key } = JSON.parse(label);
-  return { step, schema, key, batch, part };
+  const { step, key, feeder } = JSON.parse(label);
+  return { step, schema, key, feeder, batch, part };
 }
 
 /** A function of its own, so that the getter's scope does not hold on to the rows that were packed. */

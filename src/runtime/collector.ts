@@ -1,7 +1,7 @@
 import { Aligner } from "../checkpoint/aligner.ts";
 import type { OpenDestination } from "../checkpoint/destination.ts";
 import type { Barrier, Draft } from "../checkpoint/draft.ts";
-import { packParcel } from "../checkpoint/outbox.ts";
+import { feederOf, packParcel } from "../checkpoint/outbox.ts";
 import type { Batch } from "../data/batch.ts";
 import { recycle } from "../data/buffers.ts";
 import type { Schema } from "../data/types.ts";
@@ -99,7 +99,9 @@ export class Collector {
     const input = destination.steps.indexOf(step);
     const { transaction, writes } = this.#draft.staging(destination);
     this.#pieceStaged ||= origins !== undefined && !destination.sink.takesAllEncoded;
-    const parcel = destination.leads ? undefined : await packParcel(step.id, destination.inputs[input], batch as Batch);
+    const parcel = destination.leads
+      ? undefined
+      : await packParcel(step.id, { ...destination.inputs[input], feeder: feederOf(plan, step.id) }, batch as Batch);
     writes.push({ turn, input, rows, origins, batch: parcel ? undefined : batch, parcel });
     await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
     pool.refund(worker, node, bytes);

@@ -152,7 +152,7 @@ export async function start(
   const restored = await phase("restore", epoch, () =>
     restore({ entry, ledger, store, load: (all) => pool.restore(all, sortsOf(plan)) }),
   );
-  const debt = await phase("replay", epoch, () => replay(ledger, entry, standings, found.reconnect));
+  const debt = await phase("replay", epoch, () => replay(ledger, entry, standings, found, settings.maxRejected));
   if (!debt) return { kind: "outdated" };
 
   const committer = new Committer({
