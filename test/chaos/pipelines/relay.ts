@@ -6,5 +6,5 @@ const Order = t.record({ id: t.int64(), sku: t.string() });
 export default pipeline("relay", (p) => {
   p.from(kafka({ brokers: undefined, topic: "orders", format: json(Order) }))
     .dedupe("once", ["id"])
-    .to(kafkaSink({ brokers: undefined }).topic("copies"));
+    .to(kafkaSink({ brokers: undefined }).topic("copies", { key: "id" }));
 });

@@ -85,6 +85,8 @@ export interface SinkKind<Place = unknown> {
   fits(target: Target): boolean;
   /** A reader may see a checkpoint arrive in parts, as whole files or as requests. */
   readonly gradual?: boolean;
+  /** A change is one more record, so even a target with a key has a count that only a checkpoint can give. */
+  readonly appends?: boolean;
   /** Must not keep the original's sink. */
   standIn(target: Target, place: Place): Target;
   open(ground: Ground, options: OutletOptions): Promise<Outlet<Place>>;

@@ -45,6 +45,7 @@ const POSTGRES: SinkKind<ScratchDatabase> = {
 const TOPICS: SinkKind<ScratchCluster> = {
   name: "kafka",
   fits: ({ sink }) => sink.kind === "kafka",
+  appends: true,
   standIn(target, { brokers, markers }) {
     const { sink } = kafkaSink({ brokers, markers, name: markers }).topic(target.name);
     // All outputs share one cluster, so each has topics of its own behind the targets' names.

@@ -57,7 +57,9 @@ async function survey({ pipeline: program, params, workers = 1, checkpointEvery 
       options: step.target.options,
       schema: inputSchema(plan, step),
     }));
-    const rewritten = own.flatMap(({ target }) => (target.changes || target.reloads ? target.name : []));
+    const rewritten = own.flatMap(({ target }) =>
+      (target.changes && !kind.appends) || target.reloads ? target.name : [],
+    );
     return { id, kind, inputs, sink: own[0].target.sink, rewritten: [...new Set(rewritten)] };
   });
   const reloads = steps.some(({ target }) => target.reloads);
