@@ -317,6 +317,10 @@ export interface Ledger {
   deadLetters(): Promise<{ readonly count: number; readonly reasons: readonly { reason: string; count: number }[] }>;
 }
 
+export function followerMoved(): OnceflowError {
+  return new OnceflowError("passing", "FOLLOWER_MOVED", "The follower holds neither this checkpoint nor its parent.");
+}
+
 export function ledgerMoved(): OnceflowError {
   return new OnceflowError("passing", "LEDGER_MOVED", "The ledger is no longer as this run last saw it.");
 }

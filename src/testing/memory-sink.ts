@@ -1,7 +1,6 @@
 import type { Batch } from "../data/batch.ts";
-import { OnceflowError } from "../data/errors.ts";
 import { rowsOf } from "../data/values.ts";
-import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
+import { type Checkpoint, type DeadLetter, followerMoved } from "../sinks/ledger.ts";
 import type { Held, Sink, SinkContext, SinkSession, SinkTransaction, Target, WriteRefusal } from "../sinks/sink.ts";
 import { BLANK_BOOKS, type Books, decide, memoryLedger } from "./memory-ledger.ts";
 
@@ -107,13 +106,7 @@ export class MemorySink implements Sink<Batch> {
           this.#change({ books: decide(books, decision), written: written() });
           return [];
         }
-        if (held.id !== id && held.id !== parent) {
-          throw new OnceflowError(
-            "passing",
-            "FOLLOWER_MOVED",
-            "The follower holds neither this checkpoint nor its parent.",
-          );
-        }
+        if (held.id !== id && held.id !== parent) throw followerMoved();
         const late = sift(this.#options.refuseLate);
         if (held.id !== id) this.#change({ held: { id, refused: refusals }, written: written() });
         return late;

@@ -1,8 +1,9 @@
-import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { totalmem } from "node:os";
-import { basename, dirname, join, resolve } from "node:path";
+import { dirname } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { realPath } from "../../sources/file/names.ts";
 import { Connection } from "./connection.ts";
 import type { DuckDbOptions } from "./duckdb.ts";
 import { classified, OUT_OF_MEMORY } from "./errors.ts";
@@ -22,10 +23,6 @@ class Turns {
     this.#last = result.catch(() => undefined);
     return result;
   }
-}
-
-function realPath(path: string): string {
-  return existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
 }
 
 const files = new Map<string, DatabaseFile>();
@@ -53,7 +50,7 @@ export class DatabaseFile {
   static at(path: string | undefined): DatabaseFile {
     if (!path || /^:memory:|^md:|\0/.test(path))
       throw new OnceflowError("usage", "DUCKDB_NO_FILE", "DuckDB needs the path of a database file on this machine.");
-    const real = realPath(resolve(path));
+    const real = realPath(path);
     const file = files.get(real) ?? new DatabaseFile(real);
     files.set(real, file);
     return file;

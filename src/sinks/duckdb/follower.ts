@@ -1,5 +1,4 @@
-import { OnceflowError } from "../../data/errors.ts";
-import type { Checkpoint } from "../ledger.ts";
+import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, WriteRefusal } from "../sink.ts";
 import type { Connection } from "./connection.ts";
 import { keyOf, OURS, type Owner } from "./schema.ts";
@@ -15,7 +14,7 @@ export async function repeated(connection: Connection, owner: Owner, { id, paren
   const held = await heldBy(connection, owner);
   if (held.id === id) return held.refused;
   if (held.id === parent) return undefined;
-  throw new OnceflowError("passing", "FOLLOWER_MOVED", "The follower holds neither this checkpoint nor its parent.");
+  throw followerMoved();
 }
 
 /** Of two transactions that do this at once, the later fails: they delete the same row, which `open` has made. */

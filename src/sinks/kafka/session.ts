@@ -8,7 +8,7 @@ import { Producer } from "../../clients/kafka/producer.ts";
 import { awaitTopic, unknownTopic } from "../../clients/kafka/topic.ts";
 import { release } from "../../data/buffers.ts";
 import { type Conflict, invariant, OnceflowError } from "../../data/errors.ts";
-import type { Checkpoint } from "../ledger.ts";
+import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, Opened, SinkContext, SinkInput, SinkSession, SinkTransaction, WriteRefusal } from "../sink.ts";
 import { batchesOf, type Chunk, type Rules } from "./encoder.ts";
 import { fieldsOf } from "./fields.ts";
@@ -136,10 +136,7 @@ class Session implements SinkSession<Chunk, Rules> {
       },
       commit: async () => {
         const held = this.#held?.id;
-        if (held !== id && held !== parent) {
-          const message = "Kafka holds the marker of neither this checkpoint nor its parent.";
-          throw new OnceflowError("passing", "FOLLOWER_MOVED", message);
-        }
+        if (held !== id && held !== parent) throw followerMoved();
         const refused = unfit();
         const topics = Object.fromEntries(this.#targets.map((name) => [name, this.#topic(name).info.id]));
         if (held !== id)

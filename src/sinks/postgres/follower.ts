@@ -3,7 +3,7 @@ import type { Database } from "../../clients/postgres/database.ts";
 import { serverError } from "../../clients/postgres/errors.ts";
 import { asciiOnly } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
-import type { Checkpoint } from "../ledger.ts";
+import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, SinkContext, WriteRefusal } from "../sink.ts";
 import type { TableOptions } from "../sql/options.ts";
 import type { PostgresLedger } from "./ledger.ts";
@@ -69,7 +69,7 @@ export class Follower {
     await connection.query("SET LOCAL lock_timeout = 0");
     if (held.id === id) return held.refused;
     if (held.id === parent) return undefined;
-    throw new OnceflowError("passing", "FOLLOWER_MOVED", "The follower holds neither this checkpoint nor its parent.");
+    throw followerMoved();
   }
 
   /** Notes the checkpoint in the transaction of its rows, which has entered. */
