@@ -19,7 +19,8 @@ const EXAMPLES = `
 Examples:
   onceflow demo
   onceflow load kafka://localhost:9092/orders postgres://localhost/shop --table orders
-  onceflow load 'logs/*.jsonl.gz' postgres://localhost/shop --table events
+  onceflow load 'logs/*.jsonl.gz' duckdb:logs.duckdb --table events
+  onceflow load kafka://localhost:9092/orders parquet:lake --table orders --partition-by at:date
   onceflow load kafka://localhost postgres://localhost/shop --topics 'shop\\.public\\.(.+)' --table '{1}' --format debezium
   onceflow run pipeline.ts
 
@@ -56,7 +57,8 @@ export async function dispatch(argv: readonly string[]): Promise<number> {
     .description(
       "Loads SOURCE into a table of TARGET. The same command, run again, resumes.\n\n" +
         "  SOURCE  kafka://host:port[,host:port]/topic, a postgres:// URL, or a file, folder or quoted glob\n" +
-        "  TARGET  postgres://user@host:port/database",
+        "  TARGET  postgres://user@host:port/database, duckdb:FILE, parquet:FOLDER, jsonl:FOLDER,\n" +
+        "          kafka://host:port/topic, https://host/path, or plugin:MODULE#ARGUMENT",
     );
   command("run", "FILE", [...running(), ...batchOptions()], fileJob, execute)
     .summary("run a pipeline or a workflow")
