@@ -6,29 +6,35 @@ import { Dataflow } from "./dataflow.ts";
 import { type Environment, system } from "./environment.ts";
 import type { Ending, Outcome } from "./events.ts";
 import type { Program, RunOptions } from "./options.ts";
+import type { Vigil } from "./probes/vigil.ts";
 import { NOTHING, RunState } from "./run-state.ts";
 import { settle } from "./settings.ts";
 import { start } from "./start.ts";
 
 const NEVER = new AbortController().signal;
 
-function tryOnce(state: RunState): Promise<Ending | { readonly kind: "outgrown" } | { readonly kind: "outdated" }> {
+function tryOnce(
+  state: RunState,
+  vigil: Vigil | undefined,
+): Promise<Ending | { readonly kind: "outgrown" } | { readonly kind: "outdated" }> {
   const { signal = NEVER, onEvent } = state.settings;
   const attempt = new Attempt(state.environment.clock, (event) => onEvent?.(event));
   return attempt.run(async () => {
     // Until reading begins there is nothing to take a last checkpoint of.
     const started = await abortable(signal, start(attempt, state));
-    return started.kind === "started" ? { kind: await new Dataflow(attempt, state, started).run() } : started;
+    if (started.kind !== "started") return started;
+    vigil?.reading(started);
+    return { kind: await new Dataflow(attempt, state, started).run() };
   });
 }
 
-async function keepTrying(state: RunState): Promise<Ending> {
+async function keepTrying(state: RunState, vigil?: Vigil): Promise<Ending> {
   const { clock, random } = state.environment;
   const { signal = NEVER, onEvent, connectTimeout } = state.settings;
   const began = clock.elapsed();
   while (!signal.aborted) {
     try {
-      const ending = await tryOnce(state);
+      const ending = await tryOnce(state, vigil);
       if (ending.kind === "outdated") continue;
       if (ending.kind !== "outgrown") return ending;
       state.replan();
@@ -40,10 +46,16 @@ async function keepTrying(state: RunState): Promise<Ending> {
       state.troubled(error, retry.kind === "retry");
       if (retry.kind === "fail") return { kind: "failed", error: retry.error };
       onEvent?.({ kind: "recovering", error, delay: retry.delay });
+      vigil?.begin();
       await sleep(clock, retry.delay, signal);
     }
   }
   return { kind: "stopped" };
+}
+
+async function keepTryingObserved(state: RunState): Promise<Ending> {
+  const vigil = new (await import("./probes/vigil.ts")).Vigil(state);
+  return keepTrying(state, vigil).finally(() => vigil.end());
 }
 
 /** `run`, with the clock, disk and workers given. For `guest`, see `RunState`. */
@@ -55,7 +67,8 @@ export async function runIn(
 ): Promise<Outcome> {
   try {
     const state = new RunState(program, settle(options), environment, guest);
-    const ending = options.debug?.engine.during(() => keepTrying(state)) ?? keepTrying(state);
+    const work = () => (options.observe || options.debug ? keepTryingObserved(state) : keepTrying(state));
+    const ending = options.debug?.engine.during(work) ?? work();
     return { ...(await ending), ...state.summary };
   } catch (error) {
     return { kind: "failed", error: classify(error), pipeline: options.name ?? "", committed: NOTHING, reasons: [] };

@@ -11,7 +11,7 @@ const LAG_EVERY = 1000;
 const REST = 20;
 
 /** A look that fails is only missed: what matters about the fault, the run itself will meet and report. */
-async function every({ clock, signal }: Attempt, delay: number, look: () => Promise<void>): Promise<void> {
+export async function every({ clock, signal }: Attempt, delay: number, look: () => Promise<void>): Promise<void> {
   while (!signal.aborted) {
     const began = clock.elapsed();
     await look().catch(() => undefined);

@@ -1,8 +1,9 @@
 import { topicConfig } from "../../clients/kafka/admin.ts";
 import { batchSize, HEADER, readInt64, viewOf } from "../../clients/kafka/batch.ts";
 import type { Cluster, TopicInfo } from "../../clients/kafka/cluster.ts";
+import { errorName, refusal } from "../../clients/kafka/faults.ts";
 import { fetchRaw } from "../../clients/kafka/fetch.ts";
-import { listOffsets } from "../../clients/kafka/offsets.ts";
+import { listOffsets, partitionText } from "../../clients/kafka/offsets.ts";
 import type { OnceflowError } from "../../data/errors.ts";
 import type { Positions } from "../source.ts";
 import { type KafkaPosition, NO_EPOCH } from "./position.ts";
@@ -35,9 +36,11 @@ async function unreadOf(cluster: Cluster, topic: TopicInfo, index: number, offse
   const { leader, leaderEpoch } = topic.partitions[index];
   if (offset >= end || !leader) return undefined;
   let unread: Unread | undefined;
+  let errorCode = 0;
   // However little is asked for, a response's first batch comes whole.
   const partitions = [{ index, leaderEpoch, offset, lastEpoch: NO_EPOCH, maxBytes: 1 }];
   await fetchRaw(cluster.link(leader), { topicId: topic.id, partitions, maxBytes: 1, waitMs: 0 }, (response) => {
+    errorCode = response.errorCode || (response.partitions[0]?.errorCode ?? 0);
     const batches = response.partitions[0]?.batches;
     if (!batches || batches.length < HEADER.size) return;
     const view = viewOf(batches);
@@ -45,7 +48,9 @@ async function unreadOf(cluster: Cluster, topic: TopicInfo, index: number, offse
     const bytesEach = batchSize(view, 0) / (view.getInt32(HEADER.lastOffsetDelta) + 1);
     unread = { oldest: stamped < 0 ? now : stamped, bytes: bytesEach * (end - offset) };
   });
-  return unread;
+  if (errorCode === 0) return unread;
+  if (errorName(errorCode) === "OFFSET_OUT_OF_RANGE") return "deleted";
+  throw refusal(errorCode, partitionText(topic.name, index));
 }
 
 /** Undefined if the topic deletes nothing, or Kafka does not tell this client its settings. */
@@ -63,7 +68,7 @@ export async function retentionDeadline(cluster: Cluster, topic: TopicInfo, posi
     const index = Number(name);
     if (!topic.partitions[index]) continue;
     const unread = await unreadOf(cluster, topic, index, offset, ends[index], now);
-    deadline = Math.min(deadline, deadlineOf(retention, unread, now));
+    deadline = Math.min(deadline, unread === "deleted" ? now : deadlineOf(retention, unread, now));
   }
   return Number.isFinite(deadline) ? Math.round(deadline) : undefined;
 }
