@@ -74,7 +74,7 @@ async function spoolStep(pass: Pass, { step, fingerprint }: Stage, { signal, not
       async prepare(_, found) {
         if (books.learn(found)) throw new OnceflowError("fatal", OUTGROWN, "Records need a wider schema.");
       },
-      run: { ...options, signal, onEvent: (event) => isShown(event) && emit(event) },
+      run: { ...options, signal, onEvent: (event) => isShown(event) && emit(countedOnce(event, pass, step)) },
     });
   };
   const earlier = (note as StageNote | undefined)?.spool;
@@ -97,10 +97,22 @@ function isShown({ kind }: RunEvent): boolean {
   return kind !== "checkpoint" && kind !== "phase";
 }
 
+/** A step's rows count in the stage that runs it, and not where its spool is played. Dead letters count in the last. */
+function countedOnce(event: RunEvent, { stages }: Pass, spooling?: string): RunEvent {
+  if (event.kind !== "flow") return event;
+  const steps = event.steps.map((flow) => {
+    const played = flow.id !== spooling && stages.spooling.some(({ step }) => step === flow.id);
+    const own = played ? { ...flow, taken: 0, given: flow.given.map(() => 0), busy: 0 } : flow;
+    return spooling === undefined ? own : { ...own, refused: 0 };
+  });
+  return { ...event, steps };
+}
+
 async function writeTargets(pass: Pass, { signal, emit }: TaskContext): Promise<void> {
   const { plan, books, options } = pass;
   const played = playing(plan, { spools: books.spools, ends: pass.stages.ends, bookmarks: books });
-  const outcome = await run(planned(played), { ...options, ...UNCUT, signal, onEvent: emit });
+  const onEvent = (event: RunEvent) => emit(countedOnce(event, pass));
+  const outcome = await run(planned(played), { ...options, ...UNCUT, signal, onEvent });
   pass.ended(outcome, true);
   requireDone(outcome, signal);
 }
@@ -108,6 +120,9 @@ async function writeTargets(pass: Pass, { signal, emit }: TaskContext): Promise<
 /** The workflow of a staged run. */
 export function actionsOf(pass: Pass): Task[] {
   const { spooling, sinks } = pass.stages;
+  if (pass.options.debug) {
+    throw new OnceflowError("usage", "BAD_OPTION", "A staged run has no debugger. Debug the pipeline in a plain run.");
+  }
   return [
     ...spooling.map(
       (stage): Task => ({ ...ONCE, name: stage.step, run: (context) => spoolStep(pass, stage, context) }),

@@ -52,7 +52,9 @@ export async function executeWorkflow(
   signal: AbortSignal,
 ): Promise<number> {
   if (flags.metrics || flags.ui || flags.debug || flags.break) {
-    throw usageError("--metrics, --ui, --debug and --break watch one pipeline, and not a workflow.");
+    throw usageError(
+      "--metrics (or ONCEFLOW_METRICS), --ui, --debug and --break watch one pipeline, and not a workflow.",
+    );
   }
   const { name, state, ...running } = job.options;
   const pipelines = { ...running, staged: flags.staged, spool: flags.spool };

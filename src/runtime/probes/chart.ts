@@ -51,7 +51,7 @@ function stepsOf(plan: Plan, node: PlanNode, index: number): ChartStep[] {
       kind: step.kind,
       input: shownFields(input).schema,
     }));
-  const stateful = node.signature !== undefined;
+  const stateful = node.signature !== undefined && !plan.script?.standIns.has(node.id);
   return [{ ...common, kind: node.label ?? node.kind, input, outputs: node.outputs.length, stateful }];
 }
 

@@ -63,7 +63,10 @@ export class Meter implements Tap {
     const { watermark, stateBytes } = this.#host.gauges;
     const [{ index }] = this.#steps;
     return {
-      ...operator,
+      // Not a spread, which would lose the methods of an operator that is a class.
+      watermark: operator.watermark?.bind(operator),
+      clock: operator.clock?.bind(operator),
+      hear: operator.hear?.bind(operator),
       push: (batch, cursor) =>
         this.#timed(() => {
           if (cursor === 0) this.#beginSample();
