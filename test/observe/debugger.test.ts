@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import fc from "fast-check";
 import { uniformInt } from "pure-rand/distribution/uniformInt";
 import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
 import { describe, expect, it } from "vitest";
@@ -8,6 +9,7 @@ import { sum } from "../../src/operators/aggregates/sum.ts";
 import { listState, mapState, valueState } from "../../src/operators/process-state.ts";
 import { session, sliding, tumbling } from "../../src/operators/windows.ts";
 import { Debugger } from "../../src/runtime/probes/debugger.ts";
+import { declare, LEAVES, opsOf, shape } from "../plan/programs.ts";
 import { trial } from "../plan/running.ts";
 
 const Order = t.record({ id: t.int32(), sku: t.string(), qty: t.int32(), at: t.timestamp() });
@@ -83,6 +85,29 @@ describe("a breakpoint", () => {
     for (debug.resume(); await debug.stopped(); debug.resume()) seen.push(debug.stops[0].row.id);
     expect(seen).toEqual([0, 3, 4, 6, 9]);
     expect((await outcome).committed).toEqual({ records: 12, rows: 11, deadLetters: 1 });
+  });
+
+  it("stops once for a row, though a later step is stopped before that row has gone on", async () => {
+    const steps = (stream) => stream.dedupe("first", ["id"]).dedupe("second", ["at"]);
+    const { debug } = debugged(steps, orders(9), (debug) => [
+      debug.breakAt("first", is("id", 5)),
+      debug.breakAt("second", is("id", 3)),
+    ]);
+    const seen = [];
+    for (; await debug.stopped(); debug.resume()) seen.push([debug.stops[0].step, debug.stops[0].row.id]);
+    expect(seen).toEqual([
+      ["first", 5],
+      ["second", 3],
+    ]);
+  });
+
+  it("is removed, and ends no run, if it was set while the run had no plan and suits none", async () => {
+    const notices = [];
+    const onEvent = (event) => event.kind === "notice" && notices.push(event.message);
+    const { debug, outcome } = debugged(chain([0, 0, 0]), orders(3), () => {}, { onEvent });
+    debug.breakAt("lable");
+    expect(await outcome).toMatchObject({ kind: "done" });
+    expect([debug.breakpoints, notices]).toEqual([[], [expect.stringMatching(/1 is removed.*no step "lable"/)]]);
   });
 
   it("is refused with the steps or fields that there are", async () => {
@@ -228,4 +253,45 @@ describe("a pause", () => {
     expect(stops).toBeGreaterThan(50);
     expect(contents(tried)).toEqual(contents(plain));
   });
+});
+
+it("gives any program's plain output when it is stepped, paused and resumed anywhere", async () => {
+  const rows = Array.from({ length: 25 }, (_, i) => ({
+    k: `k${i % 6}`,
+    v: (37 * i) % 101,
+    n: i % 4 || null,
+    tags: [i, 1, 7].slice(i % 4),
+  }));
+  // A pause straight after resuming can hold the same row again, so pauses alone would never end.
+  const moves = fc.array(fc.constantFrom("step", "pause", "run")).map((some) => [...some, "step"]);
+  let stops = 0;
+  const property = fc.asyncProperty(
+    opsOf(LEAVES, 2),
+    fc.integer({ min: 1, max: 3 }),
+    moves,
+    async (ops, workers, script) => {
+      const [plain, tried] = [0, 1].map(() => trial(t.record(shape), (stream) => declare(stream, ops, "a"), rows));
+      await plain.run();
+      const debug = new Debugger();
+      await debug.pause();
+      const outcome = tried.run({ debug, workers, bufferBytes: 300 });
+      await debug.stopped();
+      for (const { id, input } of debug.steps) {
+        if (input.some(({ name }) => name === "v")) debug.breakAt(id, { field: "v", comparison: "<", value: 30 });
+      }
+      while (await debug.stopped()) {
+        const move = script[stops++ % script.length];
+        if (move === "step") await debug.step();
+        debug.resume();
+        if (move === "pause") setImmediate(() => debug.pause());
+      }
+      expect(await outcome).toMatchObject({ kind: "done" });
+      expect([tried.sink.rows("out"), tried.letters().sort()]).toEqual([
+        plain.sink.rows("out"),
+        plain.letters().sort(),
+      ]);
+    },
+  );
+  await fc.assert(property, { seed: 9, numRuns: 20 });
+  expect(stops).toBeGreaterThan(200);
 });

@@ -1,3 +1,4 @@
+import { messageOf } from "../../data/errors.ts";
 import { listed } from "../../plan/fields.ts";
 import type { Chart } from "./chart.ts";
 import { badBreakpoint, type Condition, rowTest } from "./condition.ts";
@@ -34,6 +35,8 @@ export class Debugger {
   #breakpoints: Breakpoint[] = [];
   #chart: Chart | undefined;
   #ids = 0;
+  /** The ids of the breakpoints that were set before the run began, until a plan has been found to suit them. */
+  readonly #early = new Set<number>();
   #round = 1;
   #halted = false;
   /** The worker whose row is shown and stepped. */
@@ -104,13 +107,15 @@ export class Debugger {
 
   /**
    * Stops before `step` takes a row that meets the condition or, with none, any row. Throws a usage error if the plan
-   * has no such step or field. Before the run has a plan, that error ends the run.
+   * has no such step or field. If the run has not begun, that error ends it once it has a plan. A breakpoint that a
+   * later plan does not suit is removed, with a notice.
    */
   breakAt(step: string, when?: Condition): Breakpoint {
     const condition = when && { field: when.field, comparison: when.comparison, value: when.value };
     const asked = { id: this.#ids + 1, step, when: condition };
     const breakpoint = this.#chart ? placed(this.#chart, asked) : asked;
     this.#ids++;
+    if (this.#runs === 0) this.#early.add(breakpoint.id);
     this.#setBreakpoints([...this.#breakpoints, breakpoint]);
     return breakpoint;
   }
@@ -138,8 +143,17 @@ export class Debugger {
         this.#changed();
       }
     },
-    attach: (chart: Chart, lines: readonly Line[]): (() => void) => {
-      this.#breakpoints = this.#breakpoints.map((breakpoint) => placed(chart, breakpoint));
+    attach: (chart: Chart, lines: readonly Line[], removed: (message: string) => void): (() => void) => {
+      this.#breakpoints = this.#breakpoints.flatMap((breakpoint) => {
+        try {
+          return placed(chart, breakpoint);
+        } catch (error) {
+          if (this.#early.has(breakpoint.id)) throw error;
+          removed(`Breakpoint ${breakpoint.id} is removed. ${messageOf(error)}`);
+          return [];
+        }
+      });
+      this.#early.clear();
       this.#chart = chart;
       for (const line of lines) {
         this.#lines.set(line, undefined);

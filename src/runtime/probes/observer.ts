@@ -35,7 +35,8 @@ export class Observer implements Warden {
   #held: { readonly step: Step; readonly id: string } | undefined;
   /** While the held step takes one row: what has come of it so far. */
   #passage: { gave: string[]; refused: string | undefined } | undefined;
-  #pass = false;
+  /** The steps whose row has been let go. Another step can be stopped before one of these has run again. */
+  readonly #passing = new Set<Step>();
   #reported = false;
 
   constructor(plan: Plan, { gauges, checkEvery, samples, orders }: ObserveSetup, host: ObserverHost) {
@@ -108,12 +109,12 @@ export class Observer implements Warden {
     const held = this.#held;
     if (message.kind === "go") {
       this.orders = message.orders;
-      this.#pass ||= message.pass && !!held;
+      if (held && message.pass) this.#passing.add(held.step);
       this.#held = this.#passage = undefined;
       this.#reported = false;
     } else if (held) {
       this.orders = { ...message.orders, next: held.id };
-      this.#pass = true;
+      this.#passing.add(held.step);
       this.#passage = { gave: [], refused: undefined };
     }
   }
@@ -127,10 +128,8 @@ export class Observer implements Warden {
     this.#report({ ...stop, worker: this.#host.worker });
   }
 
-  passes(): boolean {
-    const pass = this.#pass;
-    this.#pass = false;
-    return pass;
+  passes(step: Step): boolean {
+    return this.#passing.delete(step);
   }
 
   batchEnded(): void {

@@ -19,7 +19,7 @@ export interface Warden {
   /** Nothing else runs until the row is let go. */
   hold(step: Step, stop: Omit<Stop, "worker">): void;
   /** Whether the row that was held goes on with no further look. */
-  passes(): boolean;
+  passes(step: Step): boolean;
   batchEnded(): void;
 }
 
@@ -145,7 +145,7 @@ export class Probe {
         ...(keys ? stateShown(this.#operator, step, keys, row, 0) : { key: undefined, state: undefined }),
       });
       yield;
-      if (this.#warden.passes()) return;
+      if (this.#warden.passes(step)) return;
     }
   }
 

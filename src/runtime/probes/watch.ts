@@ -49,7 +49,7 @@ export class Watch {
     pool.onObserved = (worker, message) =>
       message.kind === "sample" ? attempt.emit(message) : debug?.engine.heard(lines[worker], message);
     if (!debug || signal?.aborted) return;
-    const detach = debug.engine.attach(chart, lines);
+    const detach = debug.engine.attach(chart, lines, (message) => attempt.notice("BAD_BREAKPOINT", message));
     // A run that is told to stop takes a last checkpoint, for which the rows in hand must go on.
     const free = () => {
       detach();
