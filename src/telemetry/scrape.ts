@@ -9,6 +9,8 @@ class Scraper extends MetricReader {
     const { DELTA, CUMULATIVE } = AggregationTemporality;
     super({
       aggregationTemporalitySelector: (type) => (type === InstrumentType.OBSERVABLE_GAUGE ? DELTA : CUMULATIVE),
+      // The plan bounds the series. The SDK would fold all but the first 2,000 into one with no labels.
+      cardinalitySelector: () => Infinity,
     });
   }
 

@@ -38,6 +38,8 @@ export class Standing {
   decidedAt: number | undefined;
   /** When the barrier was dealt, or the error came, after which none has gone through. An idle run has barriers too. */
   stalledSince: number | undefined;
+  /** The run's totals at its last checkpoint. */
+  #run: Totals | undefined;
 
   event(event: RunEvent, now: number): void {
     switch (event.kind) {
@@ -65,7 +67,10 @@ export class Standing {
         this.checkpoints++;
         this.epoch = event.checkpoint.epoch;
         this.decidedAt = now;
-        for (const name of ["records", "rows", "deadLetters"] as const) this.committed[name] += event.added[name];
+        // A COMMIT whose answer was lost has no event, and shows only in the run's totals. Those start over with a shard.
+        for (const name of ["records", "rows", "deadLetters"] as const)
+          this.committed[name] += Math.max(event.added[name], event.run[name] - (this.#run?.[name] ?? 0));
+        this.#run = event.run;
         break;
       case "through":
         this.error = this.stalledSince = undefined;
@@ -89,7 +94,7 @@ export class Standing {
 
   leave(): void {
     this.#interrupt("left");
-    this.error = this.stalledSince = undefined;
+    this.error = this.stalledSince = this.#run = undefined;
   }
 
   #interrupt(phase: "recovering" | "left"): void {

@@ -15,6 +15,7 @@ import { Debugger } from "../../src/runtime/probes/debugger.ts";
 import { file } from "../../src/sources/file/file.ts";
 import { deadlineOf } from "../../src/sources/kafka/retention.ts";
 import { Monitor } from "../../src/telemetry/monitor.ts";
+import { scraper } from "../../src/telemetry/scrape.ts";
 import { MemorySink } from "../../src/testing/memory-sink.ts";
 import { folderWith, lines } from "../cli/workspace.ts";
 import { trial } from "../plan/running.ts";
@@ -153,6 +154,31 @@ it("takes a standby for ready, and a process outside its group not", () => {
   expect(monitor.readiness.ok).toBe(true);
   monitor.event({ kind: "recovering", shard: 2, error: new OnceflowError("passing", "X", ""), delay: 1 });
   expect([monitor.readiness.why, monitor.liveness(1).ok, deal([]).why]).toEqual(["recovering", true, "standby"]);
+});
+
+it("keeps a series for each of thousands of steps", async () => {
+  const monitor = new Monitor("p");
+  const steps = Array.from({ length: 2500 }, (_, step) => ({
+    id: `s${step}`,
+    taken: 1,
+    given: [],
+    refused: 0,
+    busy: 0,
+  }));
+  monitor.event({ kind: "flow", steps });
+  expect((await scraper(monitor, () => false)()).match(/^onceflow_step_rows_in_total.*step="s/gm)).toHaveLength(2500);
+});
+
+it("counts a checkpoint whose answer was lost, and goes on counting when a shard comes back", () => {
+  const monitor = new Monitor("p");
+  const totals = (records: number) => ({ records, rows: 0, deadLetters: 0 });
+  const commit = (added: number, run: number) => {
+    monitor.event({ kind: "checkpoint", shard: 0, checkpoint: { epoch: 1 }, added: totals(added), run: totals(run) });
+    return monitor.shards.get(0)?.committed.records;
+  };
+  expect([commit(5, 5), commit(2, 10)]).toEqual([5, 10]);
+  for (const held of [[], [0]]) monitor.event({ kind: "shards", pipeline: "p", count: 1, held, member: true });
+  expect(commit(3, 4)).toBe(14);
 });
 
 it("reckons retention by time or by size, whichever comes first", () => {
