@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { grouped } from "../cli/text.ts";
+import { grouped, redacted } from "../cli/text.ts";
 import { namesOf } from "../plan/fields.ts";
 import { atMost, systemClock } from "../runtime/clock.ts";
 import { isFitting } from "../runtime/probes/chart.ts";
@@ -29,7 +29,7 @@ export function debugView({ state, stops, passage, breakpoints, steps }: Debugge
   return {
     state,
     stops: stops.map(stopView),
-    passage,
+    passage: passage && { ...passage, refused: passage.refused && redacted(passage.refused) },
     breakpoints: breakpoints.map((breakpoint) => ({ id: breakpoint.id, text: breakpointText(breakpoint) })),
     steps: steps.filter(({ kind }) => !isFitting(kind)).map(({ id, input }) => ({ id, fields: namesOf(input) })),
   };

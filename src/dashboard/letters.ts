@@ -1,4 +1,4 @@
-import { counted } from "../cli/text.ts";
+import { counted, redacted } from "../cli/text.ts";
 import { command } from "../runtime/commands.ts";
 import { deadLetters, replayDeadLetters } from "../runtime/dead-letters.ts";
 import type { Program, ProgramOptions, RunOptions } from "../runtime/options.ts";
@@ -24,7 +24,13 @@ export class Letters {
     this.#options = { params, name, state, ledger };
   }
 
-  summary(): Promise<LettersView> {
+  /** A reason is what a function threw, which can name a URL with its password. */
+  async summary(): Promise<LettersView> {
+    const stored = await this.#stored();
+    return { ...stored, reasons: stored.reasons.map((group) => ({ ...group, reason: redacted(group.reason) })) };
+  }
+
+  #stored(): Promise<LettersView> {
     const began = performance.now();
     if (this.#summary && began < this.#staleAt) return this.#summary;
     this.#staleAt = Infinity;
@@ -60,7 +66,8 @@ export class Letters {
   }
 
   /** The store's filter also takes longer reasons that contain this one. */
-  async *#withReason(reason: string, payloadBytes: number) {
+  async *#withReason(shown: string, payloadBytes: number) {
+    const reason = (await this.#stored()).reasons.find((group) => redacted(group.reason) === shown)?.reason ?? shown;
     for await (const letter of deadLetters(this.#program, { ...this.#options, reason, payloadBytes })) {
       if (letter.reason === reason) yield letter;
     }

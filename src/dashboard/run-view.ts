@@ -26,22 +26,22 @@ function average({ recent }: History, of: (flow: Flow) => number): number {
 }
 
 /** Shards are told apart by nothing here: their figures are added up by step. */
-function ofStep(id: string, read: (step: StepFlow) => number): (flow: Flow) => number {
-  return ({ steps }) => sum(steps.filter((step) => step.id === id).map(read));
+function ofStep(index: number, read: (step: StepFlow) => number): (flow: Flow) => number {
+  return ({ steps }) => (steps[index] ? read(steps[index]) : 0);
 }
 
 function stepViews({ monitor, history, extensions }: Sights, { steps }: Chart): StepView[] {
   const workers = sum(monitor.held.map((standing) => standing.workers));
-  return steps.map(({ id, kind, node, input, stateful }) => {
+  return steps.map(({ id, kind, node, input, stateful }, index) => {
     const totals = [...monitor.shards.values()].flatMap((standing) => standing.steps.get(id) ?? []);
     const held = monitor.held.flatMap((standing) => standing.steps.get(id)?.last ?? []);
-    const first = steps.find((other) => other.node === node)?.id ?? id;
+    const first = steps.findIndex((other) => other.node === node);
     return {
       id,
       kind,
       node,
       fields: namesOf(input),
-      rate: history.rate(ofStep(id, ({ taken }) => taken)),
+      rate: history.rate(ofStep(index, ({ taken }) => taken)),
       taken: sum(totals.map(({ taken }) => taken)),
       refused: sum(totals.map(({ refused }) => refused)),
       busy: Math.min(1, history.rate(ofStep(first, ({ busy }) => busy)) / 1000 / workers),
@@ -51,7 +51,7 @@ function stepViews({ monitor, history, extensions }: Sights, { steps }: Chart): 
         kind === "sink"
           ? average(
               history,
-              ofStep(id, ({ unwritten }) => unwritten),
+              ofStep(index, ({ unwritten }) => unwritten),
             )
           : undefined,
       badges: extensions.flatMap((extension) => extension.badges(id)),
@@ -63,7 +63,7 @@ function stepViews({ monitor, history, extensions }: Sights, { steps }: Chart): 
 function edgeViews(history: History, { steps, edges }: Chart): EdgeView[] {
   return edges.map((edge, index) => ({
     ...edge,
-    rate: history.rate(ofStep(steps[edge.from].id, ({ given }) => given[edge.output] ?? 0)),
+    rate: history.rate(ofStep(edge.from, ({ given }) => given[edge.output] ?? 0)),
     fill: steps[edge.from].node === steps[edge.to].node ? undefined : average(history, (f) => f.fills[index] ?? 0),
   }));
 }

@@ -117,7 +117,7 @@ describe.skipIf(lacks("chromium"))("the page", () => {
     });
     let mended = false;
     const check = ({ qty }) => {
-      if (qty < 0 && !mended) throw new Error(MARKUP);
+      if (qty < 0 && !mended) throw new Error(`${MARKUP} from https://ann:hunter2@prices.example`);
       return { units: Math.abs(qty) };
     };
     const program = pipeline("shop", (p) => {
@@ -147,7 +147,7 @@ describe.skipIf(lacks("chromium"))("the page", () => {
     await page.goto(uiUrl);
     await shows("#inspector td", "9007199254740993");
     await shows("#inspector td", MARKUP);
-    await shows("#letters summary", MARKUP);
+    await shows("#letters summary", `${MARKUP} from https://ann@prices.example`);
     expect([await page.locator(".step").count(), await page.locator(".edge").count(), page.url()]).toEqual([
       5,
       4,
