@@ -5,15 +5,17 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
+import { promisify, stripVTControlCharacters } from "node:util";
 import pg from "pg";
 import { describe, expect, it } from "vitest";
 import { parseBreak } from "../../src/cli/observe/commands.ts";
+import { shellQuoted } from "../../src/cli/text.ts";
 import { folderWith, lines, workspace } from "../cli/workspace.ts";
 import { CLI, type CliProcess, runCli, startCli } from "../support/cli.ts";
 import { scratchDatabase } from "../support/database.ts";
 import { kafkaProducer, lacksKafka, scratchTopic } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
+import { lacks } from "../support/programs.ts";
 import { releaseAfterTest } from "../support/scratch.ts";
 import { probing } from "./watching.ts";
 
@@ -31,14 +33,18 @@ async function addressIn(run: CliProcess, code: string): Promise<URL> {
   return new URL(/http:[^\s,]+/.exec((await run.logged((line) => line.code === code)).message)?.[0] ?? "");
 }
 
+function asking(url: URL) {
+  const headers = { authorization: `Bearer ${url.hash.replace("#token=", "")}` };
+  return async (name: string, body = {}) =>
+    (await fetch(new URL(`api/${name}`, url), { method: "POST", headers, body: JSON.stringify(body) })).json();
+}
+
 describe("the debugger", () => {
   it("pauses within a few rows of a slow batch, holds no lock, and is exact after a kill", async () => {
     const { cwd, db, env, calls } = await slow(10_000, { SLOW_UNTIL: "10000" });
     const run = startCli(["run", PIPELINE, "--ui", "--workers", "1"], { cwd, env });
     const url = await addressIn(run, "DASHBOARD");
-    const headers = { authorization: `Bearer ${url.hash.replace("#token=", "")}` };
-    const ask = async (name: string, body = {}) =>
-      (await fetch(new URL(`api/${name}`, url), { method: "POST", headers, body: JSON.stringify(body) })).json();
+    const ask = asking(url);
     const { steps } = await until("the bottleneck", async () => {
       const view = await ask("run");
       return view.bottleneck && view.bottleneck.node === view.steps[1].node && view.steps.at(-1).taken > 0 && view;
@@ -85,6 +91,24 @@ describe("the debugger", () => {
     ])
       expect(stdout).toContain(text);
     expect(await db.count("counts")).toBe(30);
+  });
+
+  it.skipIf(lacks("script"))("keeps its prompt below all else in a terminal, and ends at Ctrl-C", async () => {
+    const { cwd, load } = await workspace({ "in.jsonl": lines({ note: "\x1b[31m\nred" }) });
+    const command = [process.execPath, CLI, "load", ...load, "--follow", "--debug"].map(shellQuoted).join(" ");
+    const env = { ...process.env, TERM: "xterm" };
+    const running = promisify(execFile)("script", ["-qec", `exec ${command}`, "/dev/null"], { cwd, env });
+    releaseAfterTest(() => running.child.kill("SIGKILL"));
+    let written = "";
+    running.child.stdout?.on("data", (text) => {
+      written += text;
+    });
+    await until("the row", () => written.includes("Paused before"));
+    running.child.stdin?.write("\x03");
+    await running;
+    const screen = written.split("\r\n").map((line) => stripVTControlCharacters(line.split("\r").at(-1) ?? ""));
+    expect(screen.filter((line) => line.includes("debug>"))).toEqual([]);
+    expect(screen.join("\n")).toMatch(/^Starting .*^ {2}row {3}\{"note":"\\u001b\[31m\\nred"\}$.*1 row written/ms);
   });
 
   it.each([
@@ -194,8 +218,12 @@ it.skipIf(lacksKafka())(
     }
     expect(await metric("lag_records", `shard="1",source="kafka:${topic.name}"`)).toBeGreaterThan(0);
     expect([changes(), await db.count("t"), await probe("/readyz")]).toEqual([before, 0, 200]);
+    const { stops } = await asking(url)("debug", { do: "show" });
+    expect(stops.map(({ row }) => row).sort()).toEqual(['{"id":0}', '{"id":1}']);
     await runCli(["debug", url.href, "quit"]);
     await until("the rows", async () => (await db.count("t")) === 28);
+    await until("both shards' rows", async () => (await asking(url)("run")).steps.at(-1).taken === 28);
+    expect(await asking(url)("letters")).toMatchObject({ count: 0 });
     expect(changes()).toBe(before);
   },
 );

@@ -1,4 +1,4 @@
-import { createInterface } from "node:readline";
+import { createInterface, type Interface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command, DebugView, StopView } from "../../dashboard/page/view.ts";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
@@ -9,6 +9,7 @@ export type Send = (command: Command) => Promise<DebugView>;
 
 /** In milliseconds. */
 const LOOK_EVERY = 100;
+const CLEAR_LINE = "\r\x1b[K";
 
 const STATES: Readonly<Record<DebugView["state"], string>> = {
   running: "Running.",
@@ -50,6 +51,8 @@ export class DebugConsole {
   /** The stop that was last printed. */
   #told = "";
   #busy = false;
+  /** Set while a terminal is being read. */
+  #prompt: Interface | undefined;
 
   constructor(send: Send) {
     this.#send = send;
@@ -76,7 +79,7 @@ export class DebugConsole {
 
   /** Takes lines from standard input until it ends, or until `quit`. At a terminal it also tells of stops as they come. */
   async converse(): Promise<void> {
-    const terminal = !!process.stdin.isTTY;
+    const terminal = !!process.stdin.isTTY && !!process.stdout.isTTY;
     const lines = createInterface({
       input: process.stdin,
       output: terminal ? process.stdout : undefined,
@@ -84,10 +87,11 @@ export class DebugConsole {
     });
     // At a prompt the terminal no longer makes a signal of Ctrl-C.
     lines.on("SIGINT", () => process.kill(process.pid, "SIGINT"));
-    const watch = terminal ? setInterval(() => this.#announce(() => lines.prompt(true)), 2 * LOOK_EVERY) : undefined;
+    const watch = process.stdin.isTTY ? setInterval(() => this.#announce(), 2 * LOOK_EVERY) : undefined;
+    this.#prompt = terminal ? lines : undefined;
     try {
-      if (terminal) print(["The debugger is listening. `help` lists its commands."]);
-      lines.prompt();
+      if (process.stdin.isTTY) print(["The debugger is listening. `help` lists its commands."]);
+      this.#prompt?.prompt();
       for await (const line of lines) {
         this.#busy = true;
         const more = await this.obey(line).catch((error) => {
@@ -97,25 +101,37 @@ export class DebugConsole {
         });
         this.#busy = false;
         if (!more) return;
-        if (terminal) lines.prompt();
+        this.#prompt?.prompt();
       }
     } finally {
       clearInterval(watch);
+      this.leave();
       lines.close();
     }
   }
 
+  /** Has something else written above the prompt, and keeps what has been typed. */
+  aside(write: () => void): void {
+    const prompt = this.#busy ? undefined : this.#prompt;
+    if (prompt) process.stdout.write(CLEAR_LINE);
+    write();
+    prompt?.prompt(true);
+  }
+
+  /** Takes the prompt off the screen. */
+  leave(): void {
+    if (this.#prompt) process.stdout.write(CLEAR_LINE);
+    this.#prompt = undefined;
+  }
+
   readonly #show = () => this.#send({ do: "show" });
 
-  async #announce(prompt: () => void): Promise<void> {
+  async #announce(): Promise<void> {
     // A run that has gone is reported by the next command.
     const view = await this.#show().catch(() => undefined);
     const stops = JSON.stringify(view?.stops);
     if (!view || this.#busy || stops === this.#told || view.state === "pausing") return;
     this.#told = stops;
-    if (!isHeld(view)) return;
-    process.stdout.write("\r\x1b[K");
-    print(standingLines(view));
-    prompt();
+    if (isHeld(view)) this.aside(() => print(standingLines(view)));
   }
 }
