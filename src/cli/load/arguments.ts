@@ -112,8 +112,8 @@ export function describeLoad(
 ): { readonly params: LoadOptions; readonly name: string } {
   checkOperands(invocation);
   const { operands, flags } = invocation;
-  const scheme = schemeOf(operands[1]);
   const source = sourceOf(operands[0], flags);
+  const scheme = schemeOf(operands[1]);
   const table =
     flags.table ??
     scheme.table?.(operands[1]) ??
