@@ -72,7 +72,8 @@ export class Dataflow {
       !!committer.entry.checkpoint && this.#rhythm.leisure === 0 && !sources.every(({ session }) => session.finite);
     this.#records = state.committed.records;
     this.#verifiedAt = attempt.clock.elapsed();
-    this.#acknowledger = new Acknowledger(attempt, sources);
+    // A source that a script reads live is only being recorded or previewed, and no target has its rows.
+    this.#acknowledger = new Acknowledger(attempt, plan.script ? [] : sources);
     this.#dealer = new Dealer(pool, attempt.clock, committer.entry.positions);
     const host = {
       room: () => this.#until(() => hasRoom(this.#facts(), this.#pace)),
