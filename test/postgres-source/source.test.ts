@@ -52,6 +52,27 @@ test("every value arrives as it was", async () => {
   expect(await rowsOf(db, "made")).toEqual(await rowsOf(db, `(${some})`));
 });
 
+test("a table that load creates has every value, whatever the server's settings, or a dead letter tells why not", async () => {
+  const db = await scratchDatabase();
+  await db.query(`CREATE TABLE a (f float4, d float8, n numeric, b bytea, at timestamptz, day date, span interval,
+      zoned timetz, u uuid, j json, l numeric[], fl float8[], v int2vector, bits varbit);
+    INSERT INTO a VALUES ('Infinity', '-Infinity', 1e-300, '', '1890-01-01 00:00:00.000001Z', '2024-02-03', '-1 year 2 days -00:00:00.000001',
+      '01:02:03.000004+05:30', gen_random_uuid(), '{"n": 123456789012345678901234567890.10, "e": 1e400}',
+      '{NaN,1.000000000000000000001}', '{0.30000000000000004,-Infinity}', '1 2', '0010');
+    INSERT INTO a (f, d, n) VALUES (1e-45, 1.7976931348623157e308, 1e300), (3.4028235e38, 0.30000000000000004, -0.0), ('NaN', 'NaN', 0);
+    CREATE TABLE good AS TABLE a;
+    INSERT INTO a (n) VALUES ('NaN'), ('Infinity'); INSERT INTO a (at) VALUES ('infinity'), ('0044-03-15 00:00Z BC');
+    INSERT INTO a (day) VALUES ('-infinity'), ('0044-03-15 BC'), ('10000-01-01')`);
+  const settings = ["TimeZone = 'Asia/Kathmandu'", "DateStyle = 'SQL, DMY'", "IntervalStyle = sql_standard"]
+    .concat("extra_float_digits = -5", "bytea_output = escape")
+    .map((setting) => `ALTER DATABASE ${db.name} SET ${setting}`);
+  await db.query(settings.join(";"));
+  expect(await copy(db, { table: "a" }, "b")).toMatchObject({ kind: "done", committed: { rows: 4, deadLetters: 7 } });
+  await db.query(`ALTER DATABASE ${db.name} RESET ALL`);
+  const created = `(SELECT f, d, n, b, at, day, span::text, zoned::text, u, j::jsonb, to_jsonb(l), to_jsonb(fl) AS fl, v, bits FROM good)`;
+  expect(await rowsOf(db, "b")).toEqual(await rowsOf(db, created));
+});
+
 test("a composite key goes on in its own collation, and a changed one stops the run", async () => {
   const db = await scratchDatabase();
   await db.query(`CREATE TABLE a (k text COLLATE "und-x-icu", n int); INSERT INTO a VALUES ('a', 1), ('b''', 2)`);

@@ -2,12 +2,13 @@ import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { describe, expect, test } from "vitest";
+import { load, run } from "../../src/index.ts";
 import { freePort, Server } from "../../src/testing/services/server.ts";
 import type { Database } from "../support/database.ts";
 import { query } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { findProgram, lacks } from "../support/programs.ts";
-import { releaseAfterTest } from "../support/scratch.ts";
+import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
 import { audit, databaseWith, done, exactly, filled, ids, Loader, like, start } from "./loader.ts";
 import { connect } from "./sink.ts";
 
@@ -69,6 +70,22 @@ describe.skipIf(lacks("pgbouncer"))("behind PgBouncer", () => {
     expect(runs.flatMap(({ events }) => events.filter(({ kind }) => kind === "recovering"))).toEqual([]);
     expect(await audit(db)).toEqual(exactly(40_000, 2));
     expect(await db.query("SELECT DISTINCT i::text FROM t")).toEqual([{ i: "-1 days +02:00:00" }]);
+  });
+
+  test("a source and its target share them, with a key and with none", async () => {
+    const db = await databaseWith(
+      "CREATE TABLE t AS SELECT id, interval '-1 day 2 hours' AS i, repeat('x', 500) FROM generate_series(1, 5000) id",
+    );
+    const url = await pooled(db);
+    const stop = compete(url);
+    for (const [table, key] of [["whole"], ["keyed", ["id"]]] as const) {
+      const program = load(table, { source: { kind: "postgres", url, table: "t", key }, target: url, table });
+      done(await run(program, { state: scratchFolder(), checkpointBytes: 500_000 }));
+      expect(
+        await db.query(`SELECT i, count(DISTINCT id)::int AS ids, count(*)::int FROM ${table} GROUP BY 1`),
+      ).toEqual([{ i: "-1 days +02:00:00", ids: 5000, count: 5000 }]);
+    }
+    await stop();
   });
 
   test("nothing is left on a server connection", async () => {

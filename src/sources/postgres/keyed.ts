@@ -5,7 +5,7 @@ import { literal } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { SourceContext } from "../source.ts";
 import { copyOf, HEADER_BYTES, piecesOf, skip } from "./frames.ts";
-import { badSource, columnNamed, READING, referenceTo, relationOf, selectOf } from "./relation.ts";
+import { badSource, columnNamed, READING, referenceTo, relationOf, relationToRead, selectOf } from "./relation.ts";
 import type { Extract, Move, Position, Reading } from "./session.ts";
 
 /** In milliseconds. */
@@ -20,8 +20,8 @@ const PROOF = `SELECT c.oid || '/' || relfilenode AS file, (relkind = 'p' OR NOT
           AND attcollation = indcollation[i] AND o.oid = indclass[i] AND opcdefault))) AS proven
   FROM pg_class c WHERE c.oid = $1::regclass`;
 
-async function orderOf(connection: Connection, { input }: Extract) {
-  const relation = await relationOf(connection, input);
+async function orderOf(connection: Connection, { input }: Extract, find = relationOf) {
+  const relation = await find(connection, input);
   const { from, table, label } = relation;
   const columns = (input.key ?? []).map((name) => columnNamed(relation, name));
   const names = columns.map(({ name }) => name);
@@ -67,7 +67,11 @@ export function keyedReading(extract: Extract, database: Database, { until, sign
 
   async function* pass(from: Position): AsyncIterable<Move> {
     const connection = await database.begin(READING);
-    const { relation, keys, basis, file, compared, requireUnique, misfit } = await orderOf(connection, extract);
+    const { relation, keys, basis, file, compared, requireUnique, misfit } = await orderOf(
+      connection,
+      extract,
+      relationToRead,
+    );
     const conflict = await misfit(from);
     if (conflict) throw new OnceflowError("passing", conflict.code, conflict.what);
     await requireUnique(from);

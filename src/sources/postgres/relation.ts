@@ -62,6 +62,19 @@ export async function relationOf(
   return { from, table, label, columns: fields.map((field, i) => ({ name: field.name, ...types[i] })) };
 }
 
+/** The tables that this transaction has locked, and that were rewritten or swapped in after its snapshot was taken. */
+const OVERTAKEN = `SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+  WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation' AND (c.oid IS NULL OR c.relkind IN ('r', 'm', 'p') AND (
+    c.relfilenode NOT IN (0, coalesce(pg_relation_filenode(c.oid), 0))
+    OR quote_ident(c.relname) <> (pg_identify_object(c.tableoid, c.oid, 0)).name))`;
+
+/** The snapshot is older than the locks, and would see a table that was truncated and refilled in between as empty. */
+export async function relationToRead(connection: Connection, input: PostgresInput): Promise<Relation> {
+  const relation = await relationOf(connection, input);
+  if ((await connection.query(OVERTAKEN)).length === 0) return relation;
+  throw new OnceflowError("passing", "SOURCE_REWRITTEN", `A table behind ${relation.label} has just been rewritten.`);
+}
+
 export function columnNamed({ columns, label }: Relation, name: string): SourceColumn {
   const names = columns.map((column) => column.name);
   const column = columns[new Names(names).find(name)];
@@ -82,7 +95,9 @@ function exactly(column: SourceColumn, { type: { kind } }: Field): string {
   const { type, array } = column;
   const value = referenceTo(column);
   const isJson = !array && (type === "json" || type === "jsonb");
-  if (kind === "string" && (array || isJson || type === "")) return `${value}::text`;
+  // In JSON these would be lists or objects.
+  if (kind === "string" && (array || isJson || ["", "record", "int2vector", "oidvector"].includes(type)))
+    return `${value}::text`;
   if (type === "money") return `${value}::numeric${array ? "[]" : ""}`;
   if (kind !== "json") return value;
   if (isJson)

@@ -18,7 +18,9 @@ export interface Extract {
 export type Position = {
   /** Numbers the rows for their origins. */
   readonly rows: number;
-  /** What the rest stands on: the key's columns with their types and collations, or a snapshot's query. */
+  /** The one that was read. Its id outlasts a failover and another address. */
+  readonly database?: string;
+  /** What the rest stands on: the key's columns with their types and collations, or a snapshot's table or query. */
   readonly basis?: string;
   /** With a key: the last row's, as text, and the table's file, which TRUNCATE replaces. */
   readonly key?: readonly string[];
@@ -45,20 +47,40 @@ export interface Reading {
 const READ_ONLY = "25006";
 const PARTITION = "0";
 const START: Position = { rows: 0 };
+const IDENTITY = `SELECT system_identifier || '/' || oid AS id FROM pg_control_system(), pg_database
+  WHERE datname = current_database()`;
+
+/** Nothing tells a database that has moved from a second one with like tables, so the user has to. */
+function otherDatabase(id: string, { rows }: Position): Conflict {
+  return {
+    code: "SOURCE_MOVED",
+    what: `${id} was read from another database than this one. To load both, give each its own pipeline name (--name).`,
+    consequence: `This counts as that database, moved. The ${rows} rows read there are not read here, whatever they hold.`,
+    endsReload: true,
+  };
+}
 
 export function openSession(extract: Extract, context: SourceContext): SourceSession<Position, Frames> {
   const database = new Database(extract.input.url, context);
   const reading = (extract.input.key ? keyedReading : snapshotReading)(extract, database, context);
   let done = 0;
+  let identity: string | undefined;
+
+  async function identify(): Promise<string> {
+    identity ??= (await database.transaction((connection) => connection.query<{ id: string }>(IDENTITY)))[0].id;
+    return identity;
+  }
 
   async function* read(from: Position): AsyncIterable<SourceEvent<Position, Frames>> {
+    const id = await identify();
     let behind = true;
     yield { kind: "backlog", partitions: { [PARTITION]: "behind" } };
     for await (const move of reading.read(from)) {
       if (behind !== !!move) yield { kind: "backlog", partitions: { [PARTITION]: move ? "behind" : "caught-up" } };
       behind = !!move;
       if (!move) continue;
-      const { position, piece } = move;
+      const { piece } = move;
+      const position = { ...move.position, database: id };
       done = position.rows - from.rows;
       yield piece
         ? { kind: "piece", partition: PARTITION, position, piece }
@@ -69,11 +91,15 @@ export function openSession(extract: Extract, context: SourceContext): SourceSes
   return {
     finite: reading.finite,
     async inspect(stored) {
-      const position = stored?.[PARTITION] ?? START;
+      const before = stored?.[PARTITION] ?? START;
+      const id = await identify();
+      const moved = (before.database ?? id) !== id;
+      const position = moved ? { ...before, database: id } : before;
       const misfit = await reading.misfit(position);
+      const otherwise = moved ? [otherDatabase(extract.id, before)] : [];
       const consequence = `It is read again from its first row, so the ${position.rows} rows read so far may come twice.`;
       return {
-        conflicts: misfit ? [{ ...misfit, consequence, endsReload: true }] : [],
+        conflicts: misfit ? [{ ...misfit, consequence, endsReload: true }] : otherwise,
         positions: { [PARTITION]: misfit ? START : position },
         // Counting the rest would cost as much as reading it.
         lag: { unit: "bytes", partitions: {} },

@@ -1,13 +1,10 @@
-import { createHash, type Hash, randomUUID } from "node:crypto";
-import { createReadStream, createWriteStream, existsSync } from "node:fs";
-import { mkdir, readdir, rename, rm } from "node:fs/promises";
-import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
+import { createHash, type Hash } from "node:crypto";
 import type { Database } from "../../clients/postgres/database.ts";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import type { SourceContext } from "../source.ts";
+import { SnapshotCopy } from "./copy.ts";
 import { type Chunks, copyOf, HEADER_BYTES, piecesOf, skip } from "./frames.ts";
-import { READING, relationOf, selectOf } from "./relation.ts";
+import { READING, relationOf, relationToRead, selectOf } from "./relation.ts";
 import type { Extract, Position, Reading } from "./session.ts";
 
 /** A COPY that has been read up to a position. */
@@ -27,9 +24,8 @@ const digestOf = (text: string) => createHash("sha256").update(text).digest("hex
 export function snapshotReading(extract: Extract, database: Database, context: SourceContext): Reading {
   const { id, input, schema, all } = extract;
   const { folder, signal, notice } = context;
-  const basis = digestOf(input.query ?? "");
-  const name = `${digestOf(id)}.snapshot`;
-  const kept = folder === undefined ? undefined : join(folder, name);
+  const basis = digestOf(input.query ?? input.table ?? "");
+  const copy = folder === undefined ? undefined : new SnapshotCopy(folder, digestOf(id), signal);
   const changed = {
     code: "SNAPSHOT_LOST",
     what: `${id} has no key, its snapshot is gone with only a part of it read, and its rows have changed since.`,
@@ -40,39 +36,24 @@ export function snapshotReading(extract: Extract, database: Database, context: S
   async function* fromServer(): Chunks {
     const connection = await database.begin(READING);
     try {
-      yield* connection.copyOut(copyOf(selectOf(await relationOf(connection, input), schema, all)));
+      yield* connection.copyOut(copyOf(selectOf(await relationToRead(connection, input), schema, all)));
     } finally {
       database.abandon(connection);
     }
   }
 
-  async function* fromFile(path: string): Chunks {
-    yield* createReadStream(path, { highWaterMark: 1024 * 1024 });
-  }
-
-  async function forget(from: string): Promise<void> {
-    for (const file of await readdir(from)) if (file.startsWith(name)) await rm(join(from, file), { force: true });
-  }
-
-  async function keep(into: string): Promise<void> {
-    const partial = join(into, `${name}.${randomUUID()}`);
-    try {
-      await mkdir(into, { recursive: true });
-      await forget(into);
-      await pipeline(fromServer(), createWriteStream(partial, { mode: 0o600, flush: true }), { signal });
-      await rename(partial, join(into, name));
-    } catch (cause) {
+  const keep = (into: SnapshotCopy) =>
+    into.keep(fromServer()).catch((cause) => {
       signal.throwIfAborted();
       if (cause instanceof OnceflowError) throw cause;
-      const message = `Cannot keep the snapshot of ${id} in ${into}: ${messageOf(cause)}. Give it a key, or name another folder with --state.`;
+      const message = `Cannot keep the snapshot of ${id} in ${into.folder}: ${messageOf(cause)}. Give it a key, or name another folder with --state.`;
       throw new OnceflowError("fatal", "SNAPSHOT_NOT_KEPT", message, { cause });
-    }
-  }
+    });
 
   /** Undefined if no COPY begins with what has been read. */
   async function open({ bytes = HEADER_BYTES, hash: expected }: Position): Promise<Opened | undefined> {
-    if (expected === undefined && folder !== undefined) await keep(folder);
-    for (const chunks of kept && existsSync(kept) ? [fromFile(kept), fromServer()] : [fromServer()]) {
+    const kept = copy && (await (expected === undefined ? keep(copy) : copy.intact()));
+    for (const chunks of kept ? [kept, fromServer()] : [fromServer()]) {
       latest = chunks;
       const hash = createHash("sha256");
       const head = await skip(chunks, bytes, (part) => hash.update(part));
@@ -86,7 +67,7 @@ export function snapshotReading(extract: Extract, database: Database, context: S
     finite: true,
     async misfit(from) {
       if (from.basis !== undefined && from.basis !== basis)
-        return { code: "SOURCE_CHANGED", what: `${id} has another query or key than when it was read.` };
+        return { code: "SOURCE_CHANGED", what: `${id} has another table, query or key than when it was read.` };
       if (from.whole) return undefined;
       if (from.hash === undefined) {
         await database.transaction(async (c) => selectOf(await relationOf(c, input), schema, all), READING);
@@ -113,7 +94,7 @@ export function snapshotReading(extract: Extract, database: Database, context: S
       yield undefined;
     },
     async committed({ whole }) {
-      if (whole && folder !== undefined) await forget(folder);
+      if (whole) await copy?.forget();
     },
     close: async () => void (await latest?.return()),
   };
