@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { join, resolve } from "node:path";
 import { pipelineFolder } from "../checkpoint/folder.ts";
 import { leadingTo, type Plan } from "../plan/plan.ts";
+import { type Found, withFound } from "../spool/found.ts";
 import { newSpool, type RecordOptions, record, sweep } from "../spool/record.ts";
 import { authorsOf, type Spool } from "../spool/spool.ts";
 import { stepFingerprints } from "../staged/fingerprints.ts";
@@ -18,6 +19,24 @@ interface Entry {
   readonly shape: string;
   /** The ids of the other steps when it was recorded. */
   readonly others: readonly string[];
+  readonly found: Found;
+}
+
+const folderOf = (state: string, pipeline: string) => resolve(pipelineFolder(join(state, "dev"), pipeline));
+const indexIn = (folder: string) => join(folder, "index.json");
+
+function storedIn(folder: string): Entry[] {
+  return existsSync(indexIn(folder)) ? JSON.parse(readFileSync(indexIn(folder), "utf8")) : [];
+}
+
+/** What the cached sources would ask of the plan, if they were read. */
+export function foundBefore(state: string, pipeline: string): Found {
+  try {
+    return storedIn(folderOf(state, pipeline)).reduce((all, { found }) => withFound(all, found), {});
+  } catch {
+    // The cache warns of a damaged index.
+    return {};
+  }
 }
 
 export function upstreamOf(plan: Plan, steps: readonly string[]): string[] {
@@ -46,19 +65,20 @@ export class Cache {
   readonly folder: string;
   readonly warnings: string[] = [];
   readonly #plan: Plan;
+  readonly #found: Found;
   readonly #fingerprints: ReadonlyMap<string, string>;
   #entries: readonly Entry[] = [];
   /** The ids of the spools that were found to be damaged. */
   readonly #damaged = new Set<string>();
 
   /** Make it before any step runs. `recording` tells that steps may be cached. */
-  constructor(plan: Plan, state: string, recording: boolean) {
-    this.folder = resolve(pipelineFolder(join(state, "dev"), plan.name));
+  constructor(plan: Plan, found: Found, state: string, recording: boolean) {
+    this.folder = folderOf(state, plan.name);
     this.#plan = plan;
+    this.#found = found;
     try {
-      const stored: Entry[] = existsSync(this.#index) ? JSON.parse(readFileSync(this.#index, "utf8")) : [];
       // The project may have been moved.
-      const entries = stored.map((entry) => ({
+      const entries = storedIn(this.folder).map((entry) => ({
         ...entry,
         spool: { ...entry.spool, folder: this.folder, step: successorOf(entry, plan) },
       }));
@@ -70,10 +90,6 @@ export class Cache {
       this.warnings.push("The cache's index is damaged, so no step is cached.");
     }
     this.#fingerprints = recording || this.#entries.length > 0 ? stepFingerprints(plan) : new Map();
-  }
-
-  get #index(): string {
-    return join(this.folder, "index.json");
   }
 
   get asked(): string[] {
@@ -102,8 +118,11 @@ export class Cache {
 
   /** Whether the step, or anything upstream, has changed since it was cached. */
   isStale(step: string): boolean {
-    const entry = this.#playable.find(({ spool }) => spool.step === step);
-    return entry?.fingerprint !== this.#fingerprints.get(step);
+    const playable = this.#playable;
+    const entry = playable.find(({ spool }) => spool.step === step);
+    // It may have been recorded after the change, from a spool that was recorded before it.
+    const lineage = playable.filter((other) => other === entry || entry?.from.includes(other.spool.id));
+    return !entry || lineage.some(({ spool, fingerprint }) => fingerprint !== this.#fingerprints.get(spool.step));
   }
 
   damaged({ id }: Spool): void {
@@ -173,15 +192,17 @@ export class Cache {
     requireDone(await record(this.#plan, spool, { ...options, spools }), new AbortController().signal);
     const fingerprint = this.#fingerprints.get(step) as string;
     const others = this.#plan.nodes.map(({ id }) => id).filter((id) => id !== step);
-    return { spool, others, asked: false, from: spools.map(({ id }) => id), fingerprint, shape: this.#shapeOf(step) };
+    const from = spools.map(({ id }) => id);
+    return { spool, others, asked: false, from, fingerprint, shape: this.#shapeOf(step), found: this.#found };
   }
 
   async #store(all: readonly Entry[]): Promise<void> {
     const needed = new Set(all.flatMap(({ asked, spool, from }) => (asked ? [spool.id, ...from] : [])));
     this.#entries = all.filter(({ spool }) => needed.has(spool.id));
     if (!existsSync(this.folder)) return;
-    writeFileSync(`${this.#index}.new`, JSON.stringify(this.#entries));
-    renameSync(`${this.#index}.new`, this.#index);
+    const index = indexIn(this.folder);
+    writeFileSync(`${index}.new`, JSON.stringify(this.#entries));
+    renameSync(`${index}.new`, index);
     await sweep(this.folder, spoolsOf(this.#entries));
   }
 }

@@ -1,14 +1,14 @@
 import { explainError } from "../cli/fault.ts";
 import { OnceflowError } from "../data/errors.ts";
-import type { Schema } from "../data/types.ts";
 import type { Pipeline, Plan } from "../plan/plan.ts";
 import type { RunOptions } from "../runtime/options.ts";
 import { planOf } from "../runtime/program.ts";
 import { UNCUT } from "../spool/cut.ts";
+import { withFound } from "../spool/found.ts";
 import { damagedSpool } from "../spool/spool.ts";
 import { OUTGROWN } from "../staged/actions.ts";
 import { requireDone } from "../workflow/outcome.ts";
-import { Cache, upstreamOf } from "./cache.ts";
+import { Cache, foundBefore, upstreamOf } from "./cache.ts";
 import { Preview } from "./preview.ts";
 import type { Order, PassOptions, Report } from "./report.ts";
 
@@ -57,11 +57,11 @@ function warningsOf(cache: Cache, { cutOff }: Preview): string[] {
 
 /** Carries out the orders, and previews the pipeline. */
 export async function pass(pipeline: Pipeline, options: PassOptions, notice: (text: string) => void): Promise<Report> {
-  const found: Record<string, Schema[]> = {};
+  let found = foundBefore(options.state, pipeline.name);
   const prepare: Pipeline["prepare"] = async (_, asked) => {
-    const schemas = Object.entries(asked).filter(([, list]) => list.length > 0);
-    for (const [source, list] of schemas) found[source] = [...(found[source] ?? []), ...list];
-    if (pipeline.prepare && schemas.length > 0) throw new OnceflowError("fatal", OUTGROWN, "The schema has grown.");
+    const known = found;
+    found = withFound(known, asked);
+    if (pipeline.prepare && found !== known) throw new OnceflowError("fatal", OUTGROWN, "The schema has grown.");
   };
   const run: RunOptions = {
     ...{ until: "end", drain: true, maxRejected: 1, connectTimeout: CONNECT_TIMEOUT },
@@ -75,7 +75,7 @@ export async function pass(pipeline: Pipeline, options: PassOptions, notice: (te
 
   async function attempt(): Promise<Report> {
     const plan = planOf(pipeline, await pipeline.prepare?.(undefined, found, NEVER), UNCUT);
-    const cache = new Cache(plan, options.state, orders.length > 0);
+    const cache = new Cache(plan, found, options.state, orders.length > 0);
     const preview = new Preview(plan, cache);
     /** Gives false if a spool was damaged, which is then played no more. */
     const tried = (work: Promise<unknown>) =>

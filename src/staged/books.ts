@@ -1,8 +1,9 @@
 import { OnceflowError } from "../data/errors.ts";
-import type { Json, Schema } from "../data/types.ts";
+import type { Json } from "../data/types.ts";
 import { endedReload } from "../recovery/reload.ts";
 import type { LedgerEntry } from "../sinks/ledger.ts";
 import type { Bookmarks } from "../spool/cut.ts";
+import { type Found, withFound } from "../spool/found.ts";
 import { sweep } from "../spool/record.ts";
 import type { Cursor, Spool } from "../spool/spool.ts";
 import { type Entry, type Journal, type Pages, pending } from "../workflow/journal.ts";
@@ -13,8 +14,7 @@ import { noteOf, stagedPages } from "./status.ts";
 interface RunNote {
   /** For the checkpoints that the ledger may show, how far into the spools each is. */
   readonly marks: readonly (readonly [checkpoint: string, cursor: Cursor])[];
-  /** By source id, the wider schemas that records have asked for. */
-  readonly found: Readonly<Record<string, readonly Schema[]>>;
+  readonly found: Found;
   /** Those that may hold spools. */
   readonly folders: readonly string[];
 }
@@ -31,9 +31,12 @@ const runNoteOf = (pages: Pages | undefined): RunNote => ({
   ...Object(pages?.note),
 });
 
-/** Names the positions and state that a ledger holds. A snapshot's name starts with its checkpoint's id. */
+/**
+ * Names the positions and state that a ledger holds. A snapshot's name starts with its checkpoint's id. Between reloads
+ * it holds none, and only the time tells that another run has brought newer input than the spools have.
+ */
 function keyOf(entry: LedgerEntry | undefined): string {
-  return entry?.checkpoint && !endedReload(entry) ? entry.snapshot.split(":")[0] : "";
+  return entry?.checkpoint && !endedReload(entry) ? entry.snapshot.split(":")[0] : `${entry?.decidedAt ?? ""}`;
 }
 
 /** A staged run's journal: which spools hold, and how far the ledger has come in them. */
@@ -49,7 +52,7 @@ export class Books implements Bookmarks {
     this.#note = { ...note, folders: [...new Set([...note.folders, spools])] };
   }
 
-  get found(): RunNote["found"] {
+  get found(): Found {
     return this.#note.found;
   }
 
@@ -93,13 +96,9 @@ export class Books implements Bookmarks {
   }
 
   /** Tells whether any of these schemas is new. */
-  learn(found: RunNote["found"]): boolean {
-    const all = { ...this.found };
-    for (const [source, schemas] of Object.entries(found)) {
-      const texts = new Set([...(all[source] ?? []), ...schemas].map((schema) => JSON.stringify(schema)));
-      all[source] = [...texts].map((text) => JSON.parse(text));
-    }
-    const more = JSON.stringify(all) !== JSON.stringify(this.found);
+  learn(found: Found): boolean {
+    const all = withFound(this.found, found);
+    const more = all !== this.found;
     if (more) this.#keep({ found: all });
     return more;
   }

@@ -15,6 +15,9 @@ const MENTION = new RegExp(String.raw`(?<![\p{ID_Continue}$#]|(?<!\.\.)\.)(${NAM
 
 const ARROW = new RegExp(String.raw`^(async\s*)?(\(|${NAME}\s*=>)`, "u");
 
+/** What counts of `process`, which is an emitter. A compiled import has it as `default`. */
+const SETTINGS = ["env", "argv", "default"];
+
 const isObject = (value: unknown): value is object => Object(value) === value;
 
 /** The package that a file belongs to, or undefined for the user's own code. */
@@ -28,7 +31,8 @@ function packageOf(script: string): string | undefined {
 function picked(root: unknown, path: readonly string[]): unknown {
   let value = root;
   for (const name of path) {
-    if (!isObject(value) || typeof value === "function" || value instanceof EventEmitter) break;
+    if (!isObject(value) || typeof value === "function") break;
+    if (value instanceof EventEmitter && !(SETTINGS.includes(name) && Reflect.get(value, "env") === process.env)) break;
     // A method may look at all of its object, unless that is a module or only a collection of functions.
     if (!Object.hasOwn(value, name) && name in value) break;
     try {
@@ -41,6 +45,14 @@ function picked(root: unknown, path: readonly string[]): unknown {
     }
   }
   return value;
+}
+
+/** Of the global variables, only `process` and those that a program has set can differ between two runs. */
+function fromGlobal([name, ...path]: readonly string[]): unknown {
+  if (name === "globalThis" || name === "global") return fromGlobal(path);
+  if (name === "process") return picked(process, path);
+  const { enumerable, value } = Object.getOwnPropertyDescriptor(globalThis, name) ?? {};
+  return enumerable ? picked(value, path) : undefined;
 }
 
 function isModule(value: object): boolean {
@@ -103,16 +115,23 @@ export class Digester {
     for (const mention of new Set(text.match(MENTION))) {
       const [name, ...path] = mention.split(/\??\./);
       const scope = open.find(({ description, object }) => description !== "Global" && Object.hasOwn(object, name));
-      if (scope) parts.push(mention, picked(scope.object[name], path));
-      else if (!library && name === "process" && path[0] === "env")
-        parts.push(mention, picked(process.env, path.slice(1)));
+      if (!scope && library) continue;
+      const value = scope ? picked(scope.object[name], path) : fromGlobal([name, ...path]);
+      parts.push(mention, !library && types.isPromise(value) ? this.#ofPromise(value) : value);
     }
     if (library) return parts;
     // Not even the inspector shows the `this` that an arrow function has captured, so it may be any.
     if (ARROW.test(text) && /\bthis(\??\.[\w$#]|\[)/.test(text)) parts.push(randomUUID());
     const statics = [...values].filter(([name]) => name.startsWith("#"));
     const isClass = text.startsWith("class");
-    return [...parts, ...statics, ...Object.entries(code), isClass && Object.getPrototypeOf(code)];
+    const methods = Object.entries(Reflect.get(code, "prototype") ?? {});
+    return [...parts, ...statics, ...Object.entries(code), ...methods, isClass && Object.getPrototypeOf(code)];
+  }
+
+  /** One that has no value yet may get any. */
+  #ofPromise(promise: object): unknown {
+    const { values } = this.#look(promise);
+    return values.get("[[PromiseState]]") === "fulfilled" ? values.get("[[PromiseResult]]") : randomUUID();
   }
 
   #ofObject(value: object, hash: Hash): unknown[] {

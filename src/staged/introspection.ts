@@ -15,7 +15,7 @@ export interface Hidden {
 }
 
 const SLOT = "onceflow.introspection";
-const WANTED = /^#|^\[\[(Scopes|TargetFunction|BoundThis|BoundArgs|PrimitiveValue)\]\]$/;
+const WANTED = /^#|^\[\[(Scopes|TargetFunction|BoundThis|BoundArgs|PrimitiveValue|PromiseState|PromiseResult)\]\]$/;
 
 /** Sees what the language hides, through the inspector's session within this thread. It opens no port. */
 export class Introspection {

@@ -7,6 +7,8 @@ import type { CommandOptions } from "./workflow.ts";
 
 /** Between SIGTERM and SIGKILL, in milliseconds. */
 const GRACE = 5000;
+/** The system starts no program with a variable of 128 KiB. In characters. */
+const LONGEST_FAILURE = 8192;
 
 function signalGroup(pid: number, name: NodeJS.Signals): void {
   try {
@@ -31,7 +33,7 @@ export async function runCommand(
       ONCEFLOW_ATTEMPT: String(attempt),
       ONCEFLOW_STARTED_AT: startedAt.toISOString(),
       ONCEFLOW_FAILED_ACTION: failure?.action,
-      ONCEFLOW_FAILURE: failure?.message.replaceAll("\0", ""),
+      ONCEFLOW_FAILURE: failure?.message.replaceAll("\0", "").slice(0, LONGEST_FAILURE),
       ONCEFLOW_BRANCH: branch,
       ...env,
     },

@@ -11,6 +11,16 @@ const FILES = {
     import { round } from "library";
     import { label, tax } from "./rules.ts";
     import rates from "./rates.json";
+    import running from "node:process";
+    import { env } from "node:process";
+    import * as all from "node:process";
+    globalThis.FLOOR = 20;
+    globalThis.CEILING = 30;
+    const later = Promise.resolve(40);
+    function Old() {}
+    Old.prototype.of = (n) => n + 50;
+    const hidden = () => [running.env.GIVEN_a, env.GIVEN_b, all.env.GIVEN_c, globalThis.process.env.GIVEN_d, FLOOR,
+      globalThis.CEILING, later, new Old(), setTimeout, performance.now(), crypto, fetch, console.log];
     const LEAST = 1;
     const settings = { first: "a", second: "b" };
     class Scale { #by: number; constructor(by: number) { this.#by = by; } of(n: number) { return n * this.#by; } }
@@ -29,7 +39,7 @@ const FILES = {
         .filter(["s"], (r) => known.has(label(r.s) + settings.second + params.late), { name: "four" })
         .keyBy("s")
         .aggregate("five", { all: aggregator({ reads: { n: t.int32() }, state: t.int32(), result: t.int32(),
-          initial: () => 0, add: (sum, r) => sum + r.n, finish: (sum) => sum }) })
+          initial: () => 0, add: (sum, r) => sum + r.n, finish: (sum) => hidden() && sum }) })
         .to(postgres("").table("out"));
     });`,
   "rules.ts": `
@@ -40,7 +50,7 @@ const FILES = {
   "rates.json": '{ "eur": 2, "usd": 3 }',
   "node_modules/library/package.json": '{ "name": "library", "version": "1.0.0" }',
   "node_modules/library/index.js": "const loaded = Math.random(); exports.round = (n) => loaded && Math.round(n);",
-  "given.json": '{ "early": 4, "late": 5, "bonus": "6" }',
+  "given.json": '{ "early": 4, "late": 5, "bonus": "6", "env": { "a": "A", "b": "B", "c": "C", "d": "D", "e": "E" } }',
 };
 
 /** Each edit, and the first step whose fingerprint it must change. */
@@ -69,6 +79,15 @@ const EDITS: [from: string, to: string, first: string | undefined][] = [
   ['"late": 5', '"late": 8', "four"],
   ['["tea"]', '["jam"]', "four"],
   ["sum + r.n", "sum - r.n", "five"],
+  ['"A"', '"a2"', "five"],
+  ['"B"', '"b2"', "five"],
+  ['"C"', '"c2"', "five"],
+  ['"D"', '"d2"', "five"],
+  ['"E"', '"e2"', undefined],
+  ["FLOOR = 20", "FLOOR = 21", "five"],
+  ["CEILING = 30", "CEILING = 31", "five"],
+  ["resolve(40)", "resolve(41)", "five"],
+  ["n + 50", "n + 51", "five"],
 ];
 
 const dist = (path: string) => JSON.stringify(new URL(`../../dist/${path}.js`, import.meta.url).href);
@@ -83,6 +102,7 @@ const SCRIPT = `
   for (const folder of process.argv.slice(1)) {
     const given = JSON.parse(readFileSync(folder + "/given.json", "utf8"));
     process.env.BONUS = given.bonus;
+    for (const [name, value] of Object.entries(given.env)) process.env["GIVEN_" + name] = value;
     const plan = (await loadPipeline(folder + "/pipeline.ts")).plan(given, UNCUT);
     all.push([...stepFingerprints(plan)].filter(([id]) => !id.endsWith(":fit")));
   }

@@ -1,7 +1,7 @@
 import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { file, json, load, pipeline, postgres, runStaged, t } from "../../src/index.ts";
+import { file, json, load, pipeline, postgres, run, runStaged, t } from "../../src/index.ts";
 import { MemorySink } from "../../src/testing/index.ts";
 import { scratchDatabase } from "../support/database.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -53,4 +53,24 @@ test("with only a follower, a stage takes its state from the ledger in the state
     expect(await runStaged(program, { state })).toMatchObject({ kind: "done" });
   }
   expect(sink.rows("out")).toEqual([{ n: 1 }, { n: 2 }, { n: 3 }]);
+});
+
+test("spools that are older than the last reload replace nothing", async () => {
+  const [db, state] = [await scratchDatabase(), scratchFolder()];
+  const path = join(state, "in.jsonl");
+  const program = load("all", { source: { kind: "file", path }, target: db.url, table: "rows", mode: "replace" });
+  await db.query("CREATE TABLE rows (n int)");
+  writeFileSync(path, '{"n":1}\n');
+  const stop = new AbortController();
+  const stopped = await runStaged(program, {
+    state,
+    signal: stop.signal,
+    onStage: (stage) => stage.state === "completed" && stop.abort(),
+  });
+  expect(stopped).toMatchObject({ kind: "stopped" });
+  writeFileSync(path, '{"n":2}\n');
+  for (const how of [run, runStaged]) {
+    expect(await how(program, { state })).toMatchObject({ kind: "done" });
+    expect(await db.query("TABLE rows")).toEqual([{ n: 2 }]);
+  }
 });

@@ -144,6 +144,14 @@ test("a command gets its words as they are, and a timeout ends it with its child
   await until("the children's end", () => !readFileSync(join(cwd, "pids"), "utf8").trim().split("\n").some(isAlive));
 });
 
+test("a command is told of a failure however long its message is", async () => {
+  const { run } = trial((w) => {
+    w.call("fetch", () => Promise.reject(new Error("no good ".repeat(20_000))));
+    w.command("tell", ["sh", "-c", 'test -n "$ONCEFLOW_FAILURE"'], { on: "failure" });
+  });
+  expect((await run()).actions.map(({ state }) => state)).toEqual(["failed", "completed"]);
+});
+
 test("SQL is all or nothing, cannot commit by itself, and is ended on the server by a timeout", async () => {
   const db = await scratchDatabase();
   await db.query("CREATE TABLE log (what text)");

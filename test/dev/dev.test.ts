@@ -1,15 +1,16 @@
-import { existsSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { pass } from "../../src/dev/pass.ts";
 import type { Order, Report } from "../../src/dev/report.ts";
-import { count, json, pipeline, run, t } from "../../src/index.ts";
+import { count, csv, file, json, kafka, load, pipeline, run, t } from "../../src/index.ts";
 import { MemorySink, MemorySource } from "../../src/testing/index.ts";
 import { startPostgres } from "../../src/testing/services/postgres.ts";
 import { startCli } from "../support/cli.ts";
 import { query } from "../support/database.ts";
+import { lacksKafka, scratchTopic } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
-import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
+import { releaseAfterTest, scratchFolder, uniqueName } from "../support/scratch.ts";
 
 const counts = ({ steps }: Report) => steps.map(({ outputs }) => outputs?.[0].count);
 const caches = ({ steps }: Report) => steps.flatMap(({ cache }) => cache ?? []);
@@ -64,6 +65,50 @@ test("a cache is kept, goes stale, and is refreshed and cleared; a run never rea
   expect(counts(await preview({}, { do: "clear" }))).toEqual([250, 125, 125, 125]);
   expect(caches(await preview({}, { do: "from", step: "derive" }))).toEqual(["cached"]);
   expect((await preview({}, { do: "cache", step: "nope" })).errors).toEqual([expect.stringMatching(/no step.*filter/)]);
+});
+
+test("what is cached from a stale cache is stale too", async () => {
+  const { preview } = setting();
+  await preview({}, { do: "cache", step: "filter" });
+  expect(caches(await preview({ every: 10 }, { do: "cache", step: "derive" }))).toEqual(["stale", "stale"]);
+  expect(caches(await preview({ every: 10 }, { do: "clear", step: "filter" }))).toEqual(["stale"]);
+  const fresh = await preview({ every: 10 }, { do: "refresh" });
+  expect([caches(fresh), counts(fresh).at(-1)]).toEqual([["cached"], 100]);
+});
+
+test.skipIf(lacksKafka())("a join of Kafka and CSV is previewed and cached, and no offset moves", async () => {
+  const [topic, state, name] = [await scratchTopic({ partitions: 2 }), scratchFolder(), uniqueName()];
+  await topic.produce(Array.from({ length: 40 }, (_, n) => `{"sku":"s${n % 4}"}`));
+  const path = join(state, "prices.csv");
+  writeFileSync(path, "sku,cents\ns0,5\ns1,6\n");
+  const program = pipeline(name, (p) => {
+    const prices = p.from(file({ path, format: csv(t.record({ sku: t.string(), cents: t.int32() })) }));
+    p.from(kafka({ brokers: topic.brokers, topic: topic.name, format: json(t.record({ sku: t.string() })) }))
+      .keyBy("sku")
+      .joinTable("priced", prices.keyBy("sku"))
+      .to(new MemorySink().table("out"));
+  });
+  const preview = (...orders: Order[]) => pass(program, { file: "", state, rows: 30, orders }, () => {});
+  const live = await preview();
+  expect([live.errors, counts(live).slice(0, 2)]).toEqual([[], [2, 30]]);
+  const cached = await preview({ do: "cache", step: "priced" });
+  expect([cached.errors, counts(cached).at(-1)]).toEqual([[], 20]);
+  expect(await topic.committed(`onceflow-${name}`)).toEqual([-1, -1]);
+  await topic.delete();
+  expect(await preview()).toEqual(cached);
+});
+
+test("a cache keeps the fields that its records gave to a pipeline's prepare", async () => {
+  const state = scratchFolder();
+  const path = join(state, "in.csv");
+  writeFileSync(path, "a,b\n1,x\n");
+  const program = () => load("in", { source: { kind: "file", path }, target: `jsonl:${state}/out`, table: "rows" });
+  const preview = (...orders: Order[]) => pass(program(), { file: "", state, rows: 30, orders }, () => {});
+  const cached = await preview({ do: "cache", step: "file" });
+  expect([cached.errors, cached.steps.at(-1)?.outputs]).toEqual([[], [{ count: 1, rows: ['{"a":1,"b":"x"}'] }]]);
+  rmSync(path);
+  expect(await preview()).toEqual(cached);
+  expect(readdirSync(state)).toEqual(["dev"]);
 });
 
 test("a branch round a cached step, and a damaged spool, wait for a refresh", async () => {
