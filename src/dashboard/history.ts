@@ -65,9 +65,8 @@ export class History {
   }
 
   get recordRate(): number {
-    const sources = new Set(
-      this.#monitor.held[0]?.chart.steps.flatMap(({ id, kind }) => (kind === "source" ? id : [])),
-    );
+    // Not the chart's sources, among which are the shuffles between shards.
+    const sources = new Set(this.#monitor.held.flatMap((standing) => Object.keys(standing.sources)));
     return this.rate(({ steps }) => steps.reduce((sum, { id, taken }) => sum + (sources.has(id) ? taken : 0), 0));
   }
 

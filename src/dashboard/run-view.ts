@@ -86,15 +86,13 @@ function pressureOf(history: History, { chart, sources }: Standing): Pressure {
   const { recent } = history;
   const lagged =
     recent.length > 4 && recent.every(({ lag }) => lag > 0) && recent[recent.length - 1].lag > history.recordRate;
-  // Sources are in the same order in both.
-  const lefts = Object.values(sources).map(({ left }) => left);
-  const places = [...chart.steps.keys()].filter((step) => chart.steps[step].kind === "source");
+  const lefts = chart.steps.map(({ id }) => (Object.hasOwn(sources, id) ? sources[id].left : -1));
   return {
     sinks: average(history, ({ intake, steps }) =>
       Number(intake.checkpoint >= 1 || steps.some((s) => s.unwritten >= 1)),
     ),
     workers: average(history, ({ intake }) => Number(intake.turns >= 1)),
-    lagging: lagged ? places[lefts.indexOf(Math.max(...lefts))] : undefined,
+    lagging: lagged ? lefts.indexOf(Math.max(...lefts)) : undefined,
   };
 }
 

@@ -2,11 +2,15 @@ import { request } from "node:http";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { bottleneckOf } from "../../src/dashboard/bottleneck.ts";
+import { History } from "../../src/dashboard/history.ts";
+import { runView } from "../../src/dashboard/run-view.ts";
 import { json } from "../../src/data/formats/json/json.ts";
 import { t } from "../../src/data/t.ts";
 import { sum } from "../../src/operators/aggregates/sum.ts";
 import { pipeline } from "../../src/plan/pipeline.ts";
+import { Debugger } from "../../src/runtime/probes/debugger.ts";
 import { postgres } from "../../src/sinks/postgres/postgres.ts";
+import { Monitor } from "../../src/telemetry/monitor.ts";
 import { observe } from "../../src/telemetry/observe.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
 import { trial } from "../plan/running.ts";
@@ -95,6 +99,33 @@ it("finds the bottleneck in a step, a target or a source, and none in a run that
     0,
     undefined,
   ]);
+});
+
+it("takes a shard's throughput and its lagging source from its inputs, and not from its shuffles", () => {
+  const monitor = new Monitor("p");
+  const history = new History(monitor);
+  const ids = ["shards", "orders", "shuffle"];
+  const flow = {
+    kind: "flow",
+    span: 1000,
+    steps: ids.map((id, index) => ({ id, taken: 10 * index, given: [], refused: 0, busy: 0 })),
+    intake: { turns: 0, checkpoint: 0 },
+  };
+  for (const event of [
+    {
+      kind: "chart",
+      workers: 1,
+      chart: { steps: ids.map((id, node) => ({ id, node, kind: "source", input: [] })), edges: [] },
+    },
+    { kind: "progress", sources: { orders: { unit: "records", left: 500 } } },
+    ...Array(5).fill(flow),
+  ]) {
+    monitor.event(event);
+    history.event(event);
+  }
+  history.close();
+  const view = runView({ monitor, history, debug: new Debugger(), extensions: [] });
+  expect(view).toMatchObject({ rate: 10, bottleneck: { node: 1 } });
 });
 
 describe.skipIf(lacks("chromium"))("the page", () => {
