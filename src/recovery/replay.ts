@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Debt } from "../checkpoint/committer.ts";
-import type { Destination, OpenDestination } from "../checkpoint/destination.ts";
+import { type Destination, encoderOf, type OpenDestination } from "../checkpoint/destination.ts";
 import { deliver } from "../checkpoint/follow.ts";
 import { feederOf, type Parcel, unpackParcel } from "../checkpoint/outbox.ts";
 import { OnceflowError } from "../data/errors.ts";
@@ -54,6 +54,24 @@ function requireSameSteps(plan: Plan, standings: readonly Standing<Destination>[
   }
 }
 
+/** Only a follower's own refusals can be found again under the new plan, so its encoder's would get no dead letters. */
+async function requireFit(
+  { sink, steps, inputs, recipes }: OpenDestination,
+  parcels: readonly Parcel[],
+): Promise<void> {
+  const encoders = await Promise.all(inputs.map((input, i) => encoderOf(sink, input, recipes[i])));
+  for (const { step, batch } of parcels) {
+    const [refusal] = encoders[steps.findIndex(({ id }) => id === step)](batch).refused;
+    if (!refusal) continue;
+    const what = `Rows for ${step} wait in the outbox, and both the pipeline and that target have changed since.`;
+    throw new OnceflowError(
+      "fatal",
+      "OUTBOX_UNFIT",
+      `${what} ${refusal.reason} Put either back until they are delivered.`,
+    );
+  }
+}
+
 /**
  * Gives the last decision's outbox to the followers that lack it. Rows of another plan go through a session of their
  * own, which may fence the follower's first one. It then gives undefined, and the start path must be taken again.
@@ -79,7 +97,9 @@ export async function replay(
     const earlier = await reconnect(follower, inputs);
     await follower.session.close();
     const { recipes = [] } = await earlier.session.open("follower");
-    await deliver({ ...earlier, recipes, leads: false }, decided, ownOf(follower, parcels), maxRejected);
+    const opened = { ...earlier, recipes, leads: false };
+    await requireFit(opened, ownOf(follower, parcels));
+    await deliver(opened, decided, ownOf(follower, parcels), maxRejected);
     return undefined;
   }
   const letters = await Promise.all(

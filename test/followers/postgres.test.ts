@@ -62,6 +62,21 @@ it("gets an outbox of an earlier plan, and then a new column beside a refused ro
   expect(await a.count("t")).toBe(3);
 });
 
+it("keeps the outbox of an earlier plan while its table can no longer take a row", async () => {
+  const { b, build, go } = await setUp(70_000);
+  await go(crashAt("after", "decide"));
+  await b.query("ALTER TABLE t ALTER id TYPE smallint");
+  const changed = build(
+    undefined,
+    {},
+    new MemorySource({ format: json(t.record({ id: t.int32() })), records: records(70_000) }),
+  );
+  expect(await go({}, changed)).toMatchObject({ error: { code: "OUTBOX_UNFIT" } });
+  await b.query("ALTER TABLE t ALTER id TYPE int");
+  expect(await go({}, changed)).toMatchObject({ kind: "done" });
+  expect(await rows(b, "SELECT id FROM t")).toEqual(["70000"]);
+});
+
 it("stops when the lead has lost its ledger, and never takes the lead itself", async () => {
   const { a, b, build, go } = await setUp(1, 2);
   await go();

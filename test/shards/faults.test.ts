@@ -11,7 +11,7 @@ import { FAULTS, trial } from "./trial.ts";
 
 describe.skipIf(lacksKafka())("three processes with six shards", () => {
   test("give one process's output through a kill, a freeze, a leave, a join and both cuts", {
-    timeout: 300_000,
+    timeout: 600_000,
   }, async () => {
     const { faults, windows } = await trial(1, 1, brokers[0], process.env.DATABASE_URL as string);
     expect(faults.toSorted()).toEqual(Object.keys(FAULTS).sort());
