@@ -1,28 +1,35 @@
 // A nightly job: two extracts side by side, a price list that is replaced, a report, and a note of any failure.
-//   DATABASE_URL=postgres://… onceflow run examples/nightly.ts
+//   export DATABASE_URL=postgres://…
+//   psql $DATABASE_URL -f examples/data/shop.sql
+//   onceflow run examples/nightly.ts
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { file, json, pipeline, postgres, type Target, type Type, t, workflow } from "onceflow";
+import { file, json, pipeline, postgres, postgresSource, type Source, type Target, t, workflow } from "onceflow";
 
-const { DATABASE_URL, DATA = fileURLToPath(new URL("data", import.meta.url)) } = process.env;
+const { DATABASE_URL, SHOP_URL = DATABASE_URL, DATA = fileURLToPath(new URL("data", import.meta.url)) } = process.env;
 const db = postgres(DATABASE_URL);
 
 const Order = t.record({ id: t.int64(), sku: t.string(), qty: t.int32(), at: t.timestamp() });
 const Customer = t.record({ id: t.int64(), name: t.string() });
 const Price = t.record({ sku: t.string(), cents: t.int32() });
 
-function extract<Row>(name: string, type: Type<Row>, target: Target) {
+const orders = file({ path: join(DATA, "orders.jsonl"), format: json(Order) });
+const prices = file({ path: join(DATA, "prices.jsonl"), format: json(Price) });
+// With a key, each night reads only the customers that are new.
+const customers = postgresSource({ url: SHOP_URL, table: "shop.customers", key: ["id"], row: Customer });
+
+function extract<Row>(name: string, source: Source<Row>, target: Target) {
   return pipeline(`nightly-${name}`, (p) => {
-    p.from(file({ path: join(DATA, `${name}.jsonl`), format: json(type) })).to(target);
+    p.from(source).to(target);
   });
 }
 
 export default workflow("nightly", (w) => {
   w.parallel("extract", (w) => {
-    w.pipeline("orders", extract("orders", Order, db.table("orders")), { timeout: "1h" });
-    w.pipeline("customers", extract("customers", Customer, db.table("customers")), { timeout: "1h" });
+    w.pipeline("orders", extract("orders", orders, db.table("orders")), { timeout: "1h" });
+    w.pipeline("customers", extract("customers", customers, db.table("customers")), { timeout: "1h" });
   });
-  w.pipeline("prices", extract("prices", Price, db.table("prices", { mode: "replace" })));
+  w.pipeline("prices", extract("prices", prices, db.table("prices", { mode: "replace" })));
   w.sql(
     "report",
     DATABASE_URL,

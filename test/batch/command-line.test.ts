@@ -13,6 +13,7 @@ const KILLER = `--import=${new URL("killer.mjs", import.meta.url).href}`;
 async function site(name: string, more: Record<string, string> = {}) {
   const [db, cwd] = [await scratchDatabase(), scratchFolder()];
   cpSync(example("data"), join(cwd, "data"), { recursive: true });
+  await db.query(readFileSync(example("data/shop.sql"), "utf8"));
   const env = { DATABASE_URL: db.url, DATA: join(cwd, "data"), ...more };
   return {
     db,
