@@ -6,3 +6,8 @@ export function pipelineFolder(state: string, pipeline: string): string {
   const hash = createHash("sha256").update(pipeline).digest("hex").slice(0, 8);
   return join(state, `${pipeline.replace(/[^\w-]+/g, "_").slice(0, 64)}-${hash}`);
 }
+
+/** Where the pipeline's sources keep what should outlive a kill. */
+export function inputFolder(state: string, pipeline: string): string {
+  return `${pipelineFolder(state, pipeline)}.input`;
+}

@@ -1,5 +1,5 @@
 import type { Destination } from "../checkpoint/destination.ts";
-import { pipelineFolder } from "../checkpoint/folder.ts";
+import { inputFolder } from "../checkpoint/folder.ts";
 import type { Plan } from "../plan/plan.ts";
 import { type Connections, connect, connectTo } from "../recovery/connections.ts";
 import { fingerprintOf } from "../recovery/fingerprint.ts";
@@ -30,7 +30,7 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
   const plan = { ...planOf(pipeline, params, settings), name: state.name };
   const options = {
     until: settings.until,
-    folder: `${pipelineFolder(settings.state, plan.name)}.input`,
+    folder: inputFolder(settings.state, plan.name),
     signal,
     stopping: settings.signal,
     notice,

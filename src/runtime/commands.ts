@@ -1,3 +1,5 @@
+import { rm } from "node:fs/promises";
+import { inputFolder } from "../checkpoint/folder.ts";
 import type { Conflict } from "../data/errors.ts";
 import { OnceflowError } from "../data/errors.ts";
 import { blankEntry, misfits } from "../recovery/claim.ts";
@@ -5,6 +7,7 @@ import { outdatedSteps } from "../recovery/fingerprint.ts";
 import { withoutLogs } from "../recovery/past.ts";
 import { blockersOf, retentionDeadlines } from "../recovery/risks.ts";
 import { requireSameShards } from "../recovery/shards.ts";
+import { startsOver, withoutReload } from "../recovery/start-over.ts";
 import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
 import type { Amendment, Claim, Ledger, LedgerEntry } from "../sinks/ledger.ts";
 import type { Blocker } from "../sinks/sink.ts";
@@ -133,6 +136,8 @@ export function resolve(
       const entry = lead.entry ?? blankEntry(claim);
       const drop = outdatedSteps(entry.fingerprint, fingerprint);
       const detail = conflicts.map(({ code, what, consequence }) => `${code}: ${what} ${consequence}`).join("\n");
+      // Its rows so far would come again, and be in the new table twice.
+      if (startsOver(plan, conflicts)) return withoutReload(entry, claim, detail);
       const snapshot = drop.length > 0 ? claim.run : entry.snapshot;
       return {
         entry: { ...withoutLogs(entry, unmark), claim, positions, fingerprint, snapshot },
@@ -180,6 +185,7 @@ export function reset(
       if (destination !== lead.destination) await destination.session.accept?.(undefined);
       await destination.receipt?.forget();
     }
+    await rm(inputFolder(settle({ state: options.state }).state, plan.name), { recursive: true, force: true });
     return { pipeline: plan.name, occupied, applied: true };
   });
 }

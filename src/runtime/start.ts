@@ -3,12 +3,13 @@ import type { OpenDestination } from "../checkpoint/destination.ts";
 import { SnapshotStore } from "../checkpoint/store.ts";
 import type { Plan } from "../plan/plan.ts";
 import { sortsOf } from "../plan/sorts.ts";
-import { blankEntry, decideClaim, misfits, type Stop } from "../recovery/claim.ts";
+import { decideClaim, misfits, type Stop } from "../recovery/claim.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { occupiedTargets, recallOf, withPast } from "../recovery/past.ts";
 import { endedReload, reloadsOf } from "../recovery/reload.ts";
 import { replay } from "../recovery/replay.ts";
 import { requireUnmoved, restore } from "../recovery/restore.ts";
+import { startsOver, withoutReload } from "../recovery/start-over.ts";
 import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
 import { type Ledger, type LedgerEntry, ledgerMoved } from "../sinks/ledger.ts";
 import { type Approach, approach } from "./approach.ts";
@@ -74,14 +75,12 @@ async function visit(state: RunState, found: Approach): ReturnType<typeof claim>
   return conflicts.length > 0 ? { kind: "conflict", conflicts } : { kind: "claim", entry };
 }
 
-/** Nothing of an unfinished reload shows, so it can be forgotten. */
 async function dropReload(state: RunState, { lead }: Approach, detail: string): Promise<void> {
   const run = state.environment.randomId();
   await lead.ledger.amend((entry) => {
     if (!entry || entry.snapshot !== lead.entry?.snapshot || entry.claim.run !== lead.entry.claim.run)
       throw ledgerMoved();
-    const blank = blankEntry({ run, generation: entry.claim.generation + 1 });
-    return { entry: { ...blank, totals: entry.totals }, drop: "everything", record: { command: "reset", detail } };
+    return withoutReload(entry, { run, generation: entry.claim.generation + 1 }, detail);
   });
   state.claim = undefined;
   state.startPoints = {};
@@ -110,7 +109,7 @@ export async function start(
   const disk = own(await environment.openDisk(settings.state, plan.name));
 
   const claimed = await (state.guest ? visit(state, found) : claim(attempt, state, found));
-  if (claimed.kind === "conflict" && reloads && !state.guest && claimed.conflicts.every((one) => one.endsReload)) {
+  if (claimed.kind === "conflict" && !state.guest && startsOver(plan, claimed.conflicts)) {
     attempt.notice("RELOAD_RESTARTED", `${claimed.conflicts[0].what} The reload starts over.`);
     await dropReload(state, found, claimed.conflicts[0].what);
     return { kind: "outdated" };

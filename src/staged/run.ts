@@ -6,8 +6,10 @@ import type { Pipeline, Plan } from "../plan/plan.ts";
 import { misfits } from "../recovery/claim.ts";
 import { endedReload, reloadsOf } from "../recovery/reload.ts";
 import { requireSameShards } from "../recovery/shards.ts";
+import { startsOver, withoutReload } from "../recovery/start-over.ts";
+import type { Approach } from "../runtime/approach.ts";
 import { abortable } from "../runtime/clock.ts";
-import { command } from "../runtime/commands.ts";
+import { amend, command } from "../runtime/commands.ts";
 import type { Ending, Outcome, RunEvent } from "../runtime/events.ts";
 import type { Program, ProgramOptions, RunOptions } from "../runtime/options.ts";
 import { loadPipeline, planOf } from "../runtime/program.ts";
@@ -67,17 +69,31 @@ class StagedRun {
     for (let damaged: Spool | undefined; ; ) {
       const ending = await this.#pass(design, damaged);
       if (ending.kind === "done") await this.#books.clear();
+      if (ending.kind === "conflict" && startsOver(design.plan, ending.conflicts) && this.#mayRepair(undefined)) {
+        await this.#dropReload(design.plan, ending.conflicts[0].what);
+        continue;
+      }
       if (ending.kind !== "failed") return ending;
       const { error } = ending;
       damaged = damagedSpool(error, this.#books.spools);
       if (error.code === OUTGROWN) design = await this.#design();
       else if (damaged || error.code === SPOOLS_STALE) {
-        const repairs = (this.#repairs.get(damaged?.step) ?? 0) + 1;
-        if (repairs > MOST_REPAIRS) return ending;
-        this.#repairs.set(damaged?.step, repairs);
+        if (!this.#mayRepair(damaged?.step)) return ending;
         if (damaged) this.#notice(error.code, `The spool of ${damaged.step} is damaged, and is made again.`);
       } else return ending;
     }
+  }
+
+  #mayRepair(step: string | undefined): boolean {
+    const repairs = (this.#repairs.get(step) ?? 0) + 1;
+    this.#repairs.set(step, repairs);
+    return repairs <= MOST_REPAIRS;
+  }
+
+  #dropReload(plan: Plan, why: string): Promise<void> {
+    this.#notice("RELOAD_RESTARTED", `${why} The reload starts over.`);
+    const drop = (found: Approach) => amend(found, (claim) => withoutReload(found.lead.entry, claim, why));
+    return this.#patiently(() => command(planned(plan), this.#options, drop, true));
   }
 
   readonly #emit = (event: RunEvent): void => this.#options.onEvent?.(event);

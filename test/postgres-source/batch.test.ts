@@ -2,7 +2,19 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { expect, test } from "vitest";
-import { load, postgresSource, type RunEvent, resolve, run, runStaged, t } from "../../src/index.ts";
+import {
+  clearStaged,
+  load,
+  postgresSource,
+  type RunEvent,
+  reset,
+  resolve,
+  run,
+  runStaged,
+  runWorkflow,
+  t,
+  workflow,
+} from "../../src/index.ts";
 import { type Database, scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
@@ -31,18 +43,36 @@ async function stoppedMidway(how: typeof run, mode?: "replace") {
   return { db, state, program };
 }
 
-test("a damaged copy of a snapshot counts as lost", async () => {
+test("a damaged copy of a snapshot counts as lost, and a reset deletes it", async () => {
   const { state, program } = await stoppedMidway(run);
-  const [name] = (readdirSync(state, { recursive: true }) as string[]).filter((file) => file.includes(".snapshot"));
+  const copies = () => (readdirSync(state, { recursive: true }) as string[]).filter((file) => /\.snapshot/.test(file));
+  const [name] = copies();
   const bytes = readFileSync(join(state, name));
   writeFileSync(join(state, name), bytes.fill("y", bytes.length - 100, bytes.length - 99));
   expect(await run(program, { state })).toMatchObject({ conflicts: [{ code: "SNAPSHOT_LOST" }] });
+  await reset(program, { state, confirm: true });
+  expect(copies()).toEqual([]);
 });
 
 test("a staged run ends with the snapshot in its spool", async () => {
   const { db, state, program } = await stoppedMidway(runStaged);
   expect(await runStaged(program, { state })).toMatchObject({ kind: "done" });
   expect(await sumOf(db, "b")).toEqual(await sumOf(db, "before"));
+});
+
+test("a staged replace that has lost its snapshot starts over, also in a workflow", async () => {
+  const { db, state, program } = await stoppedMidway(runStaged, "replace");
+  await clearStaged(program, { state });
+  const nightly = workflow("nightly", (w) => w.pipeline("copy", program, { staged: true }));
+  expect(await runWorkflow(nightly, { state })).toMatchObject({ kind: "done" });
+  expect(await sumOf(db, "b")).toEqual(await sumOf(db, "a"));
+});
+
+test("resolving a replace that has lost its snapshot doubles no row", async () => {
+  const { db, state, program } = await stoppedMidway(run, "replace");
+  expect(await resolve(program, { state, confirm: true })).toMatchObject({ applied: true });
+  expect(await run(program, { state })).toMatchObject({ kind: "done" });
+  expect(await sumOf(db, "b")).toEqual(await sumOf(db, "a"));
 });
 
 test("a second database does not pass for the first", async () => {
