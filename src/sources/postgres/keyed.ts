@@ -10,6 +10,8 @@ import type { Extract, Move, Position, Reading } from "./session.ts";
 
 /** In milliseconds. */
 const POLL_EVERY = 1000;
+/** A pass whose rows are not taken for this long, as in a pause, ends, so that its table is not left locked. */
+export const LONGEST_HOLD = 30_000;
 
 /** A unique index on some of the key's columns proves it, if it compares as they do and no child table lies outside it. */
 const PROOF = `SELECT c.oid || '/' || relfilenode AS file, (relkind = 'p' OR NOT relhassubclass)
@@ -65,7 +67,7 @@ async function orderOf(connection: Connection, { input }: Extract, find = relati
 export function keyedReading(extract: Extract, database: Database, { until, signal }: SourceContext): Reading {
   const finite = until !== "follow";
 
-  async function* pass(from: Position): AsyncIterable<Move> {
+  async function* pass(from: Position): AsyncGenerator<Move, { readonly whole: boolean; readonly position: Position }> {
     const connection = await database.begin(READING);
     const { relation, keys, basis, file, compared, requireUnique, misfit } = await orderOf(
       connection,
@@ -78,12 +80,23 @@ export function keyedReading(extract: Extract, database: Database, { until, sign
     const texts = keys.map((key) => `${key}::text`);
     const select = selectOf(relation, extract.schema, extract.all, texts);
     const chunks = connection.copyOut(copyOf(`${select} WHERE ${compared(">", from)} ORDER BY ${keys}`));
-    let { rows } = from;
-    for await (const { piece, key } of piecesOf(await skip(chunks, HEADER_BYTES), chunks, rows)) {
-      rows += piece.detail.ends.length;
-      yield { piece, position: { rows, basis, key, ...(file && { file }) } };
+    let [position, whole] = [from, true];
+    const letGo = () => {
+      whole = false;
+      database.abandon(connection);
+    };
+    for await (const { piece, key } of piecesOf(await skip(chunks, HEADER_BYTES), chunks, from.rows)) {
+      position = { rows: position.rows + piece.detail.ends.length, basis, key, ...(file && { file }) };
+      const timer = setTimeout(letGo, LONGEST_HOLD).unref();
+      try {
+        yield { piece, position };
+      } finally {
+        clearTimeout(timer);
+      }
+      if (!whole) break;
     }
-    await database.commit(connection);
+    if (whole) await database.commit(connection);
+    return { whole, position };
   }
 
   return {
@@ -92,10 +105,9 @@ export function keyedReading(extract: Extract, database: Database, { until, sign
       database.transaction(async (connection) => (await orderOf(connection, extract)).misfit(from), READING),
     async *read(from) {
       for (let position = from; ; ) {
-        for await (const move of pass(position)) {
-          position = move.position;
-          yield move;
-        }
+        const ended = yield* pass(position);
+        position = ended.position;
+        if (!ended.whole) continue;
         yield undefined;
         if (finite) return;
         await sleep(POLL_EVERY, undefined, { signal }).catch(() => signal.throwIfAborted());
