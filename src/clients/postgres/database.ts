@@ -139,7 +139,9 @@ export class Database {
   close(): void {
     this.#closed = true;
     this.#options.signal.removeEventListener("abort", this.#onAbort);
-    this.#closing.abort(new OnceflowError("passing", "GIVEN_UP", "The connection was given up."));
+    this.#closing.abort(
+      new OnceflowError("passing", "POSTGRES_CLOSED", `The link to ${this.address.label} was closed.`),
+    );
     for (const connection of this.#all) this.abandon(connection);
     // Whatever ended this session may have broken those too.
     this.#allowance.closeIdle();
