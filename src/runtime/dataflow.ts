@@ -146,7 +146,7 @@ export class Dataflow {
         const { epoch } = this.#collector.draft.checkpoint;
         emit({ kind: "phase", phase: "barrier", edge: "before", epoch });
         last = !facts.reading;
-        this.#resuming = false;
+        this.#resuming &&= facts.bytes === 0;
         this.#barrier = "dealt";
         this.#barriers.dealt++;
         script?.barrier?.(this.#collector.draft.checkpoint);
