@@ -15,6 +15,7 @@ import type { Program, ProgramOptions, RunOptions } from "../runtime/options.ts"
 import { loadPipeline, planOf } from "../runtime/program.ts";
 import { NOTHING } from "../runtime/run-state.ts";
 import { settle } from "../runtime/settings.ts";
+import { tuneV8 } from "../runtime/tuning.ts";
 import { UNCUT } from "../spool/cut.ts";
 import { damagedSpool, type Spool } from "../spool/spool.ts";
 import { type Entry, Journal, pending } from "../workflow/journal.ts";
@@ -192,6 +193,7 @@ class StagedRun {
 
 /** See `runStaged` in `api.ts`. */
 export async function runStaged(program: Program, options: StagedOptions = {}): Promise<Outcome> {
+  tuneV8();
   let name = options.name ?? "";
   let staged: StagedRun | undefined;
   const ending = await (async () => {
