@@ -18,7 +18,7 @@ const prices = file({ path: join(DATA, "prices.jsonl"), format: json(Price) });
 // With a key, each night reads only the customers that are new.
 const customers = postgresSource({ url: SHOP_URL, table: "shop.customers", key: ["id"], row: Customer });
 
-function extract<Row>(name: string, source: Source<Row>, target: Target) {
+function extract<Row, Position, Detail>(name: string, source: Source<Row, Position, Detail>, target: Target) {
   return pipeline(`nightly-${name}`, (p) => {
     p.from(source).to(target);
   });
