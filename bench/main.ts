@@ -5,6 +5,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { startKafka } from "../src/testing/services/kafka.ts";
 import { startPostgres } from "../src/testing/services/postgres.ts";
 import { query } from "../test/support/sql.ts";
+import { CASES } from "./survey/cases.ts";
 import { PARTS } from "./versus/parts.ts";
 import type { Bench, Result, Work } from "./work.ts";
 
@@ -28,7 +29,11 @@ const {
   .option("--json <file>", "also write the results there")
   .addOption(
     new Option("--only <name...>", "the comparisons to run")
-      .choices([...names, ...PARTS.map((part) => `flink:${part}`)])
+      .choices([
+        ...names,
+        ...PARTS.map((part) => `flink:${part}`),
+        ...Object.keys(CASES).map((part) => `survey:${part}`),
+      ])
       .default(names, "all"),
   )
   .option("--records <n>", "the size of the input", count, 10_000_000)

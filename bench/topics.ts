@@ -7,7 +7,7 @@ import type { Bench } from "./work.ts";
 
 export const PARTITIONS = 4;
 /** Parts binary records on their way to kcat. */
-const DELIMITER = Buffer.from("<next record>");
+export const DELIMITER = Buffer.from("<next record>");
 const BLOCK = 5000;
 
 export interface Input {
@@ -31,9 +31,9 @@ export async function withAdmin<Value>(
 }
 
 /** A new topic, which is deleted when the work ends unless it is given a name. */
-export async function createTopic(bench: Bench, name?: string): Promise<string> {
+export async function createTopic(bench: Bench, name?: string, numPartitions = PARTITIONS): Promise<string> {
   const topic = name ?? `bench-${process.pid}-${Date.now()}-${++topics}`;
-  const wanted = { topics: [{ topic, numPartitions: PARTITIONS }], waitForLeaders: false };
+  const wanted = { topics: [{ topic, numPartitions }], waitForLeaders: false };
   await withAdmin(bench, (admin) => admin.createTopics(wanted));
   if (!name) bench.defer(() => withAdmin(bench, (admin) => admin.deleteTopics({ topics: [topic] })));
   return topic;
@@ -44,7 +44,7 @@ export async function produce(
   { brokers }: Bench,
   topic: string,
   flags: readonly string[],
-  chunks: Iterable<string | Buffer> | AsyncIterable<string>,
+  chunks: Iterable<string | Buffer> | AsyncIterable<string | Buffer>,
 ): Promise<void> {
   const args = ["-P", "-b", brokers.join(), "-t", topic, "-X", "enable.idempotence=true", ...flags];
   const kcat = spawn("kcat", args, { stdio: ["pipe", "inherit", "inherit"] });
