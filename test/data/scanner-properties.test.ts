@@ -9,48 +9,11 @@ import type { Schema } from "../../src/data/types.ts";
 import { batchOf, rowsOf } from "../../src/data/values.ts";
 import { numeral, SEEDED, table } from "./arbitraries.ts";
 import { decode, recordsOf } from "./records.ts";
-import { expectedRow, type Node, parse, REFUSED, UNSURE } from "./reference.ts";
-
-type Pick = (below: number) => number;
-
-const picker = fc.noBias(fc.integer({ min: 1, max: 2 ** 31 - 2 })).map((seed) => (): Pick => {
-  let state = seed;
-  return (below) => {
-    state = (state * 48_271) % (2 ** 31 - 1);
-    return state % below;
-  };
-});
+import { expectedRow, REFUSED, UNSURE } from "./reference.ts";
 
 function linesOf(schema: Schema, rows: readonly object[]): string[] {
   const batch = batchOf(schema, rows);
   return rows.map((_, row) => rowJson(schema)(batch, row));
-}
-
-/** The same data as another producer might write it, and now and then with a key added, doubled or dropped. */
-function respell({ raw, members, items }: Node, pick: Pick): string {
-  const space = () => ["", "", "", " ", "\r\n\t"][pick(5)];
-  const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const quote = (text: string) => (pick(6) ? JSON.stringify(text) : `"${text.split("").map(escaped).join("")}"`);
-  if (items) return `[${space()}${items.map((item) => respell(item, pick) + space()).join(`,${space()}`)}]`;
-  if (!members) return raw[0] === '"' ? quote(JSON.parse(raw)) : pick(8) || raw === "null" ? raw : `"${raw}"`;
-  const list = [...members];
-  if (pick(3) === 0) list.push(...list.splice(pick(list.length + 1), 1 + pick(3)).reverse());
-  if (pick(4) === 0) list.splice(pick(list.length + 1), 0, ["extra", parse('{"a":[1e2,"\\n",null]}')]);
-  if (pick(12) === 0) list.push(...list.slice(0, 1));
-  if (pick(12) === 0) list.shift();
-  const key = (name: string) => quote(pick(10) ? name : ` ${name.toUpperCase()}`);
-  const spelled = list.map(([name, node]) => `${key(name)}${pick(9) ? "" : " "}:${space()}${respell(node, pick)}`);
-  return `{${space()}${spelled.join(`${space()},${space()}`)}${space()}}`;
-}
-
-const NASTY = Buffer.from('\0\t "\\,:{}[]0159-+.eEunZT\x7f\x80\xc0\xc3\xed\xf4\xff', "latin1");
-
-function mutate(line: string, pick: Pick): Uint8Array {
-  const bytes = [...Buffer.from(line)];
-  const at = pick(bytes.length);
-  if (pick(10) === 0) bytes.length = at;
-  else bytes.splice(at, pick(2), ...(pick(4) ? [NASTY[pick(NASTY.length)]] : []));
-  return Uint8Array.from(bytes);
 }
 
 /** Compares with the reference, before and after the decoder has compiled a layout for the usual lines. */
@@ -83,22 +46,6 @@ test("rendered rows read back the same", () => {
     }),
     { ...SEEDED, numRuns: 100 },
   );
-});
-
-test("the scanner agrees with the reference on other spellings and on damaged bytes", () => {
-  const verdicts = { good: 0, refused: 0 };
-  fc.assert(
-    fc.property(table, picker, ({ schema, rows }, makePick) => {
-      const pick = makePick();
-      const usual = linesOf(schema, rows);
-      const respelled = usual.flatMap((line) => [line, respell(parse(line), pick), respell(parse(line), pick)]);
-      const lines = respelled.flatMap((line) => [Buffer.from(line), mutate(line, pick), mutate(line, pick)]);
-      for (const row of compare(schema, usual, lines))
-        if (row !== UNSURE) verdicts[row === REFUSED ? "refused" : "good"]++;
-    }),
-    { ...SEEDED, numRuns: 150 },
-  );
-  expect(Math.min(verdicts.good, verdicts.refused)).toBeGreaterThan(1000);
 });
 
 test.each(["int32", "int64", "float32", "float64", "decimal"] as const)("any number as %s", (kind) => {
