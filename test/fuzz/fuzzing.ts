@@ -1,4 +1,4 @@
-import { runInNewContext } from "node:vm";
+import { createContext, Script } from "node:vm";
 import { onTestFinished } from "vitest";
 
 /** `FUZZ=50` tries fifty times as many inputs, and prints what became of them. */
@@ -57,9 +57,11 @@ export function mutate(original: Uint8Array, pick: Pick, words: readonly Uint8Ar
   return bytes;
 }
 
+const [context, caller] = [createContext(), new Script("call()")];
+
 /** Throws if the call does not return, which a test's own timeout cannot do to a loop. */
 export function promptly<T>(call: () => T): T {
-  return runInNewContext("call()", { call }, { timeout: 20_000 });
+  return caller.runInContext(Object.assign(context, { call }), { timeout: 20_000 });
 }
 
 /** Counts a test's outcomes, so that it can demand some of each. */

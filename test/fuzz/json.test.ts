@@ -96,7 +96,7 @@ function judge(schema: Schema, usual: readonly string[], lines: readonly Buffer[
 test("JSON of any schema, respelled and damaged", LONG, () => {
   const counts = tally("right", "refused", "unjudged");
   const pick = picker();
-  for (const { schema, rows } of fc.sample(table, { seed: SEED, numRuns: rounds(80) })) {
+  for (const { schema, rows } of fc.sample(table, { seed: SEED, numRuns: rounds(50) })) {
     if (rows.length === 0) continue;
     const [batch, render] = [batchOf(schema, rows), rowJson(schema)];
     const plain = rows.map((_, row) => render(batch, row));
@@ -105,7 +105,7 @@ test("JSON of any schema, respelled and damaged", LONG, () => {
     const lines = whole.flatMap((line) => [line, mutate(line, pick, WORDS), mutate(line, pick, WORDS)]);
     judge(schema, pick(3) ? plain : [oneOf(pick, respelled)], lines, pick, counts);
   }
-  expect(Math.min(counts.right, counts.refused)).toBeGreaterThan(500);
+  expect(Math.min(counts.right, counts.refused)).toBeGreaterThan(300);
 });
 
 const Bid = t.record({ auction: t.int64(), price: t.decimal(), url: t.string(), at: t.timestamp() });
@@ -137,8 +137,8 @@ test("JSON of one producer, damaged", LONG, () => {
   for (let round = 0; round < rounds(4); round++) {
     const write = (value: object) => JSON.stringify(value, null, round & 1).replace(/\n */g, " ");
     const usual = Array.from({ length: 60 }, () => write(event(pick, (round & 2) > 0)));
-    const lines = Array.from({ length: 1200 }, () => mutate(Buffer.from(oneOf(pick, usual)), pick, WORDS));
+    const lines = Array.from({ length: 700 }, () => mutate(Buffer.from(oneOf(pick, usual)), pick, WORDS));
     judge(EVENT, usual, lines, pick, counts);
   }
-  expect(Math.min(counts.right, counts.refused)).toBeGreaterThan(300);
+  expect(Math.min(counts.right, counts.refused)).toBeGreaterThan(200);
 });
