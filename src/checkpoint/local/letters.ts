@@ -14,7 +14,6 @@ import {
   checkCorrection,
   commonest,
   lettersChanged,
-  PAGE_BYTES,
   pagesOf,
   QUEUE_PAGE,
   shortened,
@@ -24,69 +23,12 @@ import type { Write } from "../disk.ts";
 import { type Level, range } from "../level-disk.ts";
 import type { Books } from "./books.ts";
 import { padded, parseRecord, recordHistory, recordOf } from "./records.ts";
+import { base64, corrected, firstOf, kept, LETTERS, type Letter, QUEUED, removed, withBytes } from "./stored-letter.ts";
 
-/** A letter as it is stored, with its bytes in base64. */
-interface Letter extends Pick<StoredLetter, "id" | "step" | "origin" | "reason" | "at" | "context" | "held"> {
-  readonly payload: string;
-  readonly key?: string;
-  readonly original?: string;
-  /** Of the last request to replay it. */
-  readonly ticket?: string;
-  /** Present while it waits to be replayed, with what a correction has changed. */
-  readonly queued?: { readonly payload?: string; readonly key?: string };
-}
-
-const LETTERS = "letter ";
-/** An empty entry for each letter that is queued. */
-const QUEUED = "queued ";
 const LAST_ID = "last letter";
-const NOTHING = new Uint8Array(0);
 
-const base64 = (bytes: Uint8Array) => Buffer.from(bytes).toString("base64");
-const bytesOf = (text: string | undefined) => (text === undefined ? undefined : Buffer.from(text, "base64"));
 const present = <T>(fields: object) =>
   Object.fromEntries(Object.entries(fields).filter(([, v]) => v !== undefined)) as T;
-
-function kept(letter: Letter): Write[] {
-  const [key, value] = [QUEUED + padded(letter.id), NOTHING];
-  const stored: Write = { type: "put", key: LETTERS + padded(letter.id), value: recordOf(letter) };
-  return [stored, letter.queued ? { type: "put", key, value } : { type: "del", key }];
-}
-
-const removed = ({ id }: Letter): Write[] =>
-  [LETTERS, QUEUED].map((prefix) => ({ type: "del", key: prefix + padded(id) }));
-
-/** The letter once its correction has taken the payload's place. */
-function corrected(letter: Letter): Letter {
-  const { payload, key = letter.key } = letter.queued ?? {};
-  if (payload === undefined) return { ...letter, key };
-  return { ...letter, payload, key, original: letter.original ?? letter.payload };
-}
-
-function withBytes({ id, step, origin, reason, context, payload, key, original }: Letter) {
-  return {
-    id,
-    step,
-    origin,
-    reason,
-    context,
-    payload: bytesOf(payload) as Buffer,
-    key: bytesOf(key),
-    original: bytesOf(original),
-  };
-}
-
-/** The first letters, up to a count and to about `PAGE_BYTES`. */
-async function firstOf(letters: AsyncIterable<Letter>, limit: number): Promise<Letter[]> {
-  const page: Letter[] = [];
-  let bytes = 0;
-  for await (const letter of letters) {
-    if (page.length >= limit || bytes >= PAGE_BYTES) break;
-    page.push(letter);
-    bytes += letter.payload.length + (letter.original?.length ?? 0) + (letter.queued?.payload?.length ?? 0);
-  }
-  return page;
-}
 
 /** The dead letters of a ledger in the state folder. */
 export class LocalLetters implements LetterStore {
