@@ -3,6 +3,7 @@ import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
 import type { Disk } from "../checkpoint/disk.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import type { Sink } from "../sinks/sink.ts";
+import type { StateOptions } from "../state/state.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import type { FromWorker, Port, ToWorker } from "./messages.ts";
 import type { Program } from "./options.ts";
@@ -25,6 +26,7 @@ export interface Environment {
   /** What keeps the ledger in the state folder, if anything can. */
   localLead?(state: string): Promise<Sink>;
   readonly noteTrouble?: typeof noteTrouble;
+  readonly sharers?: StateOptions["sharers"];
   /** Starts workers that can reach each other. `died` is called for each that ends, killed or not. */
   spawn(program: Program, count: number, died: (error: OnceflowError) => void): WorkerHandle[];
 }

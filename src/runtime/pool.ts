@@ -44,7 +44,7 @@ export class Pool {
   setUp(setup: Setup): Promise<void> {
     const memoryBytes = Math.ceil(setup.state.memoryBytes / this.handles.length);
     for (const [worker, { port }] of this.handles.entries()) {
-      const state = { memoryBytes, spillFolder: join(setup.state.spillFolder, String(worker)) };
+      const state = { ...setup.state, memoryBytes, spillFolder: join(setup.state.spillFolder, String(worker)) };
       this.#unanswered++;
       port.postMessage({ kind: "setup", ...setup, state });
     }

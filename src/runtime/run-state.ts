@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { invariant, type OnceflowError } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
 import type { Claim, LedgerEntry, Totals } from "../sinks/ledger.ts";
+import { commonest } from "../sinks/letters.ts";
 import type { Environment } from "./environment.ts";
 import type { Outcome } from "./events.ts";
 import type { Program } from "./options.ts";
@@ -15,7 +16,6 @@ export function minus(a: Totals, b: Totals): Totals {
 }
 
 const REASONS_COUNTED = 1000;
-const REASONS_REPORTED = 5;
 
 /** What a run remembers from one attempt to the next. */
 export class RunState {
@@ -100,12 +100,11 @@ export class RunState {
   }
 
   get summary(): Pick<Outcome, "pipeline" | "lead" | "committed" | "reasons"> {
-    const reasons = [...this.#reasons].sort((a, b) => b[1] - a[1]).slice(0, REASONS_REPORTED);
     return {
       pipeline: this.name,
       lead: this.lead,
       committed: this.committed,
-      reasons: reasons.map(([reason, count]) => ({ reason, count })),
+      reasons: commonest(this.#reasons),
     };
   }
 }

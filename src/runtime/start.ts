@@ -143,7 +143,7 @@ export async function start(
     planOptions: { workers: settings.workers, optimize: settings.optimize },
     outline: outlineOf(plan),
     sinks: Object.fromEntries(sinks),
-    state: { spillFolder: disk.scratch, memoryBytes: settings.stateMemory },
+    state: { spillFolder: disk.scratch, memoryBytes: settings.stateMemory, sharers: environment.sharers },
     bufferBytes: settings.bufferBytes,
     rewound: entry.past?.rewound,
   });

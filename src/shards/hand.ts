@@ -2,8 +2,8 @@ import type { Pipeline } from "../plan/plan.ts";
 import type { Ending, Outcome } from "../runtime/events.ts";
 import type { RunOptions } from "../runtime/options.ts";
 import { NOTHING } from "../runtime/run-state.ts";
-import { settle } from "../runtime/settings.ts";
 import type { Totals } from "../sinks/ledger.ts";
+import { commonest } from "../sinks/letters.ts";
 import type { SourceEvent } from "../sources/source.ts";
 import { ShardRun, type Surroundings } from "./shard.ts";
 import type { Site } from "./site.ts";
@@ -11,7 +11,6 @@ import { type Ends, heardBy } from "./view.ts";
 import type { Watch } from "./watch.ts";
 
 export const CONNECTIONS = 4;
-const REASONS_KEPT = 5;
 
 export function plus(a: Totals, b: Totals): Totals {
   return { records: a.records + b.records, rows: a.rows + b.rows, deadLetters: a.deadLetters + b.deadLetters };
@@ -49,6 +48,7 @@ export class Hand {
   readonly #options: HandOptions;
   readonly #surroundings: Surroundings;
   readonly #runs = new Map<number, ShardRun>();
+  readonly #sharers = new Int32Array(new SharedArrayBuffer(4));
   #committed = NOTHING;
   #reasons: Outcome["reasons"] = [];
 
@@ -60,6 +60,7 @@ export class Hand {
       goal,
       pipeline: preparedInTurn(site.pipeline),
       shards: { connections: run.connections ?? CONNECTIONS },
+      sharers: this.#sharers,
       hear: (shard, signal) => this.#hear(shard, signal),
     };
   }
@@ -83,13 +84,14 @@ export class Hand {
   take(shards: readonly number[]): void {
     const { site, run, changed, ended } = this.#options;
     for (const shard of shards.filter((one) => !this.#runs.has(one))) {
-      const stateMemory = Math.ceil(settle(run).stateMemory / shards.length);
       const workers = run.workers ?? (site.layout && 1);
-      const running = new ShardRun(this.#surroundings, shard, { ...run, stateMemory, workers });
+      const running = new ShardRun(this.#surroundings, shard, { ...run, workers });
       this.#runs.set(shard, running);
+      this.#sharers[0] = this.#runs.size;
       changed();
       void running.outcome.then((outcome) => {
         this.#runs.delete(shard);
+        this.#sharers[0] = this.#runs.size;
         this.#count(outcome);
         // A process that woke late may have claimed it. If it is still dealt to this one, it is taken again.
         if (outcome.kind !== "stopped" && outcome.kind !== "replaced") ended(outcome);
@@ -117,8 +119,7 @@ export class Hand {
     const counts = new Map<string, number>();
     for (const { reason, count } of [...this.#reasons, ...reasons])
       counts.set(reason, (counts.get(reason) ?? 0) + count);
-    const commonest = [...counts].sort((a, b) => b[1] - a[1]).slice(0, REASONS_KEPT);
-    this.#reasons = commonest.map(([reason, count]) => ({ reason, count }));
+    this.#reasons = commonest(counts);
     this.#committed = plus(this.#committed, committed);
   }
 }

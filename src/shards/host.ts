@@ -19,7 +19,7 @@ import { founding } from "./arrangement.ts";
 import { Hand } from "./hand.ts";
 import { layoutOf } from "./layout.ts";
 import { Membership } from "./membership.ts";
-import { checkShardOptions, SESSION_TIMEOUT } from "./options.ts";
+import { checkShardOptions, SESSION_TIMEOUT, TRIM_EVERY } from "./options.ts";
 import { epochOf, isOvertaken, passage } from "./overtaken.ts";
 import { requireShardable } from "./plan.ts";
 import { Site, shardLedgerOf } from "./site.ts";
@@ -30,8 +30,6 @@ import { Watch } from "./watch.ts";
 
 /** In milliseconds. */
 const LOOK_EVERY = { least: 50, finite: 100, most: 500 };
-/** Consumed rows stay at least this long, so that a lead which loses its last commits still finds them. */
-const TRIM_EVERY = 30_000;
 const LAST_TRIM = 2000;
 const NEVER = new AbortController().signal;
 

@@ -4,6 +4,8 @@ import { MOST_SHARDS } from "./layout.ts";
 import { cannotShard } from "./placement.ts";
 
 export const SESSION_TIMEOUT = 10_000;
+/** Consumed rows stay in a shuffle at least this long, so that a lead which loses its last commits still finds them. */
+export const TRIM_EVERY = 30_000;
 
 const MOST = { shards: MOST_SHARDS, sessionTimeout: 2 ** 30, connections: MOST_SHARDS };
 

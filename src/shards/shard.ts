@@ -20,6 +20,8 @@ export interface Surroundings {
   /** The site's pipeline, or one that stands in for it. */
   readonly pipeline: Pipeline;
   readonly shards: NonNullable<SinkContext["shards"]>;
+  /** How many shards the process runs, for their state budgets. */
+  readonly sharers?: Environment["sharers"];
   /** Where the inputs end, if they do. */
   readonly goal?: Ends;
   /** What a shard is told of the others. It never ends, since they may still send it rows. */
@@ -84,6 +86,7 @@ export class ShardRun {
     const environment: Environment = {
       ...system,
       localLead: undefined,
+      sharers: surroundings.sharers,
       spawn: (program, count, died) => {
         this.#failWorkers = died;
         return system.spawn(workers ?? program, count, died);

@@ -50,7 +50,7 @@ export class Budget {
     return this.exclusive(async () => {
       // First, since afterwards the entries might be evicted before they have fired.
       await this.#tidy()?.();
-      let room = this.#options.memoryBytes / KEY_GROUPS / 4 + MIN_LOADED_BYTES;
+      let room = this.#bytes / KEY_GROUPS / 4 + MIN_LOADED_BYTES;
       await table.spilled?.loadTimers(lane, (key) => {
         const entry = table.find(key);
         if (entry !== NONE) room -= 4 * key.length + table.valueBytes(entry);
@@ -59,9 +59,13 @@ export class Budget {
     });
   }
 
+  get #bytes(): number {
+    return this.#options.memoryBytes / (this.#options.sharers?.[0] || 1);
+  }
+
   /** Once there is a spill index, half of the budget is left to its buffers, mapped files and filters. */
   get #room(): number {
-    return this.#options.memoryBytes / (this.#spill ? 2 : 1);
+    return this.#bytes / (this.#spill ? 2 : 1);
   }
 
   /** Gives the disk work that has to follow, if any. */

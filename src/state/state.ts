@@ -18,6 +18,8 @@ export interface StateOptions {
   readonly spillFolder: string;
   /** For all steps of this worker together. */
   readonly memoryBytes: number;
+  /** In shared memory, how many runs now divide `memoryBytes` between them. It changes as shards come and go. */
+  readonly sharers?: Int32Array;
 }
 
 /** The runtime's view of one step's state in one worker. It awaits each call, and calls between batches only. */
