@@ -5,7 +5,7 @@ FROM $BASE AS build
 WORKDIR /build
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json LICENSE ./
+COPY bundle.ts tsconfig.json LICENSE ./
 COPY assets assets
 COPY src src
 RUN npm run build
@@ -17,7 +17,7 @@ ARG DUCKDB=no
 RUN [ "$DUCKDB" = yes ] || rm -r node_modules/@duckdb
 # Nothing checks types at run time, and a stack is printed without the libraries' maps.
 RUN find node_modules dist -type f \( -name '*.d.ts' -o -name '*.d.[cm]ts' -o -name '*.js.map' -o -name '*.[cm]js.map' \) -delete
-RUN chmod +x dist/cli/main.js && mkdir tree && mv package.json LICENSE assets dist node_modules tree
+RUN mkdir tree && mv package.json LICENSE assets dist node_modules tree
 
 FROM $BASE
 COPY --from=build /build/tree /opt/onceflow

@@ -1,8 +1,8 @@
-import { dirname, isAbsolute, relative, sep } from "node:path";
+import { isAbsolute, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../data/errors.ts";
+import { OWN_CODE } from "../runtime/own-code.ts";
 
-const OWN_CODE = dirname(dirname(fileURLToPath(import.meta.url))) + sep;
 const FRAME = /^\s+at (?:.*? \(|async )?(.+?):(\d+):\d+\)?$/gm;
 
 /** The innermost line of the user's own code that an error or its causes passed through. Compiling moves columns. */
@@ -12,7 +12,7 @@ function locate(error: unknown): string | undefined {
     seen.add(link);
     for (const [, place, line] of link.stack?.matchAll(FRAME) ?? []) {
       const path = place.startsWith("file:") ? fileURLToPath(place) : place;
-      if (isAbsolute(path) && !path.startsWith(OWN_CODE) && !path.includes(`${sep}node_modules${sep}`)) {
+      if (isAbsolute(path) && !path.startsWith(fileURLToPath(OWN_CODE)) && !path.includes(`${sep}node_modules${sep}`)) {
         return `${relative(process.cwd(), path)}:${line}`;
       }
     }

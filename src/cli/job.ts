@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, extname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { RunOptions } from "../runtime/options.ts";
+import { OWN_CODE, ownModule } from "../runtime/own-code.ts";
 import { postgres } from "../sinks/postgres/postgres.ts";
 import { usageError } from "./exit.ts";
 import type { Flags } from "./flags.ts";
@@ -90,10 +91,7 @@ export async function loadJob(invocation: Invocation): Promise<Job> {
   const { describeLoad } = await import("./load/arguments.ts");
   const { importPlugin, pluginOf } = await import("../load/targets/plugin.ts");
   const module = pluginOf(invocation.operands[1]);
-  const program = new URL(
-    `load/${module === undefined ? "" : "plugin-"}pipeline${extname(import.meta.url)}`,
-    import.meta.url,
-  );
+  const program = ownModule(`cli/load/${module === undefined ? "" : "plugin-"}pipeline`);
   if (module !== undefined) {
     await importPlugin(module);
     program.searchParams.set("module", module);
@@ -143,6 +141,6 @@ async function handOver(file: string): Promise<void> {
   } catch {
     return;
   }
-  if (realpathSync(manifest) === realpathSync(fileURLToPath(new URL("../../package.json", import.meta.url)))) return;
+  if (realpathSync(manifest) === realpathSync(fileURLToPath(new URL("../package.json", OWN_CODE)))) return;
   await import(pathToFileURL(join(dirname(manifest), require(manifest).bin.onceflow)).href);
 }

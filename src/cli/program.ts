@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command, Option } from "commander";
+import { OWN_CODE } from "../runtime/own-code.ts";
 import { batchOptions } from "./batch/flags.ts";
 import { type ChaosFlags, chaosOptions } from "./chaos/options.ts";
 import { type DevFlags, devOptions } from "./dev/flags.ts";
@@ -28,7 +29,7 @@ Exit codes: 0 done, 1 fault, 2 wrong usage, 3 done with dead letters, 4 replaced
 
 /** Runs the command that the arguments name, and gives its exit code. A command's code is loaded when it is used. */
 export async function dispatch(argv: readonly string[]): Promise<number> {
-  const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+  const { version } = JSON.parse(readFileSync(new URL("../package.json", OWN_CODE), "utf8"));
   const program = new Command("onceflow")
     .description("Loads warehouses from Kafka and files, exactly once.")
     .version(version)

@@ -7,6 +7,7 @@ import { redacted } from "../cli/text.ts";
 import { classify, OnceflowError } from "../data/errors.ts";
 import type { RunEvent } from "../runtime/events.ts";
 import type { Program, RunOptions } from "../runtime/options.ts";
+import { OWN_CODE } from "../runtime/own-code.ts";
 import type { Debugger } from "../runtime/probes/debugger.ts";
 import type { Address } from "../telemetry/address.ts";
 import type { Endpoints } from "../telemetry/endpoints.ts";
@@ -46,9 +47,7 @@ const TYPES: Readonly<Record<string, string>> = {
 
 /** The page's files by path, listed once, so that no request can name another file. */
 function pageFiles(): Map<string, URL> {
-  const folders = ["../../assets/dashboard/", "../../dist/dashboard/page/"].map(
-    (path) => new URL(path, import.meta.url),
-  );
+  const folders = ["../assets/dashboard/", "../dist/dashboard/page/"].map((path) => new URL(path, OWN_CODE));
   const files = folders.flatMap((folder) =>
     readdirSync(folder).map((name) => [name === "index.html" ? "/" : `/${name}`, new URL(name, folder)] as const),
   );

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { explainError } from "../cli/fault.ts";
+import { ownModule } from "../runtime/own-code.ts";
 import type { FromPass, Order, PassOptions, Report } from "./report.ts";
 import { Watcher } from "./watcher.ts";
 
@@ -12,7 +13,7 @@ export interface DevOptions extends Omit<PassOptions, "orders"> {
 }
 
 /** A fault of a thread that waits shows once it is used, as its exit. */
-const newThread = () => new Worker(new URL("./thread.js", import.meta.url)).on("error", () => {});
+const newThread = () => new Worker(ownModule("dev/thread")).on("error", () => {});
 
 /** Runs a pass at each save and for each order. A new pass ends the one before, and takes over its orders. */
 export class DevSession {

@@ -7,13 +7,14 @@ import { fileURLToPath } from "node:url";
 import { type MessagePort, parentPort } from "node:worker_threads";
 import { createJiti } from "jiti";
 import { explainError } from "../cli/fault.ts";
+import { OWN_CODE } from "../runtime/own-code.ts";
 import { loadPipeline } from "../runtime/program.ts";
 import { pass } from "./pass.ts";
 import type { FromPass, PassOptions } from "./report.ts";
 import "../index.ts";
 import "../runtime/worker.ts";
 
-const OWN_CODE = fileURLToPath(new URL("..", import.meta.url));
+const OWN_FOLDER = fileURLToPath(OWN_CODE);
 const port = parentPort as MessagePort;
 const post = (message: FromPass) => port.postMessage(message);
 
@@ -27,7 +28,7 @@ function loadedFiles(): string[] {
   session.disconnect();
   return scripts
     .map((script) => (script.startsWith("file:") ? fileURLToPath(script) : script))
-    .filter((path) => isAbsolute(path) && !path.startsWith(OWN_CODE) && !path.includes(`${sep}node_modules${sep}`));
+    .filter((path) => isAbsolute(path) && !path.startsWith(OWN_FOLDER) && !path.includes(`${sep}node_modules${sep}`));
 }
 
 // The compiler's first use is its slowest, so it is had before the file is saved.

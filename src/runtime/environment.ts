@@ -7,6 +7,7 @@ import type { StateOptions } from "../state/state.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import type { FromWorker, Port, ToWorker } from "./messages.ts";
 import type { Program } from "./options.ts";
+import { ownModule } from "./own-code.ts";
 import { loadPipeline, moduleOf } from "./program.ts";
 import { noteTrouble } from "./trouble.ts";
 
@@ -48,7 +49,7 @@ type Peers = (MessagePort | undefined)[];
 type Died = (cause: unknown) => void;
 
 function inThread(module: string, index: number, peers: Peers, died: Died): WorkerHandle {
-  const worker = new Worker(new URL("./thread.js", import.meta.url), {
+  const worker = new Worker(ownModule("runtime/thread"), {
     workerData: { module, seat: { index, peers } },
     transferList: peers.filter((peer) => peer !== undefined),
   });

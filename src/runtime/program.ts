@@ -3,8 +3,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import type { Pipeline, Plan, PlanOptions } from "../plan/plan.ts";
 import type { Program } from "./options.ts";
-
-const OWN_CODE = new URL("..", import.meta.url);
+import { OWN_CODE } from "./own-code.ts";
 
 /** The file URL of a program's module, or undefined for a pipeline given as an object. */
 export function moduleOf(program: Program): string | undefined {

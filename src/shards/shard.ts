@@ -1,9 +1,10 @@
-import { extname, join } from "node:path";
+import { join } from "node:path";
 import { OnceflowError } from "../data/errors.ts";
 import type { Pipeline } from "../plan/plan.ts";
 import { type Environment, system } from "../runtime/environment.ts";
 import type { Outcome, RunEvent } from "../runtime/events.ts";
 import type { Program, ProgramOptions, RunOptions } from "../runtime/options.ts";
+import { ownModule } from "../runtime/own-code.ts";
 import { moduleOf } from "../runtime/program.ts";
 import { runIn } from "../runtime/run.ts";
 import { settle } from "../runtime/settings.ts";
@@ -65,7 +66,7 @@ export function asShard<Options extends ProgramOptions>(
 
 function workerProgram({ program }: Site): URL | undefined {
   const module = moduleOf(program);
-  const url = new URL(`worker-program${extname(import.meta.url)}`, import.meta.url);
+  const url = ownModule("shards/worker-program");
   if (module !== undefined) url.searchParams.set("module", module);
   return module === undefined ? undefined : url;
 }

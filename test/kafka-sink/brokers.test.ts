@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Cluster } from "../../src/clients/kafka/cluster.ts";
-import { producerApis } from "../../src/clients/kafka/library.ts";
+import { transactionsApi } from "../../src/clients/kafka/library.ts";
 import { seedsOf } from "../../src/clients/kafka/options.ts";
 import { json, kafkaSink, pipeline, type RunEvent, run, t } from "../../src/index.ts";
 import { MemorySource } from "../../src/testing/index.ts";
@@ -92,9 +92,10 @@ describe.skipIf(lacks("java", "mvn", "kcat"))("the Kafka sink on two brokers", (
 
     const cluster = new Cluster({ brokers });
     releaseAfterTest(() => cluster.close());
-    const { api } = await producerApis.describe();
     await until("the timeout", async () => {
-      const { transactionStates } = await cluster.link(seedsOf({ brokers })[0]).send(api, [`onceflow-${topic.name}/0`]);
+      const { transactionStates } = await cluster
+        .link(seedsOf({ brokers })[0])
+        .send(transactionsApi, [`onceflow-${topic.name}/0`]);
       return transactionStates[0].transactionState.endsWith("Abort");
     });
     await first.kill();

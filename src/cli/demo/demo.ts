@@ -1,10 +1,11 @@
 import { tmpdir } from "node:os";
-import { extname, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { styleText } from "node:util";
 import pg from "pg";
 import { OnceflowError } from "../../data/errors.ts";
+import { ownModule } from "../../runtime/own-code.ts";
 import { startPostgres } from "../../testing/services/postgres.ts";
 import { Server } from "../../testing/services/server.ts";
 import { EXIT } from "../exit.ts";
@@ -17,7 +18,7 @@ const KILLS = 3;
 /** How long each loader works after its first checkpoint. */
 const LIFE = 1000;
 const DEADLINE = 60_000;
-const MAIN = fileURLToPath(new URL(`../main${extname(import.meta.url)}`, import.meta.url));
+const MAIN = fileURLToPath(ownModule("cli/main"));
 
 function say(text = "", style?: Parameters<typeof styleText>[0]): void {
   const styled = style && isTerminal(process.stdout) && process.stdout.hasColors();

@@ -1,7 +1,8 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { extname, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { ownModule } from "../../runtime/own-code.ts";
 import { run } from "../../runtime/run.ts";
 import { observe } from "../../telemetry/observe.ts";
 import { startPostgres } from "../../testing/services/postgres.ts";
@@ -13,7 +14,7 @@ import { Orders } from "./orders.ts";
 
 /** The orders go to a file and a table, so they must end. */
 const MINUTES = 10;
-const SHOP = new URL(`shop${extname(import.meta.url)}`, import.meta.url);
+const SHOP = ownModule("cli/demo/shop");
 
 /** Trade comes in waves, which gives the plots something to show. */
 async function trade(orders: Orders, until: AbortSignal): Promise<void> {

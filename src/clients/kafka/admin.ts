@@ -1,7 +1,7 @@
 import { OnceflowError } from "../../data/errors.ts";
 import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
-import { configsApi, producerApis, shardApis } from "./library.ts";
+import { configsApi, createTopicsApi, deleteRecordsApi, deleteTopicsApi } from "./library.ts";
 import { askLeaders, listOffsets } from "./offsets.ts";
 import { knownTopic } from "./topic.ts";
 
@@ -27,10 +27,9 @@ export async function topicConfig(
   topic: string,
   names: readonly string[],
 ): Promise<Readonly<Record<string, string>>> {
-  const { api } = await configsApi();
   const wanted = { resourceType: TOPIC, resourceName: topic } as const;
   const { results } = await cluster.ask((link) =>
-    link.send(api, [{ ...wanted, configurationKeys: [...names] }], false, false),
+    link.send(configsApi, [{ ...wanted, configurationKeys: [...names] }], false, false),
   );
   const [{ errorCode, configs }] = results;
   if (errorCode !== 0) throw refusal(errorCode, `topic "${topic}"`, "DescribeConfigs");
@@ -39,7 +38,6 @@ export async function topicConfig(
 
 /** Creates a topic unless another client just has, and waits for its leaders. */
 export async function createTopic(cluster: Cluster, name: string, wish: NewTopic): Promise<TopicInfo> {
-  const { api } = await producerApis.createTopics();
   const topic = {
     name,
     numPartitions: wish.partitions ?? BROKERS_DEFAULT,
@@ -47,7 +45,7 @@ export async function createTopic(cluster: Cluster, name: string, wish: NewTopic
     assignments: [],
     configs: Object.entries(wish.config ?? {}).map(([name, value]) => ({ name, value: String(value) })),
   };
-  const { topics } = await cluster.ask((link) => link.send(api, [topic], REQUEST_MS, false));
+  const { topics } = await cluster.ask((link) => link.send(createTopicsApi, [topic], REQUEST_MS, false));
   const [{ errorCode, errorMessage }] = topics;
   if (errorCode !== 0 && errorName(errorCode) !== "TOPIC_ALREADY_EXISTS") {
     const error = refusal(errorCode, `the new topic "${name}"`, "Create");
@@ -68,11 +66,11 @@ export async function deleteRecords(
   name: string,
   before: ReadonlyMap<number, number>,
 ): Promise<void> {
-  const [{ api }, topic] = await Promise.all([shardApis.deleteRecords(), knownTopic(cluster, name)]);
+  const topic = await knownTopic(cluster, name);
   const trimmed = topic.partitions.filter(({ index }) => before.has(index));
   await askLeaders(cluster, topic, trimmed, async (link, led) => {
     const partitions = led.map(({ index }) => ({ partitionIndex: index, offset: BigInt(before.get(index) as number) }));
-    const { topics } = await link.send(api, [{ name, partitions }], REQUEST_MS);
+    const { topics } = await link.send(deleteRecordsApi, [{ name, partitions }], REQUEST_MS);
     for (const { errorCode } of topics[0].partitions)
       if (errorCode !== 0) throw refusal(errorCode, `topic "${name}"`, "Delete");
     return [];
@@ -81,8 +79,7 @@ export async function deleteRecords(
 
 /** One that is not there counts as deleted. */
 export async function deleteTopic(cluster: Cluster, name: string): Promise<void> {
-  const { api } = await shardApis.deleteTopics();
-  const [{ errorCode }] = (await cluster.ask((link) => link.send(api, [{ name }], REQUEST_MS))).responses;
+  const [{ errorCode }] = (await cluster.ask((link) => link.send(deleteTopicsApi, [{ name }], REQUEST_MS))).responses;
   if (errorCode !== 0 && errorName(errorCode) !== "UNKNOWN_TOPIC_OR_PARTITION")
     throw refusal(errorCode, `topic "${name}"`, "Delete");
 }

@@ -1,7 +1,14 @@
 import { OnceflowError } from "../../data/errors.ts";
 import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, type Operation, refusal } from "./faults.ts";
-import { apiVersionsApi, findCoordinatorApi, groupApis, offsetCommitApi } from "./library.ts";
+import {
+  apiVersionsApi,
+  classicGroupsApi,
+  consumerGroupsApi,
+  findCoordinatorApi,
+  offsetCommitApi,
+  offsetFetchApi,
+} from "./library.ts";
 import type { Address } from "./options.ts";
 
 export interface GroupOffset {
@@ -57,14 +64,13 @@ export class Group {
   /** Such as `Stable`, or `Empty` with no members. Undefined if there is no such group. */
   async state(): Promise<string | undefined> {
     const link = this.#cluster.link(await this.#find());
-    const [classic] = (await link.send((await groupApis.classic()).api, [this.#name], false)).groups;
+    const [classic] = (await link.send(classicGroupsApi, [this.#name], false)).groups;
     this.#check(classic.errorCode);
     if (classic.groupState !== "Dead") return classic.groupState;
     // That is also the answer for a live group of the consumer protocol that came with Kafka 4.
-    const { api } = await groupApis.consumer();
     const { apiKeys } = await link.send(apiVersionsApi, "", "");
-    if (!apiKeys.some(({ apiKey }) => apiKey === api.key)) return undefined;
-    const [group] = (await link.send(api, [this.#name], false)).groups;
+    if (!apiKeys.some(({ apiKey }) => apiKey === consumerGroupsApi.key)) return undefined;
+    const [group] = (await link.send(consumerGroupsApi, [this.#name], false)).groups;
     if (["GROUP_ID_NOT_FOUND", "UNSUPPORTED_VERSION"].includes(errorName(group.errorCode))) return undefined;
     this.#check(group.errorCode);
     return group.groupState;
@@ -72,10 +78,11 @@ export class Group {
 
   /** By partition index. Offsets that an open transaction may still move are a passing error. */
   async committed({ name, partitions }: TopicInfo): Promise<Map<number, GroupOffset>> {
-    const { api } = await groupApis.offsets();
     const topics = [{ name, partitionIndexes: partitions.map(({ index }) => index) }];
     const link = this.#cluster.link(await this.#find());
-    const [group] = (await link.send(api, [{ groupId: this.#name, memberEpoch: NO_GENERATION, topics }], true)).groups;
+    const [group] = (
+      await link.send(offsetFetchApi, [{ groupId: this.#name, memberEpoch: NO_GENERATION, topics }], true)
+    ).groups;
     this.#check(group.errorCode);
     const offsets = new Map<number, GroupOffset>();
     for (const found of group.topics.flatMap((topic) => topic.partitions)) {

@@ -3,7 +3,7 @@ import { SETTLE_MS } from "./admin.ts";
 import type { Cluster } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
 import { findCoordinator } from "./group.ts";
-import { groupApis, shardApis } from "./library.ts";
+import { classicGroupsApi, heartbeatApi, joinApi, leaveApi, syncApi } from "./library.ts";
 import type { Link } from "./link.ts";
 import type { Address } from "./options.ts";
 
@@ -20,13 +20,6 @@ export type Dealer = (offers: ReadonlyMap<string, Buffer>) => ReadonlyMap<string
 const PROTOCOL_TYPE = "onceflow";
 const PROTOCOL = "shards";
 const NO_GENERATION = -1;
-
-const [{ api: joinApi }, { api: syncApi }, { api: heartbeatApi }, { api: leaveApi }] = await Promise.all([
-  shardApis.join(),
-  shardApis.sync(),
-  shardApis.heartbeat(),
-  shardApis.leave(),
-]);
 
 /** One member of a group of Kafka's classic protocol, in which a member that the coordinator picks does the dealing. */
 export class Member {
@@ -116,10 +109,9 @@ export class Member {
 
 /** The offer and the part of each member of a group. Both are empty while it is dealing. */
 export async function describeMembers(cluster: Cluster, group: string): Promise<{ offer: Buffer; part: Buffer }[]> {
-  const { api } = await groupApis.classic();
   return cluster.settled(SETTLE_MS, async () => {
     const link = cluster.link(await findCoordinator(cluster, group, "Describe"));
-    const [{ errorCode, members }] = (await link.send(api, [group], false)).groups;
+    const [{ errorCode, members }] = (await link.send(classicGroupsApi, [group], false)).groups;
     if (errorCode !== 0) throw refusal(errorCode, `group "${group}"`, "Describe");
     return members.map((member) => ({ offer: member.memberMetadata, part: member.memberAssignment }));
   });

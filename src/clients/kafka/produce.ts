@@ -2,7 +2,7 @@ import { OnceflowError } from "../../data/errors.ts";
 import { REQUEST_MS, SETTLE_MS } from "./admin.ts";
 import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, producerRefusal, Unsettled } from "./faults.ts";
-import { createAPI, producerApis, Writer } from "./library.ts";
+import { createAPI, produceResponse, stockProduceApi, Writer } from "./library.ts";
 import type { Link } from "./link.ts";
 import { leaderless, partitionText } from "./offsets.ts";
 import { type Address, addressText } from "./options.ts";
@@ -27,8 +27,6 @@ const ALL_REPLICAS = -1;
 const IN_FLIGHT = 5;
 const REQUEST_BYTES = 2 * 1024 * 1024;
 
-const { api: stock, parseResponse } = await producerApis.produce();
-
 export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][] {
   const groups = new Map<string, T[]>();
   for (const item of items) {
@@ -50,11 +48,11 @@ function produceRequest(transactionalId: string, entries: readonly Entry[]): Wri
   return writer.appendTaggedFields();
 }
 
-const produceApi = createAPI<Parameters<typeof produceRequest>, ReturnType<typeof parseResponse>>(
-  stock.key,
-  stock.version,
+const produceApi = createAPI<Parameters<typeof produceRequest>, ReturnType<typeof produceResponse>>(
+  stockProduceApi.key,
+  stockProduceApi.version,
   produceRequest,
-  parseResponse,
+  produceResponse,
 );
 
 /** A request takes one batch of a partition at most. The queues take turns, so that none is left for the end. */

@@ -4,7 +4,7 @@ import { SETTLE_MS } from "./admin.ts";
 import { HEADER } from "./batch.ts";
 import type { Cluster } from "./cluster.ts";
 import { errorName, FENCED, producerRefusal, Unsettled } from "./faults.ts";
-import { findCoordinatorApi, producerApis } from "./library.ts";
+import { endApi, enlistApi, findCoordinatorApi, initApi, transactionsApi } from "./library.ts";
 import type { Link } from "./link.ts";
 import { partitionText } from "./offsets.ts";
 import type { Address } from "./options.ts";
@@ -13,13 +13,6 @@ import { groupBy, type Load, produce } from "./produce.ts";
 const TRANSACTION_KEY = 1;
 const SEQUENCES = 2 ** 31;
 const LONGEST_POLL_MS = 50;
-
-const [init, enlist, end, describe] = await Promise.all([
-  producerApis.init(),
-  producerApis.enlist(),
-  producerApis.end(),
-  producerApis.describe(),
-]);
 
 /**
  * One epoch of a transactional id. While its transactions succeed, no other producer of that id has written since
@@ -38,7 +31,7 @@ export class Producer {
   static async fence(cluster: Cluster, transactionalId: string, timeout: number): Promise<Producer> {
     const producer = new Producer(cluster, transactionalId, timeout);
     producer.#identity = await producer.#ask(async (link) => {
-      const { errorCode, producerId, producerEpoch } = await link.send(init.api, transactionalId, timeout, -1n, -1);
+      const { errorCode, producerId, producerEpoch } = await link.send(initApi, transactionalId, timeout, -1n, -1);
       producer.#check(errorCode);
       return { producerId, producerEpoch };
     });
@@ -60,7 +53,7 @@ export class Producer {
       for (const load of loads) this.#stamp(load);
       await produce(this.#cluster, this.#transactionalId, loads);
       await this.#ask(async (link) => {
-        this.#check((await link.send(end.api, this.#transactionalId, producerId, producerEpoch, true)).errorCode);
+        this.#check((await link.send(endApi, this.#transactionalId, producerId, producerEpoch, true)).errorCode);
       });
     } catch (error) {
       if ((error as OnceflowError).code !== FENCED || performance.now() - began < this.#timeout) throw error;
@@ -77,7 +70,7 @@ export class Producer {
     }));
     const transaction = { transactionalId: this.#transactionalId, ...this.#identity, verifyOnly: false, topics };
     return this.#ask(async (link) => {
-      const { resultsByTransaction } = await link.send(enlist.api, [transaction]);
+      const { resultsByTransaction } = await link.send(enlistApi, [transaction]);
       const faults = resultsByTransaction[0].topicResults.flatMap(({ name, resultsByPartition }) =>
         resultsByPartition.flatMap(({ partitionErrorCode: code }) => (code === 0 ? [] : { name, code })),
       );
@@ -109,7 +102,7 @@ export class Producer {
     for (let pause = 1; performance.now() < deadline; pause = Math.min(1.5 * pause, LONGEST_POLL_MS)) {
       await this.#cluster.pause(pause);
       const { transactionState } = await this.#ask(async (link) => {
-        const [state] = (await link.send(describe.api, [this.#transactionalId])).transactionStates;
+        const [state] = (await link.send(transactionsApi, [this.#transactionalId])).transactionStates;
         this.#check(state.errorCode);
         return state;
       });

@@ -1,6 +1,14 @@
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { errorName } from "./faults.ts";
-import { type Connection, mechanisms, saslAuthenticateApi, saslHandshakeApi } from "./library.ts";
+import {
+  type Connection,
+  defaultCrypto,
+  plainLogin,
+  saslAuthenticateApi,
+  saslHandshakeApi,
+  scramLogin,
+  tokenLogin,
+} from "./library.ts";
 import { type Done, request } from "./request.ts";
 import { type Login, passwordOf } from "./security.ts";
 
@@ -21,17 +29,13 @@ export function saslNeeded(broker: string, offered: readonly string[]): Onceflow
 async function exchangeOf(connection: Connection, sasl: Login): Promise<(done: Done<Verdict>) => void> {
   const api = saslAuthenticateApi;
   if (sasl.mechanism === "oauthbearer") {
-    const [{ authenticate }, { value }] = await Promise.all([mechanisms.oauth(), sasl.token()]);
-    return (done) => authenticate(api, connection, value, {}, done);
+    const { value } = await sasl.token();
+    return (done) => tokenLogin(api, connection, value, {}, done);
   }
   const [username, password] = [sasl.username as string, passwordOf(sasl)];
-  if (sasl.mechanism === "plain") {
-    const { authenticate } = await mechanisms.plain();
-    return (done) => authenticate(api, connection, username, password, done);
-  }
-  const { authenticate, defaultCrypto } = await mechanisms.scram();
+  if (sasl.mechanism === "plain") return (done) => plainLogin(api, connection, username, password, done);
   const hash = sasl.mechanism === "scram-sha-256" ? "SHA-256" : "SHA-512";
-  return (done) => authenticate(api, connection, hash, username, password, defaultCrypto, done);
+  return (done) => scramLogin(api, connection, hash, username, password, defaultCrypto, done);
 }
 
 /** Logs a new connection in, and gives its session's lifetime in milliseconds, or 0 if it has no end. */

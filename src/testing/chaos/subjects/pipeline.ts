@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { OnceflowError } from "../../../data/errors.ts";
 import { inputSchema, type SinkNode } from "../../../plan/plan.ts";
+import { ownModule } from "../../../runtime/own-code.ts";
 import { loadPipeline, moduleOf, planOf } from "../../../runtime/program.ts";
 import { settle } from "../../../runtime/settings.ts";
 import { History } from "../checks/history.ts";
@@ -25,7 +26,7 @@ import type { PipelineOptions } from "../options.ts";
 import { Stuck } from "../scene.ts";
 import { inPostgres, outputOf, type Setting, type Store, type Subject } from "./subject.ts";
 
-const CHILD = fileURLToPath(new URL("../child/main.js", import.meta.url));
+const CHILD = fileURLToPath(ownModule("testing/chaos/child/main"));
 
 /** Windows that are still open at the end are closed, so that what they hold is compared too. */
 const TO_THE_END = { until: "end", drain: true } as const;
