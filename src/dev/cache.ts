@@ -5,10 +5,18 @@ import { leadingTo, type Plan } from "../plan/plan.ts";
 import { type Found, withFound } from "../spool/found.ts";
 import { newSpool, type RecordOptions, record, sweep } from "../spool/record.ts";
 import { authorsOf, type Spool } from "../spool/spool.ts";
-import { stepFingerprints } from "../staged/fingerprints.ts";
+import { fingerprintKey, stepFingerprints } from "../staged/fingerprints.ts";
 import { requireDone } from "../workflow/outcome.ts";
+import type { Answers } from "./answers.ts";
 
-interface Entry {
+/** What a plan was prepared with. */
+export interface Preparation {
+  /** What the cached sources would ask of the plan, if they were read. */
+  readonly found: Found;
+  readonly answers: Answers;
+}
+
+interface Entry extends Preparation {
   readonly spool: Spool;
   /** False for a fork, which is kept only so that the branches round a cached step have the same input as that. */
   readonly asked: boolean;
@@ -19,7 +27,6 @@ interface Entry {
   readonly shape: string;
   /** The ids of the other steps when it was recorded. */
   readonly others: readonly string[];
-  readonly found: Found;
 }
 
 const folderOf = (state: string, pipeline: string) => resolve(pipelineFolder(join(state, "dev"), pipeline));
@@ -29,13 +36,16 @@ function storedIn(folder: string): Entry[] {
   return existsSync(indexIn(folder)) ? JSON.parse(readFileSync(indexIn(folder), "utf8")) : [];
 }
 
-/** What the cached sources would ask of the plan, if they were read. */
-export function foundBefore(state: string, pipeline: string): Found {
+export function preparedBefore(state: string, pipeline: string): Preparation {
   try {
-    return storedIn(folderOf(state, pipeline)).reduce((all, { found }) => withFound(all, found), {});
+    const entries = storedIn(folderOf(state, pipeline));
+    return {
+      found: entries.reduce((all, { found }) => withFound(all, found), {}),
+      answers: Object.fromEntries(entries.flatMap(({ answers }) => Object.entries(answers))),
+    };
   } catch {
     // The cache warns of a damaged index.
-    return {};
+    return { found: {}, answers: {} };
   }
 }
 
@@ -65,17 +75,17 @@ export class Cache {
   readonly folder: string;
   readonly warnings: string[] = [];
   readonly #plan: Plan;
-  readonly #found: Found;
+  readonly #preparation: Preparation;
   readonly #fingerprints: ReadonlyMap<string, string>;
   #entries: readonly Entry[] = [];
   /** The ids of the spools that were found to be damaged. */
   readonly #damaged = new Set<string>();
 
   /** Make it before any step runs. `recording` tells that steps may be cached. */
-  constructor(plan: Plan, found: Found, state: string, recording: boolean) {
+  constructor(plan: Plan, preparation: Preparation, state: string, recording: boolean) {
     this.folder = folderOf(state, plan.name);
     this.#plan = plan;
-    this.#found = found;
+    this.#preparation = preparation;
     try {
       // The project may have been moved.
       const entries = storedIn(this.folder).map((entry) => ({
@@ -89,7 +99,12 @@ export class Cache {
     } catch {
       this.warnings.push("The cache's index is damaged, so no step is cached.");
     }
-    this.#fingerprints = recording || this.#entries.length > 0 ? stepFingerprints(plan) : new Map();
+    if (recording) {
+      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+      writeFileSync(join(this.folder, "..", ".gitignore"), "*\n");
+    }
+    this.#fingerprints =
+      recording || this.#entries.length > 0 ? stepFingerprints(plan, fingerprintKey(this.folder)) : new Map();
   }
 
   get asked(): string[] {
@@ -184,8 +199,6 @@ export class Cache {
   }
 
   async #record(step: string, entries: readonly Entry[], options: Omit<RecordOptions, "spools">): Promise<Entry> {
-    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
-    writeFileSync(join(this.folder, "..", ".gitignore"), "*\n");
     const upstream = upstreamOf(this.#plan, [step]);
     const spools = spoolsOf(entries).filter((spool) => upstream.includes(spool.step));
     const spool = newSpool(this.#plan, step, this.folder, spools);
@@ -193,7 +206,7 @@ export class Cache {
     const fingerprint = this.#fingerprints.get(step) as string;
     const others = this.#plan.nodes.map(({ id }) => id).filter((id) => id !== step);
     const from = spools.map(({ id }) => id);
-    return { spool, others, asked: false, from, fingerprint, shape: this.#shapeOf(step), found: this.#found };
+    return { spool, others, asked: false, from, fingerprint, shape: this.#shapeOf(step), ...this.#preparation };
   }
 
   async #store(all: readonly Entry[]): Promise<void> {

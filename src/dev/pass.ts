@@ -8,7 +8,8 @@ import { withFound } from "../spool/found.ts";
 import { damagedSpool } from "../spool/spool.ts";
 import { OUTGROWN } from "../staged/actions.ts";
 import { requireDone } from "../workflow/outcome.ts";
-import { Cache, foundBefore, upstreamOf } from "./cache.ts";
+import { Answerer } from "./answers.ts";
+import { Cache, preparedBefore, upstreamOf } from "./cache.ts";
 import { Preview } from "./preview.ts";
 import type { Order, PassOptions, Report } from "./report.ts";
 
@@ -57,7 +58,12 @@ function warningsOf(cache: Cache, { cutOff }: Preview): string[] {
 
 /** Carries out the orders, and previews the pipeline. */
 export async function pass(pipeline: Pipeline, options: PassOptions, notice: (text: string) => void): Promise<Report> {
-  let found = foundBefore(options.state, pipeline.name);
+  let { found, answers } = preparedBefore(options.state, pipeline.name);
+  let answerer = new Answerer(
+    answers,
+    options.orders.some((order) => order.do === "refresh"),
+    notice,
+  );
   const prepare: Pipeline["prepare"] = async (_, asked) => {
     const known = found;
     found = withFound(known, asked);
@@ -73,9 +79,11 @@ export async function pass(pipeline: Pipeline, options: PassOptions, notice: (te
   const orders = [...options.orders];
   const errors: string[] = [];
 
-  async function attempt(): Promise<Report> {
-    const plan = planOf(pipeline, await pipeline.prepare?.(undefined, found, NEVER), UNCUT);
-    const cache = new Cache(plan, found, options.state, orders.length > 0);
+  /** Undefined if it has to plan again. */
+  async function attempt(): Promise<Report | undefined> {
+    const plan = planOf(pipeline, await pipeline.prepare?.(undefined, found, NEVER, answerer.remember), UNCUT);
+    const preparation = { found, answers: Object.fromEntries(answerer.given) };
+    const cache = new Cache(plan, preparation, options.state, orders.length > 0);
     const preview = new Preview(plan, cache);
     /** Gives false if a spool was damaged, which is then played no more. */
     const tried = (work: Promise<unknown>) =>
@@ -91,6 +99,10 @@ export async function pass(pipeline: Pipeline, options: PassOptions, notice: (te
       );
     for (; orders.length > 0; orders.shift())
       while (!(await tried(obey(orders[0], plan, preview, cache, { limit: options.rows, prepare, run }))));
+    if (answerer.remembered && cache.asked.length === 0) {
+      answerer = new Answerer({}, true, notice);
+      return undefined;
+    }
     const running = async () => preview.reach() && requireDone(await preview.run(options.rows, run, prepare), NEVER);
     while (!(await tried(running())));
     return {

@@ -44,7 +44,7 @@ export function load(name: string, options: LoadOptions): DeclaredPipeline<Pick<
   type Prepared = Pick<LoadParams, "feeds"> | undefined;
   // Only the feeds go to the workers, since options may hold functions.
   return pipeline<Prepared>(name, (p, prepared) => declare(p, { ...options, feeds: prepared?.feeds }), {
-    prepare: async (_, found, signal) => ({ feeds: (await prepare(options, found, signal)).feeds }),
+    prepare: async (_, found, signal, remember) => ({ feeds: (await prepare(options, found, signal, remember)).feeds }),
     outdated: (prepared, signal) => topicsChanged({ ...options, feeds: prepared?.feeds }, signal),
   });
 }

@@ -1,6 +1,8 @@
 import type { Schema } from "../data/types.ts";
+import type { Remember } from "../plan/plan.ts";
 import { BAD_START } from "../sources/kafka/start-at.ts";
 import { matchingTopics } from "../sources/kafka/topics.ts";
+import type { Source } from "../sources/source.ts";
 import { sourceOf } from "./feed.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
 import { routesOf } from "./routes.ts";
@@ -26,13 +28,38 @@ async function topicsOf({ source }: LoadOptions, signal: AbortSignal): Promise<s
   throw badLoad(`Kafka has no topic whose whole name matches ${source.topics}.`, "KAFKA_UNKNOWN_TOPIC");
 }
 
-export async function prepare(load: LoadParams, found: Found, signal: AbortSignal): Promise<LoadParams> {
-  const routes = routesOf(load, await topicsOf(load, signal));
+async function firstSchema(source: Source, signal: AbortSignal): Promise<Schema | undefined> {
+  const [first] = await sample(source, 1, signal).catch((error) => {
+    // A topic that joins later has no use for the start point. Where it is needed, the start reports it.
+    if (error.code === BAD_START) return [];
+    throw error;
+  });
+  return first?.decoded.found;
+}
+
+export async function prepare(
+  load: LoadParams,
+  found: Found,
+  signal: AbortSignal,
+  remember: Remember = (_, ask) => ask(),
+): Promise<LoadParams> {
+  const { source } = load;
+  const routes = routesOf(
+    load,
+    await remember(`topics ${source.kind === "kafka" && source.topics}`, () => topicsOf(load, signal)),
+  );
   const names = routes.map(({ table }) => table);
-  const tables = (await loadTargetOf(load).describe?.(names, signal)) ?? [];
+  const tables = await remember(
+    `tables ${names}`,
+    async () => (await loadTargetOf(load).describe?.(names, signal)) ?? [],
+  );
   const declared =
-    load.source.kind === "postgres" && tables[0]?.owned !== false
-      ? [await (await import("../sources/postgres/relation.ts")).describeInput(load.source, signal)]
+    source.kind === "postgres" && tables[0]?.owned !== false
+      ? [
+          await remember(`columns ${source.name ?? source.table}`, async () =>
+            (await import("../sources/postgres/relation.ts")).describeInput(source, signal),
+          ),
+        ]
       : [];
   const shaped = (index: number, schemas: readonly Schema[]) =>
     feedOf(routes[index], tables[index], [...declared, ...schemas], load);
@@ -46,12 +73,9 @@ export async function prepare(load: LoadParams, found: Found, signal: AbortSigna
   const pending = feeds.length > 1 ? [...feeds.keys()].filter((index) => feeds[index].pending) : [];
   const sampleNext = async () => {
     for (let index = pending.pop(); index !== undefined; index = pending.pop()) {
-      const [first] = await sample(sourceOf(load, feeds[index], undefined), 1, signal).catch((error) => {
-        // A topic that joins later has no use for the start point. Where it is needed, the start reports it.
-        if (error.code === BAD_START) return [];
-        throw error;
-      });
-      if (first?.decoded.found) feeds[index] = shaped(index, [first.decoded.found]);
+      const records = sourceOf(load, feeds[index], undefined);
+      const schema = await remember(`sample ${records.id}`, () => firstSchema(records, signal));
+      if (schema) feeds[index] = shaped(index, [schema]);
     }
   };
   await Promise.all(Array.from({ length: SAMPLED_AT_ONCE }, sampleNext));

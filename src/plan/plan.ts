@@ -96,6 +96,9 @@ export interface PlanOptions {
   readonly optimize: boolean;
 }
 
+/** Gives what `ask` answers or, while a preview has a cached step, what it answered then. The answer is plain data. */
+export type Remember = <Answer>(question: string, ask: () => Promise<Answer>) => Promise<Answer>;
+
 /** What `pipeline()` makes, and a pipeline's module exports by default. */
 export interface Pipeline<Params = unknown> {
   readonly name: string;
@@ -104,9 +107,14 @@ export interface Pipeline<Params = unknown> {
   /**
    * For a pipeline whose schema is not fixed in code. Runs on the main thread before each start and
    * recovery, and gives the parameters to plan with. `found` holds, by source id, every schema that
-   * a decoder has asked for in this run.
+   * a decoder has asked for in this run. Only a preview gives `remember`.
    */
-  prepare?(params: Params, found: Readonly<Record<string, readonly Schema[]>>, signal: AbortSignal): Promise<Params>;
+  prepare?(
+    params: Params,
+    found: Readonly<Record<string, readonly Schema[]>>,
+    signal: AbortSignal,
+    remember?: Remember,
+  ): Promise<Params>;
   /**
    * Runs on the main thread while input is followed, and resolves when these prepared parameters no longer hold.
    * The run then takes a checkpoint, and prepares and plans again. A rejection is an error of the run.

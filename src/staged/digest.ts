@@ -1,4 +1,4 @@
-import { createHash, type Hash, randomUUID } from "node:crypto";
+import { createHmac, type Hmac, randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -18,7 +18,21 @@ const ARROW = new RegExp(String.raw`^(async\s*)?(\(|${NAME}\s*=>)`, "u");
 /** What counts of `process`, which is an emitter. A compiled import has it as `default`. */
 const SETTINGS = ["env", "argv", "default"];
 
+const PASSWORD = /^(password|passphrase)$/;
+
+/** Who logs in can decide what is read, but not with which password. */
+function withoutPassword(text: string): string {
+  if (!/^[a-z][\w+.-]*:\/\/\S*$/i.test(text)) return text;
+  return text.replace(/^([^/]*\/\/[^:/?#]*):[^/?#]*@/, "$1@").replace(/([?&](?:ssl)?password=)[^&#]*/g, "$1");
+}
+
 const isObject = (value: unknown): value is object => Object(value) === value;
+
+/** As `Object.entries`, but it calls no getter: one on a prototype throws unless it is given an instance. */
+function listed(value: object): unknown[] {
+  const all = Object.entries(Object.getOwnPropertyDescriptors(value));
+  return all.flatMap(([name, { enumerable, get, value: part }]) => (enumerable ? [[name, get ?? part]] : []));
+}
 
 /** The package that a file belongs to, or undefined for the user's own code. */
 function packageOf(script: string): string | undefined {
@@ -65,26 +79,29 @@ function isModule(value: object): boolean {
  */
 export class Digester {
   readonly #introspection: Introspection;
+  readonly #key: string;
   readonly #hidden = new Map<object, Hidden>();
   readonly #versions = new Map<string, string>();
 
-  constructor(introspection: Introspection) {
+  constructor(introspection: Introspection, key: string) {
+    this.#key = key;
     this.#introspection = introspection;
   }
 
-  digest(root: unknown): string {
-    const hash = createHash("sha256");
+  /** Among a source's options, one that is named as a password is only for logging in, and does not count. */
+  digest(root: unknown, isSource: boolean): string {
+    const hash = createHmac("sha256", this.#key);
     const seen = new Map<object, number>();
     // A queue and not recursion, since a user's data can be nested to any depth.
     const queue = [root];
     for (const value of queue) {
       if (!isObject(value)) {
-        const text = Object.is(value, -0) ? "-0" : String(value);
+        const text = Object.is(value, -0) ? "-0" : withoutPassword(String(value));
         hash.update(`${typeof value} ${text.length} ${text}`, "utf16le");
       } else if (seen.has(value)) hash.update(`seen ${seen.get(value)};`);
       else {
         seen.set(value, seen.size);
-        const parts = typeof value === "function" ? this.#ofFunction(value) : this.#ofObject(value, hash);
+        const parts = typeof value === "function" ? this.#ofFunction(value) : this.#ofObject(value, hash, isSource);
         hash.update(`parts ${parts.length};`);
         for (const part of parts) queue.push(part);
       }
@@ -124,8 +141,8 @@ export class Digester {
     if (ARROW.test(text) && /\bthis(\??\.[\w$#]|\[)/.test(text)) parts.push(randomUUID());
     const statics = [...values].filter(([name]) => name.startsWith("#"));
     const isClass = text.startsWith("class");
-    const methods = Object.entries(Reflect.get(code, "prototype") ?? {});
-    return [...parts, ...statics, ...Object.entries(code), ...methods, isClass && Object.getPrototypeOf(code)];
+    const methods = listed(Reflect.get(code, "prototype") ?? {});
+    return [...parts, ...statics, ...listed(code), ...methods, isClass && Object.getPrototypeOf(code)];
   }
 
   /** One that has no value yet may get any. */
@@ -134,7 +151,7 @@ export class Digester {
     return values.get("[[PromiseState]]") === "fulfilled" ? values.get("[[PromiseResult]]") : randomUUID();
   }
 
-  #ofObject(value: object, hash: Hash): unknown[] {
+  #ofObject(value: object, hash: Hmac, isSource: boolean): unknown[] {
     // The builder holds the later steps, and a connection's fields differ in every process.
     if (value instanceof GraphBuilder || value instanceof EventEmitter || types.isPromise(value)) return [];
     if (value === globalThis) return [];
@@ -146,6 +163,7 @@ export class Digester {
     if (types.isDate(value)) return [value.getTime()];
     if (types.isRegExp(value) || value instanceof URL) return [String(value)];
     const own = Object.entries(Object.getOwnPropertyDescriptors(value)).flatMap(([name, { value: part, get }]) => {
+      if (isSource && PASSWORD.test(name) && typeof part === "string") return [];
       // A step's `late` function declares later steps.
       if (name === "late" && typeof part === "function" && "onRow" in value) return [];
       return [name, get && isModule(value) ? picked(value, [name]) : (get ?? part)];

@@ -23,6 +23,7 @@ import { patiently } from "../workflow/patience.ts";
 import { Runner } from "../workflow/runner.ts";
 import { actionsOf, OUTGROWN, planned } from "./actions.ts";
 import { Books, SPOOLS_STALE } from "./books.ts";
+import { fingerprintKey } from "./fingerprints.ts";
 import { type Stages, stagesOf } from "./stages.ts";
 import { type StageStatus, stagedFolder, stageStatus } from "./status.ts";
 
@@ -109,13 +110,13 @@ class StagedRun {
   }
 
   async #design(): Promise<Design> {
-    const { name, params, signal, drain } = this.#options;
+    const { name, state, params, signal, drain } = this.#options;
     const prepared = await this.#patiently(async () =>
       this.#pipeline.prepare ? this.#pipeline.prepare(params, this.#books.found, signal) : params,
     );
     const plan = { ...planOf(this.#pipeline, prepared, UNCUT), name };
     const drains = !!drain || plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
-    return { plan, drains, stages: stagesOf(plan, drains) };
+    return { plan, drains, stages: stagesOf(plan, drains, fingerprintKey(stagedFolder(state, name))) };
   }
 
   async #pass(design: Design, damaged: Spool | undefined): Promise<Ending> {

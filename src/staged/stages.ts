@@ -29,8 +29,8 @@ function arranges(plan: Plan, node: PlanNode): boolean {
 }
 
 /** `drain` is whether the end of any source closes all windows, which is a part of what the source gives. */
-export function stagesOf(plan: Plan, drain: boolean): Stages {
-  const fingerprints = stepFingerprints(plan);
+export function stagesOf(plan: Plan, drain: boolean, key: string): Stages {
+  const fingerprints = stepFingerprints(plan, key);
   const above = (node: PlanNode) => [...leadingTo(plan, [node.id])].map((at) => plan.nodes[at]);
   const sinks = plan.nodes.filter(({ kind }) => kind === "sink");
   const spooled = plan.nodes.filter(

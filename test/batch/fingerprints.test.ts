@@ -1,8 +1,12 @@
 import { execFile } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { json, kafka, pipeline, postgresSource, type Source, t } from "../../src/index.ts";
+import { UNCUT } from "../../src/spool/cut.ts";
+import { fingerprintKey, stepFingerprints } from "../../src/staged/fingerprints.ts";
+import { MemorySink } from "../../src/testing/index.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 const FILES = {
@@ -19,8 +23,9 @@ const FILES = {
     const later = Promise.resolve(40);
     function Old() {}
     Old.prototype.of = (n) => n + 50;
+    Object.defineProperty(Old.prototype, "size", { enumerable: true, get() { return this.items.length; } });
     const hidden = () => [running.env.GIVEN_a, env.GIVEN_b, all.env.GIVEN_c, globalThis.process.env.GIVEN_d, FLOOR,
-      globalThis.CEILING, later, new Old(), setTimeout, performance.now(), crypto, fetch, console.log];
+      globalThis.CEILING, later, new Old(), Old, setTimeout, performance.now(), crypto, fetch, console.log];
     const LEAST = 1;
     const settings = { first: "a", second: "b" };
     class Scale { #by: number; constructor(by: number) { this.#by = by; } of(n: number) { return n * this.#by; } }
@@ -104,7 +109,7 @@ const SCRIPT = `
     process.env.BONUS = given.bonus;
     for (const [name, value] of Object.entries(given.env)) process.env["GIVEN_" + name] = value;
     const plan = (await loadPipeline(folder + "/pipeline.ts")).plan(given, UNCUT);
-    all.push([...stepFingerprints(plan)].filter(([id]) => !id.endsWith(":fit")));
+    all.push([...stepFingerprints(plan, "key")].filter(([id]) => !id.endsWith(":fit")));
   }
   console.log(JSON.stringify(all));`;
 
@@ -125,4 +130,33 @@ test("an edit changes the fingerprints of the step that it reaches and of those 
   expect(steps).toEqual(["file", "time", "one", "two", "three", "four", "five"]);
   const changed = edited.map((all, at) => [EDITS[at][1], steps.filter((_, step) => all[step][1] !== base[step][1])]);
   expect(changed).toEqual(EDITS.map(([, to, first]) => [to, first ? steps.slice(steps.indexOf(first)) : []]));
+});
+
+const row = t.record({ n: t.int32() });
+const table = (url: string) => postgresSource({ url, table: "a", row });
+const topic = (username: string, password: string) =>
+  kafka({ brokers: ["h:1"], topic: "a", format: json(row), sasl: { mechanism: "plain", username, password } });
+
+function fingerprintOf(source: Source<{ n: number }>, key = "key"): string {
+  const program = pipeline("p", (p) => p.from(source).to(new MemorySink().table("out")));
+  return stepFingerprints(program.plan(undefined, UNCUT), key).get(source.id) as string;
+}
+
+test("a new password is no edit, and another login, host or database is one", () => {
+  const same = ([a, b]: Source<{ n: number }>[]) => fingerprintOf(a) === fingerprintOf(b);
+  const others = ["ann:t@o@h/db", "ann@h/db", "bob:one@h/db", "ann:one@g/db", "ann:one@h/dw"];
+  const first = table("postgres://ann:one@h/db");
+  expect(others.map((rest) => same([first, table(`postgres://${rest}`)]))).toEqual([true, true, false, false, false]);
+  expect(same(["one", "two"].map((word) => table(`postgres://h/db?password=${word}&user=ann`)))).toBe(true);
+  expect(same([topic("ann", "one"), topic("ann", "two")])).toBe(true);
+  expect(same([topic("ann", "one"), topic("bob", "one")])).toBe(false);
+});
+
+test("a fingerprint cannot be made again without its folder's key, which only the owner can read", () => {
+  const [folder, other] = [scratchFolder(), scratchFolder()];
+  const [first, again, foreign] = [folder, folder, other].map((at) =>
+    fingerprintOf(table("postgres://h/db"), fingerprintKey(at)),
+  );
+  expect([again === first, foreign === first]).toEqual([true, false]);
+  expect(statSync(join(folder, "key")).mode & 0o777).toBe(0o600);
 });

@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { pass } from "../../src/dev/pass.ts";
@@ -7,7 +9,7 @@ import { count, csv, file, json, kafka, load, pipeline, run, t } from "../../src
 import { MemorySink, MemorySource } from "../../src/testing/index.ts";
 import { startPostgres } from "../../src/testing/services/postgres.ts";
 import { startCli } from "../support/cli.ts";
-import { query } from "../support/database.ts";
+import { query, scratchDatabase } from "../support/database.ts";
 import { lacksKafka, scratchTopic } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
 import { releaseAfterTest, scratchFolder, uniqueName } from "../support/scratch.ts";
@@ -109,6 +111,28 @@ test("a cache keeps the fields that its records gave to a pipeline's prepare", a
   rmSync(path);
   expect(await preview()).toEqual(cached);
   expect(readdirSync(state)).toEqual(["dev"]);
+});
+
+test("a cached load connects to no database, and a refresh finds its new columns", async () => {
+  const [db, state] = [await scratchDatabase(), scratchFolder()];
+  await db.query("CREATE TABLE a AS SELECT 1 AS id");
+  let connections = 0;
+  const refusing = createServer((socket) => ++connections && socket.destroy()).listen(0, "127.0.0.1");
+  releaseAfterTest(() => refusing.close());
+  await once(refusing, "listening");
+  const down = `postgres://nobody@127.0.0.1:${(refusing.address() as AddressInfo).port}/none`;
+  const preview = async (url: string, ...orders: Order[]) => {
+    const program = load("copy", { source: { kind: "postgres", url, table: "a" }, target: url, table: "b" });
+    const { steps, errors } = await pass(program, { file: "", state, rows: 30, orders }, () => {});
+    return [errors.length, ...(steps.at(-1)?.outputs?.[0].rows ?? [])];
+  };
+  expect(await preview(db.url, { do: "cache", step: "postgres:a" })).toEqual([0, '{"id":1}']);
+  expect([await preview(down), connections]).toEqual([[0, '{"id":1}'], 0]);
+  expect(await preview(down, { do: "refresh" })).toEqual([1, '{"id":1}']);
+  await db.query("ALTER TABLE a ADD day date DEFAULT '2024-05-01'");
+  expect(await preview(db.url, { do: "refresh" })).toEqual([0, '{"id":1,"day":"2024-05-01"}']);
+  await db.query("ALTER TABLE a ALTER id TYPE text");
+  expect(await preview(db.url, { do: "clear" })).toEqual([0, '{"id":"1","day":"2024-05-01"}']);
 });
 
 test("a branch round a cached step, and a damaged spool, wait for a refresh", async () => {
