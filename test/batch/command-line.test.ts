@@ -30,7 +30,11 @@ async function site(name: string, more: Record<string, string> = {}) {
 
 async function tablesOf(db: Database) {
   const tables = await db.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1");
-  const rowsOf = async (table: unknown) => [table, await db.query(`SELECT t::text FROM ${table} t ORDER BY 1`)];
+  // The nightly report notes when it was made.
+  const rowsOf = async (table: unknown) => [
+    table,
+    await db.query(`SELECT (to_jsonb(t) - '${table === "report" ? "at" : ""}')::text FROM ${table} t ORDER BY 1`),
+  ];
   return Promise.all(tables.map(({ tablename }) => rowsOf(tablename)));
 }
 
@@ -38,11 +42,11 @@ async function streamed(name: string, flags: string[] = [], env = {}) {
   const { db, cli } = await site(name, env);
   expect((await cli("run", ...flags)).code).toBe(0);
   const tables = await tablesOf(db);
-  expect(tables).toHaveLength(2);
+  expect(tables).toHaveLength(name === "nightly.ts" ? 4 : 2);
   return tables;
 }
 
-test.for(["order-lines.ts", "first-contacts.ts"])("%s gives the same staged as streamed", async (name) => {
+test.for(["order-lines.ts", "nightly.ts"])("%s gives the same staged as streamed", async (name) => {
   const { db, cli } = await site(name);
   const [result, tables] = await Promise.all([cli("run", "--staged"), streamed(name)]);
   expect(result.code, result.stderr).toBe(0);
