@@ -68,6 +68,8 @@ export interface Barrier {
   readonly positions: LedgerEntry["positions"];
   /** The positions differ from the last barrier's. */
   readonly moved: boolean;
+  /** What they had deposited since the last barrier. */
+  readonly deposits: readonly Segment[];
   /** All sources had come to their end. */
   readonly final: boolean;
 }

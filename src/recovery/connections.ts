@@ -1,3 +1,4 @@
+import { depositOf, type Stored } from "../checkpoint/deposit.ts";
 import type { Destination } from "../checkpoint/destination.ts";
 import { OnceflowError } from "../data/errors.ts";
 import { inputSchema, type Plan, type SinkNode } from "../plan/plan.ts";
@@ -15,7 +16,10 @@ export interface Connections {
   readonly destinations: readonly Destination[];
 }
 
-export interface ConnectOptions extends Omit<SourceContext, "memo" | "pipeline"> {
+export interface ConnectOptions extends Omit<SourceContext, "memo" | "pipeline" | "deposited"> {
+  /** Reads from the lead, once that is known. */
+  readonly stored?: Stored;
+  readonly pausable?: boolean;
   /** Each source's memo, by its id. Missing ones are added. */
   readonly memos: Map<string, SourceContext["memo"]>;
   readonly stopping?: AbortSignal;
@@ -48,8 +52,9 @@ export async function connectTo(
 /** Connects to all of a plan's sources and sinks at once. */
 export async function connect(plan: Plan, options: ConnectOptions): Promise<Connections> {
   const { until, signal, notice, memos, opened } = options;
-  const unseen = plan.script || plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
-  const folder = unseen ? undefined : options.folder;
+  const reloads = plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
+  const stored = reloads ? undefined : (plan.script ?? options).stored;
+  const folder = stored || options.pausable ? options.folder : undefined;
   const pipeline = plan.name;
   const read = plan.nodes.flatMap((step, node) => (step.kind === "source" ? { node, source: step.source } : []));
   const twice = read.find(({ source }, i) => read.findIndex((other) => other.source.id === source.id) < i);
@@ -60,7 +65,8 @@ export async function connect(plan: Plan, options: ConnectOptions): Promise<Conn
   const connectSource = async ({ node, source }: (typeof read)[number]) => {
     const memo = memos.get(source.id) ?? new Map();
     memos.set(source.id, memo);
-    const session = await source.connect({ pipeline, folder, until, memo, signal, notice });
+    const deposited = stored && (() => depositOf(source.id, stored, signal));
+    const session = await source.connect({ pipeline, folder, deposited, until, memo, signal, notice });
     opened(session);
     return { node, source, session };
   };

@@ -1,7 +1,8 @@
+import { storedIn } from "../checkpoint/deposit.ts";
 import type { Destination } from "../checkpoint/destination.ts";
 import { inputFolder } from "../checkpoint/folder.ts";
 import type { Plan } from "../plan/plan.ts";
-import { type Connections, connect, connectTo } from "../recovery/connections.ts";
+import { type Connections, type ConnectOptions, connect, connectTo } from "../recovery/connections.ts";
 import { fingerprintOf } from "../recovery/fingerprint.ts";
 import { findLead, type Lead } from "../recovery/lead.ts";
 import type { Fingerprint } from "../sinks/ledger.ts";
@@ -28,9 +29,11 @@ export async function approach(attempt: Attempt, state: RunState): Promise<Appro
   state.name = settings.name ?? pipeline.name;
   const params = pipeline.prepare ? await pipeline.prepare(settings.params, found, signal) : settings.params;
   const plan = { ...planOf(pipeline, params, settings), name: state.name };
-  const options = {
+  const options: ConnectOptions = {
     until: settings.until,
     folder: inputFolder(settings.state, plan.name),
+    stored: (step) => storedIn(lead.ledger, step),
+    pausable: !!settings.debug,
     signal,
     stopping: settings.signal,
     notice,

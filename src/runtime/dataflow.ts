@@ -262,6 +262,7 @@ export class Dataflow {
   #sealed(draft: Draft, barrier: Barrier): Draft {
     const { emit, fail } = this.#attempt;
     const { committer } = this.#started;
+    draft.segments.push(...barrier.deposits);
     const needless = draft.empty && !barrier.moved && !committer.owes && !committer.wants(barrier);
     emit({ kind: "phase", phase: "barrier", edge: "after", epoch: draft.checkpoint.epoch });
     this.#barrier = "committing";

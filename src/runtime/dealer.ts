@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { Deposits } from "../checkpoint/deposit.ts";
 import type { Barrier } from "../checkpoint/draft.ts";
 import { letterPiece } from "../checkpoint/letter-context.ts";
 import type { Json } from "../data/types.ts";
@@ -26,6 +27,9 @@ export interface TurnUnderWay {
   readonly flushed?: (again: boolean) => void;
 }
 
+/** How many copies of a deposit are in memory while it commits. */
+const DEPOSIT_COPIES = 4;
+
 /** Turns source events into numbered turns, and knows how far the sources have been dealt. */
 export class Dealer {
   readonly underWay = new Map<number, TurnUnderWay>();
@@ -36,6 +40,7 @@ export class Dealer {
   readonly #clock: Clock;
   /** Maps, since a partition can have any name. */
   readonly #positions = new Map<string, Map<string, Json>>();
+  readonly #deposits = new Deposits();
   #noted: LedgerEntry["positions"];
   #moved = false;
   #turns = 0;
@@ -62,7 +67,11 @@ export class Dealer {
     this.#moved ||= !isDeepStrictEqual(positions.get(partition), position);
     if (position === undefined) positions.delete(partition);
     else positions.set(partition, position);
-    if (event.kind === "moved") return;
+    if (event.kind === "moved") {
+      if (event.deposit) this.#deposits.add(source.id, event.deposit);
+      this.weight.input += DEPOSIT_COPIES * (event.deposit?.part?.length ?? 0);
+      return;
+    }
     const bytes = event.piece.bytes.buffer.byteLength;
     this.weight.input += bytes;
     this.#deal({ source: source.id, partition, reread }, { from: { source, partition, bytes } }, event.piece);
@@ -107,7 +116,8 @@ export class Dealer {
         [...this.#positions].map(([id, partitions]) => [id, Object.fromEntries(partitions)]),
       );
     }
-    this.#deal({ barrier: epoch }, { barrier: { positions: this.#noted, moved: this.#moved, final } });
+    const deposits = this.#deposits.take(epoch);
+    this.#deal({ barrier: epoch }, { barrier: { positions: this.#noted, moved: this.#moved, deposits, final } });
     this.#moved = false;
     this.weight = { input: 0, output: 0 };
     this.lastBarrierAt = this.lastTurnAt;

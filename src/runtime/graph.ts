@@ -1,3 +1,4 @@
+import { isDeposit } from "../checkpoint/deposit.ts";
 import { unseal } from "../checkpoint/seal.ts";
 import { invariant } from "../data/errors.ts";
 import type { Operator } from "../operators/operator.ts";
@@ -68,7 +69,7 @@ export class Graph {
   }
 
   restore({ step, group, full, bytes }: Segment): Promise<void> {
-    if (this.#plan.script?.standIns.has(step)) return Promise.resolve();
+    if (isDeposit(step) || this.#plan.script?.standIns.has(step)) return Promise.resolve();
     const state = this.#states.get(step);
     invariant(state, `state is stored for ${step}, which the pipeline does not have`);
     return state.restore({ group, full, bytes: unseal(bytes, `The state of ${step}`) });

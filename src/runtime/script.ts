@@ -1,4 +1,5 @@
 import { type Facts, hasRoom, nextMove, type Pace } from "../checkpoint/coordinator.ts";
+import type { Stored } from "../checkpoint/deposit.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { Operator } from "../operators/operator.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
@@ -21,6 +22,8 @@ export interface Script {
   readonly standIns: ReadonlyMap<string, (step: Step, host: DecodeHost) => Operator | Promise<Operator>>;
   /** Checkpoints come only at its cuts. */
   readonly strict: boolean;
+  /** Present if a later run commits what its live sources deposit. It reads from the ledger of that run. */
+  readonly stored?: Stored;
   play(prompter: Prompter): Promise<void>;
   /** The barrier of this checkpoint is being dealt. */
   barrier?(checkpoint: Checkpoint): void;

@@ -20,11 +20,24 @@ export interface Piece<Detail = unknown> {
  */
 export type Backlog = "behind" | "caught-up" | "finished";
 
+/** Input that could not be read a second time, to be kept with the ledger. It commits with its event's position. */
+export interface Deposit {
+  /** All that the source has deposited before is dropped. */
+  readonly anew: boolean;
+  /** Of about 1 MiB at most. */
+  readonly part?: Uint8Array;
+}
+
 export type SourceEvent<Position = Json, Detail = unknown> =
   /** `position` is where to resume once this piece is committed. */
   | { readonly kind: "piece"; readonly partition: string; readonly position: Position; readonly piece: Piece<Detail> }
   /** The position changed with no records, or, if undefined, the partition is forgotten. */
-  | { readonly kind: "moved"; readonly partition: string; readonly position: Position | undefined }
+  | {
+      readonly kind: "moved";
+      readonly partition: string;
+      readonly position: Position | undefined;
+      readonly deposit?: Deposit;
+    }
   /** Sent on change. Every partition known is announced before any piece that could overtake it. */
   | {
       readonly kind: "backlog";
@@ -49,10 +62,15 @@ export interface SourceContext {
   /** `end`: stop at the end seen at start. `follow`: go on until stopped. Undefined: the source's own default. */
   readonly until: "end" | "follow" | undefined;
   /**
-   * For files that should outlive a kill. It may not exist yet. Left out if no row shows in a target before the input
-   * has ended, as when a step is spooled or a table is replaced.
+   * For files that should outlive a kill. It may not exist yet. Present with `deposited`, and if a debugger can pause
+   * the run.
    */
   readonly folder?: string;
+  /**
+   * For `read`: the parts of the source's deposit that are committed, in order. Left out if no row shows in a target
+   * before the input has ended, as in a preview or when a table is replaced. Nothing is then to be deposited.
+   */
+  deposited?(): AsyncIterable<Uint8Array>;
   /** Lives as long as the run, over recoveries: the place for the end seen at start. */
   readonly memo: Map<string, unknown>;
   /** Aborted when the engine gives this session up. Every pending call must then reject soon. */

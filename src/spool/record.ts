@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import type { Stored } from "../checkpoint/deposit.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { LOCAL } from "../plan/graph.ts";
 import type { Edge, OperatorNode, Pipeline, Plan, PlanNode, SourceNode } from "../plan/plan.ts";
@@ -129,7 +130,10 @@ function recording(plan: Plan, spool: Spool, options: RecordOptions) {
   }
 
   const nodes = withRecorder(cut.nodes, [spool.id, find], () => recorder);
-  const script = { sources: cut.authors, standIns: cut.standIns, strict: false, play };
+  const reloads = plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
+  const stored: Stored | undefined =
+    start && !reloads ? (step, signal) => start.segments(new Set([step]), signal) : undefined;
+  const script = { sources: cut.authors, standIns: cut.standIns, strict: false, stored, play };
   return { plan: { ...plan, nodes, script }, spooled: () => recorder?.spooled ?? EMPTY };
 }
 
@@ -156,7 +160,13 @@ export async function record(
     },
     plan: () => attempt?.plan as Plan,
   };
-  const openDisk = async () => noSnapshots(join(folder, `${spool.id}.spill`));
-  const outcome = await runIn({ ...system, openDisk, localLead: undefined }, pipeline, { ...options.run, ...UNCUT });
+  const state = join(folder, `${spool.id}.spill`);
+  const openDisk = async () => noSnapshots(state);
+  const outcome = await runIn({ ...system, openDisk, localLead: undefined }, pipeline, {
+    ...options.run,
+    ...UNCUT,
+    state,
+  });
+  if (outcome.kind === "done") await rm(state, { recursive: true, force: true });
   return { ...outcome, spooled: attempt?.spooled() ?? EMPTY };
 }

@@ -51,6 +51,7 @@ export class Taper {
     let bytes = 0;
     for await (const event of session.read(this.#prompter.entry.positions[source.id])) {
       if (event.kind === "piece") bytes += event.piece.bytes.length;
+      if (event.kind === "moved") bytes += event.deposit?.part?.length ?? 0;
       writeEvent(this.#tape, event);
       await this.#turn("turn", (dealer) => dealEvent(dealer, source, event));
       if (bytes < passage) continue;

@@ -70,6 +70,10 @@ test.concurrent.for(FLAWS)("the rule %s finds a source that %s", async ([rule, ,
   await expect(checkSource({ create, rewrites: true, only: [rule] })).rejects.toThrow(`Broke the rule "${rule}"`);
 });
 
+test("the rule whole finds a source that goes on into records which came later", async () => {
+  await expect(checkSource({ create: inMemory(), once: true, only: ["whole"] })).rejects.toThrow("should not be there");
+});
+
 test("the memory source passes, and each rule has a flaw that tests it", async () => {
   const { passed } = await checkSource({ create: inMemory() });
   expect([...passed, "conflict"]).toEqual(FLAWS.map(([rule]) => rule));

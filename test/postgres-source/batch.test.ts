@@ -1,10 +1,12 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { expect, test } from "vitest";
 import {
   clearStaged,
   load,
+  pipeline,
+  postgres,
   postgresSource,
   type RunEvent,
   reset,
@@ -12,9 +14,12 @@ import {
   run,
   runStaged,
   runWorkflow,
+  type Source,
   t,
   workflow,
 } from "../../src/index.ts";
+import { Debugger } from "../../src/runtime/probes/debugger.ts";
+import { Probe } from "../batch/probe.ts";
 import { type Database, scratchDatabase } from "../support/database.ts";
 import { until } from "../support/poll.ts";
 import { releaseAfterTest, scratchFolder } from "../support/scratch.ts";
@@ -36,22 +41,84 @@ async function stoppedMidway(how: typeof run, mode?: "replace") {
   await db.query(`CREATE TABLE a AS SELECT id, repeat('x', 4000) AS pad FROM generate_series(1, 2500) id;
     CREATE TABLE before AS TABLE a`);
   const program = copying(db, db, { mode });
-  const onEvent = (event: RunEvent) => event.kind === "checkpoint" && stop.abort();
+  const onEvent = (event: RunEvent) => event.kind === "checkpoint" && event.run.records > 0 && stop.abort();
   const outcome = await how(program, { state, checkpointBytes: 1024 * 1024, signal: stop.signal, onEvent });
   expect(outcome).toMatchObject({ kind: "stopped" });
+  expect(outcome.committed.records).toBeLessThan(2500);
   await db.query("UPDATE a SET pad = 'changed' WHERE id = 1");
   return { db, state, program };
 }
 
-test("a damaged copy of a snapshot counts as lost, and a reset deletes it", async () => {
-  const { state, program } = await stoppedMidway(run);
-  const copies = () => (readdirSync(state, { recursive: true }) as string[]).filter((file) => /\.snapshot/.test(file));
-  const [name] = copies();
-  const bytes = readFileSync(join(state, name));
-  writeFileSync(join(state, name), bytes.fill("y", bytes.length - 100, bytes.length - 99));
-  expect(await run(program, { state })).toMatchObject({ conflicts: [{ code: "SNAPSHOT_LOST" }] });
+const copiesIn = (state: string) =>
+  (readdirSync(state, { recursive: true }) as string[]).filter((file) => /\.snapshot\./.test(file));
+
+test("a damaged copy of a snapshot is fetched again from the lead", async () => {
+  const { db, state, program } = await stoppedMidway(run);
+  const path = join(state, copiesIn(state)[0]);
+  const bytes = readFileSync(path);
+  writeFileSync(path, bytes.fill("y", bytes.length - 100, bytes.length - 99));
+  expect(await run(program, { state })).toMatchObject({ kind: "done" });
+  expect(await sumOf(db, "b")).toEqual(await sumOf(db, "before"));
+});
+
+test("a reset deletes the copy and the deposit", async () => {
+  const { db, state, program } = await stoppedMidway(run);
   await reset(program, { state, confirm: true });
-  expect(copies()).toEqual([]);
+  expect([copiesIn(state), await db.count("onceflow.segments")]).toEqual([[], 0]);
+});
+
+test.for([
+  ["staged", "streamed"],
+  ["streamed", "staged"],
+] as const)("begun %s, a snapshot is finished %s with no state folder", async ([first, then]) => {
+  const ways = { staged: runStaged, streamed: run };
+  const { db, state, program } = await stoppedMidway(ways[first]);
+  rmSync(state, { recursive: true });
+  expect(await ways[then](program, { state })).toMatchObject({ kind: "done" });
+  expect(await sumOf(db, "b")).toEqual(await sumOf(db, "before"));
+});
+
+const Padded = t.record({ id: t.int32(), pad: t.string() });
+
+test("a source's stage that has lost its copy reads a new snapshot", async () => {
+  const [db, state, probe] = [await scratchDatabase(), scratchFolder(), new Probe()];
+  await db.query("CREATE TABLE a AS SELECT id, repeat('x', 4000) AS pad FROM generate_series(1, 1500) id");
+  const inner = postgresSource({ url: db.url, table: "a", row: Padded });
+  const connect: Source["connect"] = async (context) => {
+    const session = await inner.connect(context);
+    return {
+      ...session,
+      async *read(from) {
+        for await (const event of session.read(from)) if (event.kind !== "piece" || probe.pass("piece")) yield event;
+      },
+    };
+  };
+  const program = pipeline("copy", (p) => p.from({ ...inner, connect }).to(postgres(db.url).table("b")));
+  const options = { state, checkpointBytes: 1024 * 1024 };
+  probe.failAt("piece", 4);
+  expect(await runStaged(program, options)).toMatchObject({ kind: "failed" });
+  rmSync(join(state, copiesIn(state)[0]));
+  await db.query("UPDATE a SET pad = 'changed' WHERE id = 1");
+  expect(await runStaged(program, options)).toMatchObject({ kind: "done" });
+  expect(await sumOf(db, "b")).toEqual(await sumOf(db, "a"));
+});
+
+test.for(["replace", "append"] as const)("paused in the debugger, a keyless %s holds no lock", async (mode) => {
+  const [db, state, debug] = [await scratchDatabase(), scratchFolder(), new Debugger()];
+  await db.query(`CREATE TABLE a AS SELECT id, repeat('x', 4000) AS pad FROM generate_series(1, 4000) id`);
+  const program = pipeline("paused", (p) => {
+    p.from(postgresSource({ url: db.url, table: "a", row: Padded }))
+      .filter(["id"], () => true, { name: "all" })
+      .to(postgres(db.url).table("b", { mode }));
+  });
+  debug.breakAt("all", { field: "id", comparison: "=", value: 1 });
+  const outcome = run(program, { state, debug, workers: 1 });
+  await debug.stopped();
+  await db.query("SET lock_timeout = '5s'; TRUNCATE a");
+  debug.clear();
+  debug.resume();
+  expect(await outcome).toMatchObject({ kind: "done", committed: { rows: 4000 } });
+  expect(copiesIn(state)).toEqual([]);
 });
 
 test("a staged run ends with the snapshot in its spool", async () => {

@@ -16,24 +16,31 @@ function copy({ url }: Database, source: object, table: string, options = {}) {
   return run(load(table, { source: from, target: url, table }), { state: scratchFolder(), ...options });
 }
 
-test("with a key it passes the conformance suite", async () => {
-  const db = await scratchDatabase();
-  const row = t.record({ id: t.int32(), big: t.int64(), note: t.string() });
-  const report = await checkSource({
-    rewrites: true,
-    async create() {
-      const table = uniqueName();
-      await db.query(`CREATE TABLE ${table} (id int PRIMARY KEY, big int8, note text)`);
-      return {
-        source: () => postgresSource({ url: db.url, table, key: ["id"], row }),
-        append: (records) =>
-          db.query(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [`[${records}]`]),
-        rewrite: () => db.query(`TRUNCATE ${table}`),
-      };
-    },
-  });
-  expect(report).toMatchObject({ broken: [], skipped: [] });
-});
+test.for([{ key: ["id"] }, { key: undefined }])(
+  "with the key $key it passes the conformance suite",
+  async ({ key }) => {
+    const db = await scratchDatabase();
+    const row = t.record({ id: t.int32(), big: t.int64(), note: t.string() });
+    const report = await checkSource({
+      rewrites: true,
+      once: !key,
+      async create() {
+        const table = uniqueName();
+        await db.query(`CREATE TABLE ${table} (id int PRIMARY KEY, big int8, note text)`);
+        return {
+          source: () => postgresSource({ url: db.url, table, key, row }),
+          append: (records) =>
+            db.query(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [
+              `[${records}]`,
+            ]),
+          rewrite: () => db.query(`TRUNCATE ${table}`),
+        };
+      },
+    });
+    expect(report).toMatchObject({ broken: [], skipped: [] });
+    expect(report.passed).toContain(key ? "follow" : "whole");
+  },
+);
 
 test("every value arrives as it was", async () => {
   const db = await scratchDatabase();
@@ -149,11 +156,13 @@ test("with no key, a killed load ends with its first snapshot, and keeps no copy
   expect(readdirSync(cwd, { recursive: true }).filter((name) => name.includes(".snapshot"))).toEqual([]);
 });
 
-test("if that snapshot is lost too, it stops and mixes in no other", async () => {
+test("if the state folder is lost too, the rest of that snapshot comes from the lead, which then drops it", async () => {
   const { db, cwd, again, seen } = await killedMidway();
+  expect([seen > 0, seen < 5000]).toEqual([true, true]);
   rmSync(join(cwd, ".onceflow"), { recursive: true });
-  const { code, stdout, stderr } = await again();
-  expect([code, stdout + stderr, await db.count("b")]).toEqual([1, expect.stringContaining("snapshot is gone"), seen]);
+  expect(await again()).toMatchObject({ code: 0 });
+  expect(await sumOf(db, "b")).toEqual(await sumOf(db, "before"));
+  expect(await db.query("SELECT FROM onceflow.segments WHERE length(bytes) > 5")).toEqual([]);
 });
 
 test("a killed replace shows nothing, and starts over from a new snapshot", async () => {

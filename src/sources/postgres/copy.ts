@@ -3,30 +3,26 @@ import { createReadStream, createWriteStream, existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { messageOf, OnceflowError } from "../../data/errors.ts";
 import type { Chunks } from "./frames.ts";
 
-async function* chunksOf(path: string, signal: AbortSignal): Chunks {
-  yield* createReadStream(path, { highWaterMark: 1024 * 1024, signal });
-}
-
-/** A snapshot's COPY in the state folder. Its file's name ends in the hash of its bytes. */
+/** A snapshot's COPY in the state folder. It is known by the hash of its bytes, in which its file's name ends. */
 export class SnapshotCopy {
-  readonly folder: string;
+  readonly #folder: string;
+  readonly #source: string;
   readonly #prefix: string;
   readonly #signal: AbortSignal;
 
-  constructor(folder: string, name: string, signal: AbortSignal) {
-    this.folder = folder;
-    this.#prefix = `${name}.snapshot.`;
+  constructor(folder: string, source: string, signal: AbortSignal) {
+    this.#folder = folder;
+    this.#source = source;
+    this.#prefix = `${createHash("sha256").update(source).digest("hex").slice(0, 16)}.snapshot.`;
     this.#signal = signal;
   }
 
-  /** Takes the place of any earlier copy, and gives its bytes. */
-  async keep(chunks: Chunks): Promise<Chunks> {
-    const named = (ending: string) => join(this.folder, this.#prefix + ending);
-    const [partial, hash, signal] = [named(randomUUID()), createHash("sha256"), this.#signal];
-    await mkdir(this.folder, { recursive: true, mode: 0o700 });
-    await this.forget();
+  /** Takes the place of any earlier copy, and gives its hash. */
+  async keep(chunks: AsyncIterable<Uint8Array>): Promise<string> {
+    const [partial, hash, signal] = [this.#pathOf(randomUUID()), createHash("sha256"), this.#signal];
     async function* hashed() {
       for await (const chunk of chunks) {
         hash.update(chunk);
@@ -34,36 +30,49 @@ export class SnapshotCopy {
       }
     }
     try {
-      await pipeline(hashed(), createWriteStream(partial, { mode: 0o600, flush: true }), { signal });
-      const path = named(hash.digest("hex"));
-      await rename(partial, path);
-      return chunksOf(path, signal);
-    } finally {
-      await rm(partial, { force: true });
+      await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+      await this.forget();
+      await pipeline(hashed(), createWriteStream(partial, { mode: 0o600 }), { signal });
+      const name = hash.digest("hex");
+      await rename(partial, this.#pathOf(name));
+      return name;
+    } catch (cause) {
+      if (existsSync(partial)) await rm(partial);
+      signal.throwIfAborted();
+      if (cause instanceof OnceflowError) throw cause;
+      const message = `Cannot keep the snapshot of ${this.#source} in ${this.#folder}: ${messageOf(cause)}. Give it a key, or name another folder with --state.`;
+      throw new OnceflowError("fatal", "SNAPSHOT_NOT_KEPT", message, { cause });
     }
   }
 
-  /** Its bytes, if all of them are as they were written. */
-  async intact(): Promise<Chunks | undefined> {
-    for (const path of await this.#files()) {
-      const hash = createHash("sha256");
-      try {
-        for await (const chunk of chunksOf(path, this.#signal)) hash.update(chunk);
-      } catch {
-        // One that cannot be read is as good as lost, and its hash will not match.
-        this.#signal.throwIfAborted();
-      }
-      if (path.endsWith(hash.digest("hex"))) return chunksOf(path, this.#signal);
+  async *read(name: string): Chunks {
+    try {
+      yield* createReadStream(this.#pathOf(name), { highWaterMark: 1024 * 1024, signal: this.#signal });
+    } catch (cause) {
+      this.#signal.throwIfAborted();
+      const message = `Cannot read the copy of the snapshot of ${this.#source}: ${messageOf(cause)}.`;
+      throw new OnceflowError("passing", "SNAPSHOT_UNREADABLE", message, { cause });
     }
-    return undefined;
+  }
+
+  /** Whether it is there, with all bytes as they were written. */
+  async holds(name: string): Promise<boolean> {
+    const hash = createHash("sha256");
+    try {
+      for await (const chunk of this.read(name)) hash.update(chunk);
+    } catch {
+      // One that cannot be read is as good as lost, and its hash will not match.
+      this.#signal.throwIfAborted();
+    }
+    return hash.digest("hex") === name;
   }
 
   async forget(): Promise<void> {
-    for (const path of await this.#files()) await rm(path, { force: true });
+    for (const name of existsSync(this.#folder) ? await readdir(this.#folder) : [])
+      if (name.startsWith(this.#prefix)) await rm(join(this.#folder, name), { force: true });
   }
 
-  async #files(): Promise<string[]> {
-    const names = existsSync(this.folder) ? await readdir(this.folder) : [];
-    return names.filter((name) => name.startsWith(this.#prefix)).map((name) => join(this.folder, name));
+  #pathOf(name: string): string {
+    return join(this.#folder, this.#prefix + name);
   }
 }

@@ -2,7 +2,7 @@ import { Database } from "../../clients/postgres/database.ts";
 import { serverError } from "../../clients/postgres/errors.ts";
 import type { Conflict } from "../../data/errors.ts";
 import type { Schema } from "../../data/types.ts";
-import type { SourceContext, SourceEvent, SourceSession } from "../source.ts";
+import type { Deposit, SourceContext, SourceEvent, SourceSession } from "../source.ts";
 import { keyedReading } from "./keyed.ts";
 import type { Frames, PostgresInput } from "./postgres.ts";
 import { badSource } from "./relation.ts";
@@ -29,9 +29,15 @@ export type Position = {
   readonly bytes?: number;
   readonly hash?: string;
   readonly whole?: boolean;
+  /** The hash of the whole COPY, while the ledger keeps that. */
+  readonly deposit?: string;
 };
 
-export type Move = { readonly position: Position; readonly piece?: { bytes: Uint8Array; detail: Frames } };
+export type Move = {
+  readonly position: Position;
+  readonly piece?: { bytes: Uint8Array; detail: Frames };
+  readonly deposit?: Deposit;
+};
 
 /** One of the two ways to read. */
 export interface Reading {
@@ -79,12 +85,12 @@ export function openSession(extract: Extract, context: SourceContext): SourceSes
       if (behind !== !!move) yield { kind: "backlog", partitions: { [PARTITION]: move ? "behind" : "caught-up" } };
       behind = !!move;
       if (!move) continue;
-      const { piece } = move;
+      const { piece, deposit } = move;
       const position = { ...move.position, database: id };
       done = position.rows - from.rows;
       yield piece
         ? { kind: "piece", partition: PARTITION, position, piece }
-        : { kind: "moved", partition: PARTITION, position };
+        : { kind: "moved", partition: PARTITION, position, deposit };
     }
   }
 

@@ -1,36 +1,45 @@
-import { createHash, type Hash } from "node:crypto";
+import { createHash } from "node:crypto";
+import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import type { Database } from "../../clients/postgres/database.ts";
-import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { OnceflowError } from "../../data/errors.ts";
 import type { SourceContext } from "../source.ts";
 import { SnapshotCopy } from "./copy.ts";
 import { type Chunks, copyOf, HEADER_BYTES, piecesOf, skip } from "./frames.ts";
 import { READING, relationOf, relationToRead, selectOf } from "./relation.ts";
-import type { Extract, Position, Reading } from "./session.ts";
+import type { Extract, Move, Position, Reading } from "./session.ts";
 
-/** A COPY that has been read up to a position. */
-interface Opened {
-  readonly chunks: Chunks;
-  readonly head: Uint8Array;
-  readonly hash: Hash;
+/** In the memo: the copy that this run has made, and the one that it has found to be of no use. */
+const MADE = "made";
+const GONE = "gone";
+
+/** Reads a COPY up to a position. Undefined if it does not begin with the bytes that have been read. */
+async function reach(chunks: Chunks, { bytes = HEADER_BYTES, hash: expected }: Position) {
+  const hash = createHash("sha256");
+  const head = await skip(chunks, bytes, (part) => hash.update(part));
+  return head && (expected === undefined || hash.copy().digest("hex") === expected) ? { head, hash } : undefined;
 }
 
-const digestOf = (text: string) => createHash("sha256").update(text).digest("hex").slice(0, 16);
+async function* expanded(parts: AsyncIterable<Uint8Array>): Chunks {
+  for await (const part of parts) yield snappyDecompress(part as Buffer);
+}
 
 /**
  * Reads one snapshot. A snapshot dies with its connection, so a reading that broke off goes on only in a COPY that
  * begins with the very bytes that were committed: together the rows are then those of that COPY's snapshot.
- * Where a part of them would show, the COPY first goes to a file, so that there always is such a one.
+ * Where a part of them would show, the whole COPY is first deposited with the ledger, so that there always is such a one.
  */
 export function snapshotReading(extract: Extract, database: Database, context: SourceContext): Reading {
   const { id, input, schema, all } = extract;
-  const { folder, signal, notice } = context;
-  const basis = digestOf(input.query ?? input.table ?? "");
-  const copy = folder === undefined ? undefined : new SnapshotCopy(folder, digestOf(id), signal);
+  const { folder, deposited, memo, signal, notice } = context;
+  const basis = createHash("sha256")
+    .update(input.query ?? input.table ?? "")
+    .digest("hex")
+    .slice(0, 16);
+  const copy = folder === undefined ? undefined : new SnapshotCopy(folder, id, signal);
   const changed = {
     code: "SNAPSHOT_LOST",
     what: `${id} has no key, its snapshot is gone with only a part of it read, and its rows have changed since.`,
   };
-  let ready: (Opened & { readonly at: string | undefined }) | undefined;
   let latest: Chunks | undefined;
 
   async function* fromServer(): Chunks {
@@ -42,25 +51,51 @@ export function snapshotReading(extract: Extract, database: Database, context: S
     }
   }
 
-  const keep = (into: SnapshotCopy) =>
-    into.keep(fromServer()).catch((cause) => {
-      signal.throwIfAborted();
-      if (cause instanceof OnceflowError) throw cause;
-      const message = `Cannot keep the snapshot of ${id} in ${into.folder}: ${messageOf(cause)}. Give it a key, or name another folder with --state.`;
-      throw new OnceflowError("fatal", "SNAPSHOT_NOT_KEPT", message, { cause });
-    });
+  /** The copy that a position lies in, unless that is known to be gone. */
+  function copyAt({ hash, deposit }: Position): string | undefined {
+    const name = deposit ?? (deposited ? undefined : (memo.get(MADE) as string | undefined));
+    return hash === undefined || name === memo.get(GONE) ? undefined : name;
+  }
 
-  /** Undefined if no COPY begins with what has been read. */
-  async function open({ bytes = HEADER_BYTES, hash: expected }: Position): Promise<Opened | undefined> {
-    const kept = copy && (await (expected === undefined ? keep(copy) : copy.intact()));
-    for (const chunks of kept ? [kept, fromServer()] : [fromServer()]) {
-      latest = chunks;
-      const hash = createHash("sha256");
-      const head = await skip(chunks, bytes, (part) => hash.update(part));
-      if (head && (expected === undefined || hash.copy().digest("hex") === expected)) return { chunks, head, hash };
-      await chunks.return();
+  /** Has a copy in the folder to go on in: the one that was begun, or else a new one. */
+  async function* copied(into: SnapshotCopy, from: Position): AsyncGenerator<Move, string> {
+    const begun = copyAt(from);
+    if (begun !== undefined) {
+      if (await into.holds(begun)) return begun;
+      if (deposited && (await into.keep(expanded(deposited()))) === begun) return begun;
+      memo.set(GONE, begun);
+      throw new OnceflowError("passing", changed.code, `The copy of the snapshot of ${id} is gone.`);
     }
-    return undefined;
+    const name = await into.keep(fromServer());
+    memo.delete(GONE);
+    memo.set(MADE, name);
+    if (!deposited) return name;
+    // The new deposit takes the place of any that the position names.
+    const { deposit: _, ...position } = from;
+    let anew = true;
+    for await (const chunk of into.read(name)) {
+      yield { position, deposit: { anew, part: snappyCompress(chunk as Buffer) } };
+      anew = false;
+    }
+    return name;
+  }
+
+  async function* rest(from: Position): AsyncGenerator<Move> {
+    const name = copy && (yield* copied(copy, from));
+    latest = copy && name ? copy.read(name) : fromServer();
+    const reached = await reach(latest, from);
+    if (!reached) {
+      memo.set(GONE, name);
+      throw new OnceflowError("passing", changed.code, changed.what);
+    }
+    const fixed = { basis, ...(deposited && { deposit: name }) };
+    let { rows, bytes = HEADER_BYTES } = from;
+    for await (const { piece } of piecesOf(reached.head, latest, rows)) {
+      rows += piece.detail.ends.length;
+      bytes += piece.bytes.length;
+      yield { piece, position: { ...fixed, rows, bytes, hash: reached.hash.update(piece.bytes).copy().digest("hex") } };
+    }
+    yield { position: { rows, basis, whole: true }, ...(deposited && { deposit: { anew: true } }) };
   }
 
   return {
@@ -68,29 +103,17 @@ export function snapshotReading(extract: Extract, database: Database, context: S
     async misfit(from) {
       if (from.basis !== undefined && from.basis !== basis)
         return { code: "SOURCE_CHANGED", what: `${id} has another table, query or key than when it was read.` };
-      if (from.whole) return undefined;
+      if (from.whole || copyAt(from) !== undefined) return undefined;
       if (from.hash === undefined) {
         await database.transaction(async (c) => selectOf(await relationOf(c, input), schema, all), READING);
         return undefined;
       }
-      await ready?.chunks.return();
-      const opened = await open(from);
-      ready = opened && { ...opened, at: from.hash };
-      return opened ? undefined : changed;
+      const chunks = fromServer();
+      return (await reach(chunks, from).finally(() => chunks.return())) ? undefined : changed;
     },
     async *read(from) {
       if (from.whole) notice("SNAPSHOT_READ", `${id} has been read whole. It has no key, so it is not read again.`);
-      else {
-        const opened = ready && ready.at === from.hash ? ready : await open(from);
-        if (!opened) throw new OnceflowError("passing", changed.code, changed.what);
-        let { rows, bytes = HEADER_BYTES } = from;
-        for await (const { piece } of piecesOf(opened.head, opened.chunks, rows)) {
-          rows += piece.detail.ends.length;
-          bytes += piece.bytes.length;
-          yield { piece, position: { rows, basis, bytes, hash: opened.hash.update(piece.bytes).copy().digest("hex") } };
-        }
-        yield { position: { rows, basis, whole: true } };
-      }
+      else yield* rest(from);
       yield undefined;
     },
     async committed({ whole }) {

@@ -36,9 +36,23 @@ const RULES: readonly Rule<Trial>[] = [
       for (let round = 0; round < 3; round++) await trial.append(200, 4000);
       const { taken, stops } = await trial.read();
       for (const stop of new Set([0, stops.length >> 1, stops.length - 1])) {
-        const { positions, count } = stops[stop];
+        const { positions, count, deposit } = stops[stop];
         trial.at(`After a crash with ${count} of ${taken.length} records committed`);
-        trial.expect([...taken.slice(0, count), ...(await trial.read(positions)).taken]);
+        trial.expect([...taken.slice(0, count), ...(await trial.read(positions, deposit)).taken]);
+      }
+    },
+  },
+  {
+    name: "whole",
+    says: "Once a record is committed, the rest come as they were then, though the input changes and the disk is lost.",
+    async check(trial) {
+      const first = await trial.append(600, 4000);
+      const { taken, stops } = await trial.read();
+      await trial.append(10);
+      await trial.place.rewrite?.();
+      for (const { positions, count, deposit } of stops.filter((stop) => stop.count > 0)) {
+        trial.at(`After a crash with ${count} of ${taken.length} records committed`);
+        trial.expect([...taken.slice(0, count), ...(await trial.read(positions, deposit)).taken], first);
       }
     },
   },
@@ -167,9 +181,16 @@ function withoutUndefined(value: unknown): unknown {
   return Object.fromEntries(kept.map(([name, inner]) => [name, withoutUndefined(inner)]));
 }
 
+/** The rules that take records which come later. */
+const GROWING = ["later", "follow", "zombie", "signal", "conflict"];
+
+function applies(name: string, { once, rewrites }: SourceSuiteOptions): boolean {
+  return once ? !GROWING.includes(name) : name !== "whole" && (name !== "conflict" || !!rewrites);
+}
+
 /** Tries a source against the contract, as `checkSink` does a sink. */
 export function checkSource(options: SourceSuiteOptions): Promise<ConformanceReport> {
-  const rules = RULES.filter(({ name }) => name !== "conflict" || options.rewrites).map((rule) => ({
+  const rules = RULES.filter(({ name }) => applies(name, options)).map((rule) => ({
     ...rule,
     async check(course: Course) {
       const place = await options.create({ format: FORMAT });

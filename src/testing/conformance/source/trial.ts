@@ -1,4 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import type { Format } from "../../../data/formats/format.ts";
 import { json } from "../../../data/formats/json/json.ts";
 import { t } from "../../../data/t.ts";
@@ -31,6 +34,8 @@ export interface SourceSuiteOptions extends SuiteOptions {
   create(setting: { readonly format: Format<object> }): Promise<SourcePlace> | SourcePlace;
   /** The places have `rewrite`. */
   readonly rewrites?: boolean;
+  /** The source reads its input once, as it is at first, and never follows it. */
+  readonly once?: boolean;
 }
 
 export const FORMAT = json(t.record({ id: t.int32(), big: t.int64(), note: t.string() }));
@@ -45,6 +50,7 @@ export interface Taken {
 export interface Stop {
   readonly positions: Positions;
   readonly count: number;
+  readonly deposit: readonly Uint8Array[];
 }
 
 /** Positions go through the ledger. */
@@ -68,9 +74,13 @@ export class Reader {
   #events: AsyncIterator<SourceEvent> | undefined;
   #unpack!: Awaited<ReturnType<Source["unpacker"]>>;
   #closed = false;
+  #deposit: readonly Uint8Array[];
+  /** A new one for each session, as after the loss of a disk. */
+  readonly #folder = join(tmpdir(), `onceflow-conformance-${randomUUID()}`);
 
-  constructor(source: Source) {
+  constructor(source: Source, deposit: readonly Uint8Array[]) {
     this.source = source;
+    this.#deposit = deposit;
   }
 
   get positions(): Positions {
@@ -79,7 +89,19 @@ export class Reader {
 
   async open(pipeline: string, until: "end" | "follow", from: Positions | undefined): Promise<this> {
     const { signal } = this.#controller;
-    this.session = await this.source.connect({ pipeline, until, memo: new Map(), signal, notice() {} });
+    const committed = this.#deposit;
+    async function* deposited() {
+      yield* committed;
+    }
+    this.session = await this.source.connect({
+      pipeline,
+      until,
+      folder: this.#folder,
+      deposited,
+      memo: new Map(),
+      signal,
+      notice() {},
+    });
     this.inspection = await this.session.inspect(from);
     this.#positions = { ...stored(from ?? this.inspection.positions) };
     this.#unpack = await this.source.unpacker();
@@ -98,6 +120,10 @@ export class Reader {
     const { partition, position } = event;
     if (position === undefined) delete this.#positions[partition];
     else this.#positions[partition] = position;
+    if (event.kind === "moved" && event.deposit) {
+      const { anew, part } = event.deposit;
+      this.#deposit = [...(anew ? [] : this.#deposit), ...(part ? [part] : [])];
+    }
     if (event.kind === "piece") {
       if (!this.backlogs.has(partition)) this.unannounced.push(partition);
       const { buffer } = event.piece.bytes;
@@ -107,7 +133,7 @@ export class Reader {
       this.pieces.push(piece);
       for (const record of this.unpack(piece, partition)) this.taken.push(record);
     }
-    this.stops.push({ positions: this.positions, count: this.taken.length });
+    this.stops.push({ positions: this.positions, count: this.taken.length, deposit: this.#deposit });
     return true;
   }
 
@@ -140,6 +166,7 @@ export class Reader {
     if (this.#closed || !this.session) return;
     this.#closed = true;
     await atMost(systemClock, CLOSE_PATIENCE, this.session.close());
+    await rm(this.#folder, { recursive: true, force: true });
   }
 }
 
@@ -169,18 +196,18 @@ export class Trial {
     return added;
   }
 
-  open(until: "end" | "follow", from?: Positions): Promise<Reader> {
+  open(until: "end" | "follow", from?: Positions, deposit: Stop["deposit"] = []): Promise<Reader> {
     return persist(this.course, () => {
       this.course.signal.throwIfAborted();
-      const reader = new Reader(this.place.source() as Source);
+      const reader = new Reader(this.place.source() as Source, deposit);
       this.course.defer(() => reader.crash());
       return reader.open(this.#pipeline, until, from);
     });
   }
 
   /** Reads to the end in a new session, which must find no conflict. */
-  async read(from?: Positions): Promise<Reader> {
-    const reader = await this.open("end", from);
+  async read(from?: Positions, deposit?: Stop["deposit"]): Promise<Reader> {
+    const reader = await this.open("end", from, deposit);
     const [conflict] = reader.inspection.conflicts;
     demand(!conflict, `inspect found a conflict: ${conflict?.what}`);
     await reader.toEnd();
