@@ -1,5 +1,5 @@
-import { createContext, Script } from "node:vm";
-import { onTestFinished } from "vitest";
+import { runInNewContext } from "node:vm";
+import { onTestFinished, test } from "vitest";
 
 /** `FUZZ=50` tries fifty times as many inputs, and prints what became of them. */
 const LENGTH = Number(process.env.FUZZ ?? 1);
@@ -57,11 +57,9 @@ export function mutate(original: Uint8Array, pick: Pick, words: readonly Uint8Ar
   return bytes;
 }
 
-const [context, caller] = [createContext(), new Script("call()")];
-
-/** Throws if the call does not return, which a test's own timeout cannot do to a loop. */
-export function promptly<T>(call: () => T): T {
-  return caller.runInContext(Object.assign(context, { call }), { timeout: 20_000 });
+/** A test that fails if it does not return. A test's own timeout cannot end a loop. */
+export function loopProofTest(name: string, body: () => void): void {
+  test(name, LONG, () => runInNewContext("body()", { body }, LONG));
 }
 
 /** Counts a test's outcomes, so that it can demand some of each. */

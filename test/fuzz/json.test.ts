@@ -1,6 +1,6 @@
 import { deepStrictEqual, ok } from "node:assert";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import type { Decoded } from "../../src/data/formats/format.ts";
 import { json } from "../../src/data/formats/json/json.ts";
 import { rowJson } from "../../src/data/render.ts";
@@ -10,7 +10,7 @@ import { batchOf, rowsOf } from "../../src/data/values.ts";
 import { table } from "../data/arbitraries.ts";
 import { type Line, recordsOf } from "../data/records.ts";
 import { expectedRow, type Node, parse, REFUSED, UNSURE } from "../data/reference.ts";
-import { LONG, mutate, oneOf, type Pick, picker, promptly, rounds, SEED, tally, tokens } from "./fuzzing.ts";
+import { loopProofTest, mutate, oneOf, type Pick, picker, rounds, SEED, tally, tokens } from "./fuzzing.ts";
 
 const WORDS = tokens(
   ...'\0\t\n "\\,:{}[]0159-+.eEunZT\x7f\x80\xc0\xc3\xed\xf4\xff',
@@ -66,7 +66,7 @@ type Counts = Record<"right" | "refused" | "unjudged", number>;
 function judge(schema: Schema, usual: readonly string[], lines: readonly Buffer[], pick: Pick, counts: Counts): void {
   const names = (fields: Schema) => fields.map(({ name }) => name);
   const read = (decode: ReturnType<ReturnType<typeof json>["decoder"]>, fields: Schema, piece: readonly Line[]) =>
-    resultsOf(fields, piece.length, promptly(() => decode(recordsOf(piece))) as Decoded);
+    resultsOf(fields, piece.length, decode(recordsOf(piece)) as Decoded);
   const agree = (actual: unknown, expected: unknown, line: Buffer) =>
     deepStrictEqual({ line: line.toString("latin1"), is: actual }, { line: line.toString("latin1"), is: expected });
 
@@ -93,7 +93,7 @@ function judge(schema: Schema, usual: readonly string[], lines: readonly Buffer[
   }
 }
 
-test("JSON of any schema, respelled and damaged", LONG, () => {
+loopProofTest("JSON of any schema, respelled and damaged", () => {
   const counts = tally("right", "refused", "unjudged");
   const pick = picker();
   for (const { schema, rows } of fc.sample(table, { seed: SEED, numRuns: rounds(50) })) {
@@ -131,7 +131,7 @@ function event(pick: Pick, undeclared: boolean): object {
   return { kind: pick(3), bid, seller, ...more, open: pick(2) === 0, day: at.slice(0, 10), extra: text() };
 }
 
-test("JSON of one producer, damaged", LONG, () => {
+loopProofTest("JSON of one producer, damaged", () => {
   const counts = tally("right", "refused", "unjudged");
   const pick = picker();
   for (let round = 0; round < rounds(4); round++) {

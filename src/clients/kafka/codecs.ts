@@ -69,35 +69,13 @@ function lz4Bound(frame: Buffer): number {
 
 const lz4: Codec = (data) => (lz4Bound(data) > MAX_BATCH_BYTES ? undefined : wasm().lz4Decompress(data));
 
-/** The expanded size that a zstd frame declares, if it is large. The library would allocate whatever it says. */
-function zstdDeclared(frame: Buffer): number {
-  const flags = frame.readUInt8(4);
-  const at = (flags & 0x20 ? 5 : 6) + [0, 1, 2, 4][flags & 3];
-  if (flags >> 6 === 2) return frame.readUInt32LE(at);
-  return flags >> 6 === 3 ? Number(frame.readBigUInt64LE(at)) : 0;
-}
-
-/** The library passes zstd's error codes on in its messages only. This one is `dstSize_tooSmall`. */
-const ZSTD_NO_ROOM = / -70$/;
-
-const zstandard: Codec = (data) => {
-  if (zstdDeclared(data) > MAX_BATCH_BYTES) return undefined;
-  try {
-    // Only the pages that get written are real memory.
-    return zstd.decompress(data, { defaultHeapSize: MAX_BATCH_BYTES });
-  } catch (error) {
-    if (ZSTD_NO_ROOM.test(messageOf(error))) return undefined;
-    throw error;
-  }
-};
-
 /** In the order of `COMPRESSIONS`. */
 const CODECS: readonly ({ readonly expand: Codec; shrink(data: Buffer): Uint8Array } | undefined)[] = [
   undefined,
   { expand: gzip, shrink: (data) => gzipSync(data) },
   { expand: snappy, shrink: (data) => wasm().snappyCompress(data) },
   { expand: lz4, shrink: (data) => wasm().lz4Compress(data) },
-  { expand: zstandard, shrink: (data) => zstd.compress(data, 3) },
+  { expand: (data) => zstd.expand(data, MAX_BATCH_BYTES), shrink: (data) => zstd.compress(data, 3) },
 ];
 
 const bufferOf = (data: Uint8Array) => Buffer.from(data.buffer, data.byteOffset, data.length);

@@ -4,7 +4,8 @@ import { assembleColumn } from "hyparquet/src/assemble.js";
 import { parquetHeader, readPage } from "hyparquet/src/column.js";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { isFlatColumn, isListLike, isMapLike } from "hyparquet/src/schema.js";
-import { compressors } from "hyparquet-compressors";
+import { MAX_RECORD_BYTES } from "../../types.ts";
+import { checkPage, expandPage, expect, readerOf, valuesIn } from "./page.ts";
 import type { ParquetHeader } from "./parquet.ts";
 import { type Leaf, leafOf, type Stored } from "./values.ts";
 
@@ -15,10 +16,10 @@ type Page = ReturnType<typeof readPage>;
 type Render = (value: unknown) => string;
 
 const MAGIC = "PAR1";
-
-function expect(holds: unknown, otherwise: string): asserts holds {
-  if (!holds) throw new Error(otherwise);
-}
+/** What the pages in hand may take: one of each flat column, with its dictionary, and all of each nested one. */
+const MAX_HELD_BYTES = 2 ** 31;
+/** About what a value costs beside its bytes: a slot in an array and, in a nested column, a string. */
+const [FLAT_COST, NESTED_COST] = [8, 40];
 
 const keyOf = (name: string) => Buffer.from(JSON.stringify(name)).toString("latin1");
 
@@ -37,6 +38,7 @@ export class Table {
   /** The real names. The library is given numbers for them, since it keys objects by name and paths by dots. */
   readonly #names = new Map<unknown, string>();
   readonly #leaves: { readonly path: SchemaTree[]; readonly leaf: Leaf }[] = [];
+  #held = 0;
 
   /** Undefined if the file does not end in a footer. */
   static open(slice: Slice, size: number): Table | undefined {
@@ -88,13 +90,14 @@ export class Table {
       const rows = Number(group.num_rows);
       if (skipped < rows) {
         expect(group.columns.length === this.#leaves.length, "a row group lacks columns");
+        this.#held = 0;
         const columns = this.#root.children.map((node) => this.#column(group, node));
         for (let row = 0; row < rows; row++) {
           let json = "{";
           for (let i = 0; i < columns.length; i++) {
             const { done, value } = columns[i].next();
             expect(!done, "a column has fewer values than its row group has rows");
-            json += keys[i] + value;
+            if (json.length <= MAX_RECORD_BYTES) json += keys[i] + value;
           }
           if (row >= skipped) yield `${json}}`;
         }
@@ -111,6 +114,12 @@ export class Table {
     return this.#names.get(node.element) as string;
   }
 
+  #hold(bytes: number): void {
+    this.#held += bytes;
+    const limit = `${MAX_HELD_BYTES / 2 ** 30} GiB`;
+    expect(this.#held <= MAX_HELD_BYTES, `a row group expands past the limit of ${limit}, and must be written smaller`);
+  }
+
   *#column(group: RowGroup, node: SchemaTree): Generator<string> {
     const leaves = this.#leaves.flatMap((entry, index) => (entry.path[1] === node ? { ...entry, index } : []));
     if (isFlatColumn([this.#root, node])) {
@@ -121,7 +130,10 @@ export class Table {
       return;
     }
     const chunks = leaves.map(({ path, index, leaf }) => {
+      this.#hold(NESTED_COST * Number(group.columns[index].meta_data?.num_values ?? 0));
       const pages = [...this.#pages(group, index)];
+      // Values that share an entry of a dictionary each get their own text.
+      for (const { data = [] } of pages) for (const value of data) this.#hold(value?.length ?? 0);
       const chunk = {
         skipped: 0,
         data: pages.map(({ data = [] }) => Array.from(data, (value) => leaf.json(present(value)))),
@@ -176,49 +188,49 @@ export class Table {
     expect(chunk && !elsewhere, "a column is encrypted or lies in another file");
     const { path: schemaPath } = this.#leaves[index];
     const { element, path: pathInSchema } = schemaPath[schemaPath.length - 1];
-    const { type, codec, data_page_offset: first, dictionary_page_offset: before } = chunk;
+    const { type, data_page_offset: first, dictionary_page_offset: before } = chunk;
     const at = Number(before && before < first ? before : first);
     const length = Number(chunk.total_compressed_size);
     expect(
       type === element.type && at >= 0 && length >= 0 && at + length <= this.#size,
       "a column lies outside the file",
     );
-    const bytes = this.#slice(at, length);
-    const reader = { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 };
-    const decoder = {
-      pathInSchema,
-      type,
-      element,
-      schemaPath,
-      codec,
-      compressors,
-      parsers: DEFAULT_PARSERS,
-      utf8: false,
-    };
+    const slice = this.#slice(at, length);
+    const bytes = Buffer.from(slice.buffer, slice.byteOffset, slice.length);
+    const reader = readerOf(bytes);
+    // With no annotation, the library would make a date of an INT96.
+    const bare = type === "INT96" ? { ...element, type: "INT64" as const } : element;
+    const codec = "UNCOMPRESSED" as const;
+    const decoder = { pathInSchema, type, element: bare, schemaPath, codec, parsers: DEFAULT_PARSERS, utf8: false };
     let dictionary: Page["data"];
+    let left = Number(chunk.num_values);
     while (reader.offset < bytes.length) {
       const header = parquetHeader(reader);
       const end = reader.offset + header.compressed_page_size;
       expect(end >= reader.offset && end <= bytes.length, "a page runs past its column");
-      const values = (header.data_page_header ?? header.data_page_header_v2)?.num_values ?? 0;
-      expect(values <= chunk.num_values, "a page has more values than its column");
-      const sum = header.crc;
-      expect(sum === undefined || crc32(bytes.subarray(reader.offset, end)) === sum >>> 0, "a page fails its checksum");
-      // With no annotation, the library would make a date of these.
-      const page = readPage(
-        reader,
-        header,
-        type === "INT96" ? { ...decoder, element: { ...element, type: "INT64" } } : decoder,
-        dictionary,
-        0,
-      );
-      if (header.type === "DICTIONARY_PAGE") dictionary = page.data;
+      const stored = bytes.subarray(reader.offset, end);
+      reader.offset = end;
+      const isDictionary = header.type === "DICTIONARY_PAGE";
+      const values = valuesIn(header);
+      if (!isDictionary) left -= values;
+      expect(left >= 0, "its pages have more values than their column");
+      expect(header.crc === undefined || crc32(stored) === header.crc >>> 0, "a page fails its checksum");
+      const cost = header.uncompressed_page_size + FLAT_COST * values;
+      this.#hold(cost);
+      const expanded = expandPage(header, chunk.codec, stored);
+      if (!isDictionary) checkPage(header, expanded, schemaPath, !!dictionary);
+      const plain = { ...header, compressed_page_size: expanded.length };
+      const page = readPage(readerOf(expanded), plain, decoder, dictionary, 0);
+      if (isDictionary) dictionary = page.data;
       else yield page;
+      if (!isDictionary && isFlatColumn(schemaPath)) this.#hold(-cost);
     }
   }
 }
 
+/** A value past the limit of a record is cut just behind it, so its row is still refused. */
 function present(value: unknown): Stored {
   expect(value !== undefined, "a page lacks a value");
-  return value as Stored;
+  const long = value instanceof Uint8Array && value.length > MAX_RECORD_BYTES;
+  return long ? value.subarray(0, MAX_RECORD_BYTES + 1) : (value as Stored);
 }

@@ -17,6 +17,8 @@ export interface Leaf {
 }
 
 const JULIAN_1970 = 2_440_588n;
+/** In bytes. A longer one has more digits than a decimal may, and spelling them takes very long. */
+const LONGEST_DECIMAL = 64 * 1024;
 
 const bufferOf = (value: Stored) => {
   const { buffer, byteOffset, length } = value as Uint8Array;
@@ -44,6 +46,7 @@ function decimal(scale: number): Leaf {
   return {
     kind: "decimal",
     json(value) {
+      if (value instanceof Uint8Array && value.length > LONGEST_DECIMAL) return `"out of range: ${value.length} bytes"`;
       const whole =
         value instanceof Uint8Array
           ? BigInt.asIntN(8 * value.length, BigInt(`0x0${bufferOf(value).toString("hex")}`))
