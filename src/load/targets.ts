@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { receiverAt } from "../sinks/idempotent/address.ts";
 import type { LoadTarget } from "../sinks/tables.ts";
 import { badLoad, type LoadOptions } from "./options.ts";
 import { DUCKDB } from "./targets/duckdb.ts";
@@ -29,13 +29,10 @@ export function loadTargetOf(load: LoadOptions): LoadTarget {
     throw badLoad(`${what} Kafka takes --compression too.`);
   }
   const opened = scheme.open(target, load);
-  return scheme.receiver ? withReceiver(opened, scheme.receiver(target)) : opened;
+  return scheme.receiver ? withReceiver(opened, receiverAt(scheme.receiver(target))) : opened;
 }
 
-/** A new login is no new receiver. The hash is so short that it cannot confirm a guess at a token in the address. */
-function withReceiver(target: LoadTarget, address: string): LoadTarget {
-  const anonymous = address.replace(/:\/\/[^/?#]*@/g, "://");
-  const receiver = createHash("sha256").update(anonymous).digest("hex").slice(0, 6);
+function withReceiver(target: LoadTarget, receiver: string): LoadTarget {
   return {
     table: (name, options) => ({ ...target.table(name, options), receiver }),
     describe: target.describe?.bind(target),

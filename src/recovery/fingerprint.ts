@@ -25,10 +25,21 @@ function joinedTargets({ nodes }: Plan): Map<PlanNode, SinkNode[]> {
   return joined;
 }
 
+/** By target, since steps of one name may write to several. */
+function receiversOf({ nodes }: Plan): Map<string, Set<string>> {
+  const receivers = new Map<string, Set<string>>();
+  for (const node of nodes) {
+    if (node.kind !== "sink" || node.target.receiver === undefined) continue;
+    receivers.set(targetOf(node), (receivers.get(targetOf(node)) ?? new Set<string>()).add(node.target.receiver));
+  }
+  return receivers;
+}
+
 /** Stateless steps are left out, so they can change between runs. */
 export function fingerprintOf(plan: Plan): Fingerprint {
   const joined = joinedTargets(plan);
   const covered = new Set([...joined.values()].flat());
+  const receiversBy = receiversOf(plan);
   const reloads = plan.nodes.some((node) => node.kind === "sink" && node.target.reloads);
   const parts: Fingerprint = Object.fromEntries(
     plan.nodes.flatMap((node) => {
@@ -37,9 +48,10 @@ export function fingerprintOf(plan: Plan): Fingerprint {
         return [[`source ${node.source.id}`, targets ? JOINED + targets.sort().join(", ") : "read"]];
       }
       if (node.kind === "sink") {
-        const { receiver, sink } = node.target;
-        const written = covered.has(node) ? [] : [[`target ${targetOf(node)}`, "written"]];
-        return receiver === undefined ? written : [...written, [`${RECEIVER} ${sink.kind}`, receiver]];
+        const target = targetOf(node);
+        const written = covered.has(node) ? [] : [[`target ${target}`, "written"]];
+        const receivers = [...(receiversBy.get(target) ?? [])].sort().join();
+        return receivers ? [...written, [`${RECEIVER} ${target}`, receivers]] : written;
       }
       return node.signature === undefined ? [] : [[STEP + node.id, node.signature]];
     }),
@@ -60,18 +72,18 @@ const IF_REMOVED: Record<string, string> = {
   target: "It gets no more rows, not even those that wait for it in the outbox.",
 };
 
-const OTHER_RECEIVER: Conflict = {
+const otherReceiver = (target: string): Conflict => ({
   code: "RECEIVER_CHANGED",
-  what: "The target's URL or plugin is not the one that this load has sent its rows to. If it is a second receiver, give its load another --name.",
+  what: `The URL or plugin of ${target} is not the one that has had its rows so far. If it is a second receiver, give its pipeline another --name.`,
   consequence: "It counts as the same receiver, and gets only the rows that were not sent yet.",
-};
+});
 
 export function differences(stored: Fingerprint, planned: Fingerprint): Conflict[] {
   const code = "PIPELINE_CHANGED";
   return Object.keys({ ...stored, ...planned }).flatMap((part) => {
     const [kind] = part.split(" ");
     const [was, now] = [stored[part], planned[part]];
-    if (kind === RECEIVER) return was && now && was !== now ? OTHER_RECEIVER : [];
+    if (kind === RECEIVER) return was && now && was !== now ? otherReceiver(part.slice(kind.length + 1)) : [];
     if (was === now || (was === undefined && now.startsWith(JOINED))) return [];
     if (kind === "source" && was && now) {
       return {

@@ -27,5 +27,4 @@ export const HTTP: Scheme = {
     return http({ url, headers, ...settingsOf(fragment.join("#")) });
   },
   label: () => "http",
-  receiver: (target) => target.split("#")[0],
 };

@@ -23,7 +23,7 @@ export function http(given: HttpOptions | string | undefined): IdempotentSink {
     return made;
   };
   return idempotentSink({
-    ...{ kind: "http", name, key, maxRows: batch ?? 1, maxBytes, timeout, concurrency },
+    ...{ kind: "http", address: options.url, name, key, maxRows: batch ?? 1, maxBytes, timeout, concurrency },
     connect: async (signal) => (await receiver()).connect(signal),
     write: async (changes, context) => (await receiver()).send(changes, context),
     close: (agent) => agent.destroy(),

@@ -2,6 +2,7 @@ import { checkLimits } from "../../clients/calls.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Sink, Target } from "../sink.ts";
 import type { LoadTable } from "../tables.ts";
+import { receiverAt } from "./address.ts";
 import type { IdempotentSinkOptions, IdempotentTable, Plugin, PluginTable } from "./options.ts";
 
 /** A target for `to` and for `load`. */
@@ -47,11 +48,12 @@ export function idempotentSink<Row = Record<string, unknown>, Client = undefined
     shardable: true,
     connect: async (context) => (await import("./session.ts")).openSession(context),
   } as Sink;
+  const receiver = options.address ? { receiver: receiverAt(String(options.address)) } : {};
   const table: IdempotentSink["table"] = (name, given = {}) => {
     const fault = faultOf(given);
     if (fault) throw new OnceflowError("usage", "BAD_OPTION", `Cannot write to ${kind}:${name}: ${fault}.`);
     const { key } = given;
-    return { sink, name, options: { plugin } satisfies PluginTable, ...(key && { changes: { key } }) };
+    return { sink, name, options: { plugin } satisfies PluginTable, ...receiver, ...(key && { changes: { key } }) };
   };
   return { ...table(options.name ?? "rows", { key: options.key }), table };
 }

@@ -53,6 +53,8 @@ export interface IdempotentSinkOptions<Row = Record<string, unknown>, Client = u
   readonly kind?: string;
   /** The target's name, unless `table` gives another. It holds no secret. Default: `rows`. */
   readonly name?: string;
+  /** Where the rows go, such as a URL. A run with another stops. Only a short hash is kept, without any login. */
+  readonly address?: string;
   /** The most rows in a call. Default: 500. */
   readonly maxRows?: number;
   /** The most bytes of JSON in a call, unless one row has more. Default: 1 MiB. */
