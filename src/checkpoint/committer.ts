@@ -1,7 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import { invariant } from "../data/errors.ts";
 import { takeRows } from "../data/select.ts";
-import type { DeadLetter, Decision, LedgerEntry } from "../sinks/ledger.ts";
+import type { DeadLetter, Decision, LedgerEntry, Totals } from "../sinks/ledger.ts";
 import type { Closing, WriteRefusal } from "../sinks/sink.ts";
 import type { Source } from "../sources/source.ts";
 import { type KeptPiece, lettersAgain, lettersOf, refusedRow, rowLetter, type Unpack } from "./dead-letters.ts";
@@ -9,13 +9,14 @@ import { keptRows, type OpenDestination } from "./destination.ts";
 import type { Barrier, Draft, Staged } from "./draft.ts";
 import { FloodGuard } from "./flood.ts";
 import { commitParcels, type Decided, decisionTime, deliver, lateLetters } from "./follow.ts";
+import { type Followed, LateFloodGuard, rowsIn } from "./late.ts";
 import { type Parcel, packParcel } from "./outbox.ts";
 import { clocksAfter, pastAfter, type Recall, rereadLetters } from "./past.ts";
 import type { SnapshotStore } from "./store.ts";
 
 /** What the last decision left for the next one to do. */
 export interface Debt {
-  readonly letters: readonly DeadLetter[];
+  readonly followed: readonly Followed[];
   readonly outbox: boolean;
 }
 
@@ -44,10 +45,14 @@ interface Prepared {
   readonly clean: boolean;
 }
 
+/** A load that has had good records before is not made a failure by a few more bad ones. */
+const hasNoGood = ({ records, deadLetters }: Totals) => records <= deadLetters;
+
 /** Takes checkpoints through prepare, snapshot, decide and follow, one at a time. */
 export class Committer {
   readonly #options: CommitterOptions;
   readonly #flood: FloodGuard;
+  readonly #lateFlood: LateFloodGuard;
   readonly #unpackers = new Map<Source, Unpack>();
   #entry: LedgerEntry;
   #debt: Debt;
@@ -57,6 +62,7 @@ export class Committer {
     this.#entry = options.entry;
     this.#debt = options.debt;
     this.#flood = new FloodGuard(options.maxRejected);
+    this.#lateFlood = new LateFloodGuard(options.maxRejected);
   }
 
   get entry(): LedgerEntry {
@@ -65,7 +71,7 @@ export class Committer {
 
   /** Another decision is needed even if no more input comes. */
   get owes(): boolean {
-    return this.#debt.outbox || this.#debt.letters.length > 0;
+    return this.#debt.outbox;
   }
 
   /** A checkpoint is needed at this barrier, even if it is empty. */
@@ -88,7 +94,7 @@ export class Committer {
     const outbox = followers.flatMap(({ parcels }) => parcels.map(({ part }) => part));
     const snapshot = await phase("snapshot", epoch, () => store.propose(checkpoint.id, barrier.positions, segments));
 
-    const letters = [...this.#debt.letters, ...draft.letters];
+    const letters = [...this.#debt.followed.flatMap((late) => late.letters), ...draft.letters];
     const replays = [...draft.replays.values()];
     const again = replays.flatMap(lettersAgain);
     // A letter that is refused again is no new one.
@@ -105,6 +111,7 @@ export class Committer {
       ),
       deadLetters: refusing.reduce((sum, kept) => sum + kept.refusals.length, before.deadLetters + added),
     };
+    await this.#lateFlood.review(this.#debt.followed, barrier.final && hasNoGood(totals));
     const { positions } = barrier;
     const reloaded = barrier.final && !!reloading;
     const reached = reloaded ? { snapshot: checkpoint.id, positions: {}, fingerprint: {} } : { snapshot, positions };
@@ -136,10 +143,10 @@ export class Committer {
     this.#entry = entry;
     this.#options.decided(entry, [...letters, ...refusing.flatMap((kept) => kept.refusals)]);
 
-    const late = await phase("follow", epoch, () =>
+    const followed = await phase("follow", epoch, () =>
       Promise.all(followers.map((follower) => follow(draft, entry, follower, this.#options.maxRejected))),
     );
-    this.#debt = { letters: late.flat(), outbox: outbox.length > 0 };
+    this.#debt = { followed, outbox: outbox.length > 0 };
     await store.promote();
   }
 
@@ -177,9 +184,7 @@ export class Committer {
       refusing.push(kept);
     }
     this.#flood.observeUnordered("the shuffle", draft.crossed, draft.letters);
-    // A load that has had good records before is not made a failure by a few more bad ones.
-    const { records, deadLetters } = this.#options.entry.totals;
-    if (final && records <= deadLetters) this.#flood.requireOneGood();
+    if (final && hasNoGood(this.#options.entry.totals)) this.#flood.requireOneGood();
     return refusing;
   }
 
@@ -236,10 +241,12 @@ async function follow(
   decided: Decided,
   { destination, parcels, clean }: Prepared,
   maxRejected: number,
-): Promise<DeadLetter[]> {
+): Promise<Followed> {
   const { transaction } = draft.staging(destination);
-  if (clean) return lateLetters(parcels, await commitParcels(destination, transaction, decided, parcels));
   // What a follower remembers refusing must be numbered as the outbox is, which lacks the refused rows.
-  await transaction.abort();
-  return deliver(destination, decided, parcels, maxRejected);
+  if (!clean) await transaction.abort();
+  const letters = clean
+    ? lateLetters(parcels, await commitParcels(destination, transaction, decided, parcels))
+    : await deliver(destination, decided, parcels, maxRejected);
+  return { follower: destination, rows: rowsIn(parcels), letters };
 }

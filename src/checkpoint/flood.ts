@@ -24,8 +24,9 @@ function commonest(refusals: readonly Refused[]): string {
   return [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best))[0];
 }
 
-function flood(what: string, refusals: readonly Refused[]): OnceflowError {
-  const advice = "Fix the cause and run again, or pass --max-rejected 1 to keep them as dead letters.";
+const ADVICE = "Fix the cause and run again, or pass --max-rejected 1 to keep them as dead letters.";
+
+function flood(what: string, refusals: readonly Refused[], advice: string): OnceflowError {
   const reason = commonest(refusals).replace(/\.$/, "");
   const message = `${what}, so the run stopped before committing them. The commonest reason: ${reason}. ${advice}`;
   return new OnceflowError("fatal", "FLOOD", message);
@@ -34,10 +35,12 @@ function flood(what: string, refusals: readonly Refused[]): OnceflowError {
 /** Finds any 1,000 or more consecutive records of a stream of which more than a share was refused. */
 export class FloodGuard {
   readonly #share: number;
+  readonly #advice: string;
   readonly #least: number;
   readonly #streams = new Map<string, Stream>();
 
-  constructor(share: number) {
+  constructor(share: number, advice = ADVICE) {
+    this.#advice = advice;
     this.#share = share;
     this.#least = Math.floor(share * SHORTEST_STRETCH) + 1;
   }
@@ -61,7 +64,11 @@ export class FloodGuard {
     stream.records += records;
     if (stream.flooded && stream.records >= SHORTEST_STRETCH) {
       const percent = Number((this.#share * 100).toFixed(4));
-      throw flood(`More than ${percent}% of 1,000 or more consecutive records of ${name} were refused`, stream.recent);
+      throw flood(
+        `More than ${percent}% of 1,000 or more consecutive records of ${name} were refused`,
+        stream.recent,
+        this.#advice,
+      );
     }
   }
 
@@ -82,6 +89,7 @@ export class FloodGuard {
     throw flood(
       "Every record was refused",
       streams.flatMap((stream) => stream.recent),
+      this.#advice,
     );
   }
 }

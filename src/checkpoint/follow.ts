@@ -1,18 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
 import { invariant } from "../data/errors.ts";
 import { takeRows } from "../data/select.ts";
+import { batchOf } from "../data/values.ts";
 import type { Checkpoint, DeadLetter } from "../sinks/ledger.ts";
 import type { Held, SinkTransaction, WriteRefusal } from "../sinks/sink.ts";
 import { refusedRow, rowLetter } from "./dead-letters.ts";
 import { encoderOf, keptRows, type OpenDestination } from "./destination.ts";
 import { FloodGuard } from "./flood.ts";
+import { rowsIn } from "./late.ts";
 import type { Parcel } from "./outbox.ts";
 
+/** The rows of one `write`. With no step, it stands in for a write to a target that has since been removed. */
+type Written = Pick<Parcel, "schema" | "batch"> & { readonly step?: string };
+
 /** Rows that a follower refused after the decision. They are dead letters of the next checkpoint. */
-export function lateLetters(parcels: readonly Omit<Parcel, "part">[], refused: readonly WriteRefusal[]): DeadLetter[] {
-  return refused.map(({ write, row, reason }) => {
-    const { step, schema, batch } = parcels[write];
-    return rowLetter(step, refusedRow(schema, batch, row), reason);
+export function lateLetters(parcels: readonly Written[], refused: readonly WriteRefusal[]): DeadLetter[] {
+  return refused.flatMap(({ write, row, reason }) => {
+    const { step, schema, batch } = parcels[write] ?? {};
+    return step === undefined ? [] : rowLetter(step, refusedRow(schema, batch, row), reason);
   });
 }
 
@@ -63,8 +68,15 @@ export async function deliver(
   );
   const transaction = held ? undefined : follower.session.begin(decided.checkpoint);
   const unfit: WriteRefusal[][] = [];
-  const written: Omit<Parcel, "part">[] = [];
+  const written: Written[] = [];
   for (const [write, parcel] of parcels.entries()) {
+    // What a follower remembers refusing is numbered by write, and must mean the same under any later plan.
+    while (written.length < parcel.write) {
+      const { schema } = follower.inputs[0];
+      const batch = batchOf(schema, []);
+      written.push({ schema, batch });
+      await transaction?.write(0, encoders[0](batch).chunk);
+    }
     const input = follower.steps.findIndex((step) => step.id === parcel.step);
     // A follower that holds the rows of another plan has no encoder for them.
     if (!isDeepStrictEqual(parcel.schema, follower.inputs[input].schema)) {
@@ -81,8 +93,7 @@ export async function deliver(
   const letters = lateLetters(parcels, unfit.flat());
   if (!transaction) return [...letters, ...lateLetters(written, held?.refused ?? [])];
   const early = await transaction.prepare();
-  const rows = parcels.reduce((sum, { batch }) => sum + batch.length, 0);
   const uncommitted = [...letters, ...lateLetters(written, early)];
-  new FloodGuard(maxRejected).observeUnordered(`the ${follower.sink.kind} sink`, rows, uncommitted);
+  new FloodGuard(maxRejected).observeUnordered(`the ${follower.sink.kind} sink`, rowsIn(parcels), uncommitted);
   return [...uncommitted, ...lateLetters(written, await commitParcels(follower, transaction, decided, written))];
 }

@@ -2,10 +2,12 @@ import type { Batch } from "../data/batch.ts";
 import type { Plan } from "../plan/plan.ts";
 import type { SinkInput } from "../sinks/sink.ts";
 
-/** What rows mean. A load that infers its fields knows neither at its next start. */
+/** What rows mean and where they stand. The next start may have another plan, or not know its fields yet. */
 interface Shape extends Pick<SinkInput, "schema" | "key"> {
   /** See `feederOf`. */
   readonly feeder: string | undefined;
+  /** Its number among its follower's writes, by which that remembers what it refused. */
+  readonly write: number;
 }
 
 /** The output that a `to` step takes its rows from. It tells apart steps whose ids differ only by their order. */
@@ -18,6 +20,7 @@ export function feederOf({ declared }: Plan, step: string): string | undefined {
 export interface Parcel extends Shape {
   /** The id of the `to` step. */
   readonly step: string;
+  readonly rows: number;
   /** Unpacked when it is first read, which few are. */
   readonly batch: Batch;
   /** As a part of the outbox. */
@@ -34,25 +37,24 @@ export function loadPacking(): NonNullable<typeof packing> {
   return packing;
 }
 
-export async function packParcel(step: string, { schema, key, feeder }: Shape, rows: Batch): Promise<Parcel> {
+export async function packParcel(step: string, { schema, key, feeder, write }: Shape, batch: Batch): Promise<Parcel> {
   const { packRows } = await loadPacking();
-  const label = JSON.stringify({ step, key, feeder });
-  return parcelOf(step, { schema, key, feeder }, packRows({ label, schema, batch: rows }));
+  const label = JSON.stringify({ step, key, feeder, write });
+  return parcelOf({ step, schema, key, feeder, write, rows: batch.length }, packRows({ label, schema, batch }));
 }
 
 export async function unpackParcel(part: Uint8Array): Promise<Parcel> {
   const { label, schema, batch } = (await loadPacking()).unpackRows(part, WHAT);
-  const { step, key, feeder } = JSON.parse(label);
-  return { step, schema, key, feeder, batch, part };
+  const { step, key, feeder, write } = JSON.parse(label);
+  return { step, schema, key, feeder, write, rows: batch.length, batch, part };
 }
 
 /** A function of its own, so that the getter's scope does not hold on to the rows that were packed. */
-async function parcelOf(step: string, shape: Shape, part: Uint8Array): Promise<Parcel> {
+async function parcelOf(facts: Omit<Parcel, "batch" | "part">, part: Uint8Array): Promise<Parcel> {
   const { unpackRows } = await loadPacking();
   let batch: Batch | undefined;
   return {
-    step,
-    ...shape,
+    ...facts,
     part,
     get batch() {
       batch ??= unpackRows(part, WHAT).batch;

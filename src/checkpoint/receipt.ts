@@ -1,6 +1,7 @@
 import { mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { rethrowTooNew } from "../data/stored.ts";
 import type { Checkpoint, Ledger } from "../sinks/ledger.ts";
 import type { Held, WriteRefusal } from "../sinks/sink.ts";
 import { FloodGuard } from "./flood.ts";
@@ -75,6 +76,12 @@ export class Receipt {
     return refused;
   }
 
+  /** Has the next start send the last checkpoint again, refused rows included. */
+  async retract(): Promise<void> {
+    const note = await this.#read();
+    if (note) await this.#write({ id: note.id, decidedAt: note.decidedAt });
+  }
+
   /** Accepts the ledger as it is. */
   forget(): Promise<void> {
     return rm(this.#path, { force: true }).catch(this.#fail);
@@ -85,8 +92,9 @@ export class Receipt {
       error.code === "ENOENT" ? undefined : this.#fail(error),
     );
     try {
-      return sealed && JSON.parse(new TextDecoder().decode(unseal(sealed, "The note")));
-    } catch {
+      return sealed && JSON.parse(new TextDecoder().decode(unseal(sealed, `The note ${this.#path}`)));
+    } catch (error) {
+      rethrowTooNew(error);
       return undefined;
     }
   }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Debt } from "../checkpoint/committer.ts";
 import { type Destination, encoderOf, type OpenDestination } from "../checkpoint/destination.ts";
 import { deliver } from "../checkpoint/follow.ts";
+import { rowsIn } from "../checkpoint/late.ts";
 import { feederOf, type Parcel, unpackParcel } from "../checkpoint/outbox.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { Plan } from "../plan/plan.ts";
@@ -28,7 +29,11 @@ const withoutOrder = (step: string) => step.replace(/~\d+$/, "");
 /** Two steps of one name write to one place, as those of a load's topics do. Plugins of a kind share a session. */
 function alike({ steps, session }: Destination, ...ids: readonly string[]): boolean {
   const [a, b] = ids.map((id) => steps.find((step) => step.id === id)?.target);
-  return !!a && !!b && (!session.idempotent || a.receiver !== undefined || isDeepStrictEqual(a.options, b.options));
+  return (
+    !!a &&
+    !!b &&
+    (!session.idempotent || (!!a.receiver && a.receiver === b.receiver) || isDeepStrictEqual(a.options, b.options))
+  );
 }
 
 /**
@@ -84,7 +89,7 @@ export async function replay(
   maxRejected: number,
 ): Promise<Debt | undefined> {
   const { checkpoint, decidedAt = 0 } = entry;
-  if (!checkpoint || standings.length === 0) return { letters: [], outbox: false };
+  if (!checkpoint || standings.length === 0) return { followed: [], outbox: false };
   const decided = { checkpoint, decidedAt };
   const parcels: Parcel[] = [];
   for await (const part of ledger.outbox(entry.snapshot)) parcels.push(await unpackParcel(part));
@@ -102,10 +107,10 @@ export async function replay(
     await deliver(opened, decided, ownOf(follower, parcels), maxRejected);
     return undefined;
   }
-  const letters = await Promise.all(
-    standings.map(({ follower, held, move }) =>
-      deliver(follower, decided, ownOf(follower, parcels), maxRejected, move === "skip" ? held : undefined),
-    ),
-  );
-  return { letters: letters.flat(), outbox: parcels.length > 0 };
+  const followed = standings.map(async ({ follower, held, move }) => {
+    const own = ownOf(follower, parcels);
+    const letters = await deliver(follower, decided, own, maxRejected, move === "skip" ? held : undefined);
+    return { follower, rows: rowsIn(own), letters };
+  });
+  return { followed: await Promise.all(followed), outbox: parcels.length > 0 };
 }

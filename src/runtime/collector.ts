@@ -101,7 +101,11 @@ export class Collector {
     this.#pieceStaged ||= origins !== undefined && !destination.sink.takesAllEncoded;
     const parcel = destination.leads
       ? undefined
-      : await packParcel(step.id, { ...destination.inputs[input], feeder: feederOf(plan, step.id) }, batch as Batch);
+      : await packParcel(
+          step.id,
+          { ...destination.inputs[input], feeder: feederOf(plan, step.id), write: writes.length },
+          batch as Batch,
+        );
     writes.push({ turn, input, rows, origins, batch: parcel ? undefined : batch, parcel });
     await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
     pool.refund(worker, node, bytes);
