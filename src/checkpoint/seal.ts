@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { OnceflowError } from "../data/errors.ts";
+import { FORMAT, requireFormat } from "../data/stored.ts";
 
-const FORMAT = 1;
 const HEADER = 5;
 
 /** Puts a CRC-32 (little-endian) and the format's version in front of bytes that will be stored. */
@@ -29,9 +29,6 @@ export function damaged(what: string): OnceflowError {
 /** `what` starts a sentence, such as "The outbox". */
 export function unseal(sealed: Uint8Array, what: string): Uint8Array {
   if (checksumOf(sealed) !== crc32(sealed.subarray(4))) throw damaged(what);
-  if (sealed[4] !== FORMAT) {
-    const message = `${what} has format ${sealed[4]}, and this Onceflow reads format ${FORMAT}. Upgrade Onceflow.`;
-    throw new OnceflowError("fatal", "FORMAT_TOO_NEW", message);
-  }
+  requireFormat(sealed[4], what);
   return sealed.subarray(HEADER);
 }

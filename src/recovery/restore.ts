@@ -1,5 +1,6 @@
 import type { SnapshotStore } from "../checkpoint/store.ts";
 import { OnceflowError } from "../data/errors.ts";
+import { rethrowTooNew } from "../data/stored.ts";
 import { type Ledger, type LedgerEntry, ledgerMoved, type Segment } from "../sinks/ledger.ts";
 
 /** Loads state into fresh workers. */
@@ -14,7 +15,7 @@ export interface Restoration {
 
 /** Gives the workers the state that the ledger names: from the local snapshot if it is that one, else from the lead. */
 export async function restore({ entry, ledger, store, load }: Restoration): Promise<"local" | "rebuilt"> {
-  if (await store.settle(entry.snapshot).catch(() => false)) {
+  if (await store.settle(entry.snapshot).catch(rethrowTooNew)) {
     try {
       await load(store.segments());
       return "local";

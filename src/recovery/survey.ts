@@ -5,7 +5,8 @@ import type { Held } from "../sinks/sink.ts";
 import type { Inspection, Source } from "../sources/source.ts";
 import { decideFollow } from "./claim.ts";
 import type { Connections } from "./connections.ts";
-import { describe } from "./lead.ts";
+import { describe, type Lead } from "./lead.ts";
+import { endedReload } from "./reload.ts";
 
 export interface Survey {
   /** By source id. */
@@ -77,4 +78,24 @@ export function followerConflicts(
       what: divergence(standing, decided),
       consequence: "It gets again any rows that it holds beyond the ledger, and never gets those that it lacks.",
     }));
+}
+
+/**
+ * The followers' conflicts that are certain before a claim, while another copy may be running. That one soon takes a
+ * follower past an entry that was read, so a suspect counts only if it stood still while the ledger was read again.
+ */
+export async function divergedFollowers(destinations: readonly Destination[], lead: Lead): Promise<Conflict[]> {
+  const decidedIn = (entry: LedgerEntry | undefined) => (endedReload(entry) ? undefined : entry?.checkpoint);
+  const followers = destinations.filter((destination) => destination !== lead.destination);
+  const suspects = (await surveyFollowers(followers, decidedIn(lead.entry))).filter(({ move }) => move === "stop");
+  if (suspects.length === 0) return [];
+  const decided = decidedIn(await lead.ledger.read());
+  const again = await surveyFollowers(
+    suspects.map(({ follower }) => follower),
+    decided,
+  );
+  return followerConflicts(
+    again.filter(({ held }, i) => held.id === suspects[i].held.id && !held.unsettled),
+    decided,
+  );
 }

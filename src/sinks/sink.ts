@@ -136,13 +136,15 @@ export interface Held {
   readonly id: string | undefined;
   /** The rows that its `prepare` and `commit` refused. */
   readonly refused?: readonly WriteRefusal[];
+  /** Only before `open`: a later commit may have succeeded, and not show yet. */
+  readonly unsettled?: boolean;
 }
 
 /** Runs on the main thread. It throws passing errors and leaves retries to the engine. */
 export interface SinkSession<Chunk = unknown, Recipe = unknown> {
   /** Present if the sink can lead. */
   readonly ledger?: Ledger;
-  /** Present if the sink can follow. */
+  /** Present if the sink can follow. It is asked before `open` too, and changes nothing. */
   holds?(): Promise<Held>;
   /**
    * Set if it follows but cannot be asked what it holds. A start gives it the last checkpoint again, and its receiver

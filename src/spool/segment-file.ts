@@ -3,6 +3,7 @@ import { deserialize, serialize } from "node:v8";
 import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import { seal, unseal } from "../checkpoint/seal.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import { rethrowTooNew } from "../data/stored.ts";
 
 /*
  * A segment is two lengths, a small head and a body, each under a seal of its own, so that a reader can step over
@@ -105,7 +106,7 @@ export class SegmentReader<Head> extends OpenFile {
       const lengths = this.#read(start, LENGTHS);
       const headBytes = lengths.readUInt32LE(0);
       if (headBytes > LONGEST_HEAD) throw new Error("a length is wrong");
-      const head = deserialize(unseal(this.#read(start + LENGTHS, headBytes), "A segment"));
+      const head = deserialize(unseal(this.#read(start + LENGTHS, headBytes), `The spool ${this.path}`));
       const body = start + LENGTHS + headBytes;
       this.offset = body + lengths.readUInt32LE(4);
       return { head, start, body, end: this.offset };
@@ -131,6 +132,7 @@ export class SegmentReader<Head> extends OpenFile {
     try {
       return read();
     } catch (cause) {
+      rethrowTooNew(cause);
       throw this.damage(cause);
     }
   }

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { closeSync, existsSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import { sealJson, unsealJson } from "../data/stored.ts";
 import type { Json } from "../data/types.ts";
 import type { Failure } from "./action.ts";
 
@@ -28,10 +28,7 @@ export interface Pages {
   readonly note?: Json;
 }
 
-const FORMAT = 1;
 const FILE = "journal.json";
-
-const checksumOf = (pages: Pages) => createHash("sha256").update(JSON.stringify(pages)).digest("hex");
 
 export function pending(path: string): Entry {
   return { path, state: "pending", failures: 0 };
@@ -41,15 +38,11 @@ export function pending(path: string): Entry {
 export function readJournal(folder: string): Pages | undefined {
   const path = join(folder, FILE);
   if (!existsSync(path)) return undefined;
-  const text = readFileSync(path, "utf8");
-  try {
-    const { format, checksum, pages } = JSON.parse(text);
-    if (format === FORMAT && checksum === checksumOf(pages)) return pages;
-    throw new Error("its checksum or format is wrong");
-  } catch (cause) {
-    const advice = 'Nothing tells which actions have run. To run them all again, use "onceflow clear --yes".';
-    throw new OnceflowError("fatal", "JOURNAL_DAMAGED", `The journal ${path} is damaged. ${advice}`, { cause });
-  }
+  const what = `The journal ${path}`;
+  const stored = unsealJson<{ pages: Pages }>(readFileSync(path, "utf8"), what);
+  if (stored) return stored.pages;
+  const advice = 'Nothing tells which actions have run. To run them all again, use "onceflow clear --yes".';
+  throw new OnceflowError("fatal", "JOURNAL_DAMAGED", `${what} is damaged. ${advice}`);
 }
 
 function flush(path: string): void {
@@ -126,7 +119,7 @@ export class Journal {
     const pages = { ...this.#pages, ...change };
     const path = join(this.#folder, FILE);
     try {
-      writeFileSync(`${path}.new`, JSON.stringify({ format: FORMAT, checksum: checksumOf(pages), pages }, null, 1));
+      writeFileSync(`${path}.new`, sealJson({ pages }));
       flush(`${path}.new`);
       renameSync(`${path}.new`, path);
       flush(this.#folder);

@@ -10,6 +10,8 @@ interface Holding {
   users: number;
   /** The end of the queue of changes. */
   last: Promise<unknown>;
+  /** LevelDB would write on behind half a record in its log, and lose all of that when it is next opened. */
+  broken?: OnceflowError;
 }
 
 const holdings = new Map<string, Holding>();
@@ -73,7 +75,13 @@ export class Books {
     const holding = this.#hold();
     const done = holding.last.then(async () => {
       const level = await holding.level;
-      if (level) return work(level);
+      if (holding.broken) throw holding.broken;
+      if (level) {
+        return work(level).catch((error) => {
+          if (error.code === "LEVEL_IO_ERROR") holding.broken = this.failure(error);
+          throw error;
+        });
+      }
       const what = `Another copy of the pipeline is running, and holds its ledger in ${this.folder}.`;
       throw new OnceflowError("passing", "LEDGER_LOCKED", `${what} Only one can: stop that one first.`);
     });

@@ -1,11 +1,16 @@
+import { FORMAT, requireFormat } from "../../data/stored.ts";
 import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, WriteRefusal } from "../sink.ts";
 import type { Connection } from "./connection.ts";
 import { keyOf, OURS, type Owner } from "./schema.ts";
 
 export async function heldBy(connection: Connection, owner: Owner): Promise<Held> {
-  const sql = `SELECT checkpoint, refused FROM onceflow.followed WHERE ${OURS}`;
-  const [row] = await connection.query<{ checkpoint: string | null; refused: string }>(sql, keyOf(owner));
+  const sql = `SELECT checkpoint, refused, format FROM onceflow.followed WHERE ${OURS}`;
+  const [row] = await connection.query<{ checkpoint: string | null; refused: string; format: number }>(
+    sql,
+    keyOf(owner),
+  );
+  if (row) requireFormat(row.format, "The row of onceflow.followed in DuckDB");
   return { id: row?.checkpoint ?? undefined, refused: JSON.parse(row?.refused ?? "[]") };
 }
 
@@ -25,5 +30,5 @@ export async function hold(
   refused: readonly WriteRefusal[] = [],
 ): Promise<void> {
   await connection.query(`DELETE FROM onceflow.followed WHERE ${OURS}`, keyOf(owner));
-  await connection.insert("followed", [[...keyOf(owner), id, JSON.stringify(refused)]]);
+  await connection.insert("followed", [[...keyOf(owner), id, JSON.stringify(refused), FORMAT]]);
 }

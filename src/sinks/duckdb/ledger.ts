@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import { OnceflowError } from "../../data/errors.ts";
+import { FORMAT, requireFormat } from "../../data/stored.ts";
 import { type Amendment, type Decision, type Ledger, type LedgerEntry, ledgerMoved, type Segment } from "../ledger.ts";
 import { PAGE_BYTES } from "../letters.ts";
 import { ANY_QUEUED } from "../sql/letter-store.ts";
 import type { Connection } from "./connection.ts";
 import type { Database } from "./database.ts";
 import { DuckDbLetters } from "./letters.ts";
-import { FORMAT, install, isInstalled, keyOf, OURS, type Owner, ownTables, sidePrefix } from "./schema.ts";
+import { install, isInstalled, keyOf, OURS, type Owner, ownTables, sidePrefix } from "./schema.ts";
 
 /** JSON leaves out what is undefined. */
 function entryOf(text: string): LedgerEntry {
@@ -119,9 +119,8 @@ export class DuckDbLedger implements Ledger {
     const [row] = await connection.query<{ format: number; entry: string; waiting: boolean }>(sql, this.#key);
     if (!row) return undefined;
     this.letters.waiting = row.waiting;
-    if (row.format === FORMAT) return entryOf(row.entry);
-    const what = `The ledger of ${this.#key[0]} in ${this.#database.file.path} has format ${row.format}`;
-    throw new OnceflowError("fatal", "LEDGER_FORMAT", `${what}, and this Onceflow reads ${FORMAT}. Upgrade Onceflow.`);
+    requireFormat(row.format, `The ledger of ${this.#key[0]} in ${this.#database.file.path}`);
+    return entryOf(row.entry);
   }
 
   async #store(connection: Connection, entry: LedgerEntry): Promise<void> {

@@ -3,13 +3,10 @@ import type { SinkContext } from "../sink.ts";
 import type { Connection } from "./connection.ts";
 import { CATALOG } from "./sql.ts";
 
-/** The version of what the `onceflow` schema holds. Each ledger row carries it. */
-export const FORMAT = 1;
-
 /** They have no keys: one process at a time writes them, and DuckDB's indexes would have to fit in memory. */
 const TABLES: Readonly<Record<string, string>> = {
   ledger: "pipeline text, shard integer, format integer, checkpoint text, entry text",
-  followed: "pipeline text, shard integer, checkpoint text, refused text",
+  followed: "pipeline text, shard integer, checkpoint text, refused text, format integer",
   segments: "pipeline text, shard integer, step text, key_group integer, epoch bigint, whole boolean, bytes blob",
   outbox: "pipeline text, shard integer, part integer, bytes blob",
   dead_letters: `pipeline text, step text, origin text, reason text, payload blob, "at" timestamptz DEFAULT now(),

@@ -1,5 +1,6 @@
 import { open, readFile } from "node:fs/promises";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { sealJson, unsealJson } from "../../data/stored.ts";
 
 /** How many files are open at once. Disks and journals serve several syncs together. */
 const AT_ONCE = 16;
@@ -33,12 +34,11 @@ export function unlessMissing<T>(result: Promise<T>): Promise<T | undefined> {
 
 export async function readJson<T>(path: string): Promise<T | undefined> {
   const text = await unlessMissing(readFile(path, "utf8"));
-  try {
-    return text === undefined ? undefined : JSON.parse(text);
-  } catch (cause) {
-    const message = `${path} is damaged. Restore it, or remove its folder and run "onceflow resolve".`;
-    throw new OnceflowError("fatal", "FOLDER_DAMAGED", message, { cause });
-  }
+  if (text === undefined) return undefined;
+  const stored = unsealJson<{ value: T }>(text, `The file sink's record ${path}`);
+  if (stored) return stored.value;
+  const message = `${path} is damaged. Restore it, or remove its folder and run "onceflow resolve".`;
+  throw new OnceflowError("fatal", "FOLDER_DAMAGED", message);
 }
 
 /** Writes a new file, and waits until its bytes are on the disk. */
@@ -57,7 +57,7 @@ export async function writeSynced(path: string, parts: readonly Uint8Array[]): P
   }
 }
 
-export const jsonParts = (value: unknown) => [Buffer.from(`${JSON.stringify(value)}\n`)];
+export const jsonParts = (value: unknown) => [Buffer.from(sealJson({ value }))];
 
 /** Waits until the names in a folder are on the disk. Windows has no call for that. */
 export async function syncFolder(path: string): Promise<void> {

@@ -18,6 +18,7 @@ import { leaderless, listOffsets, partitionText } from "../../clients/kafka/offs
 import { knownTopic } from "../../clients/kafka/topic.ts";
 import { isAbort, RecordWalker } from "../../clients/kafka/walker.ts";
 import { OnceflowError } from "../../data/errors.ts";
+import { FORMAT, requireFormat, rethrowTooNew } from "../../data/stored.ts";
 import type { Schema } from "../../data/types.ts";
 import { batchOf } from "../../data/values.ts";
 import type { Held } from "../sink.ts";
@@ -59,7 +60,7 @@ export function requireLasting(topic: Topic): Topic {
 export async function markerChunk({ info, rules }: Topic, key: string, marker: Marker): Promise<Chunk> {
   const options = { key: "key", value: "value", compression: marker.refused?.length ? "zstd" : "none" } as const;
   const encode = await encoderOf({ name: info.name, options, schema: SCHEMA }, { ...rules, partitions: 1 });
-  const { chunk } = encode(batchOf(SCHEMA, [{ key, value: JSON.stringify(marker) }]));
+  const { chunk } = encode(batchOf(SCHEMA, [{ key, value: JSON.stringify({ format: FORMAT, ...marker }) }]));
   if (chunk.unfit.length === 0) return chunk;
   const message = `The topic "${info.name}" does not take this checkpoint's marker. ${chunk.unfit[0].reason}`;
   throw new OnceflowError("fatal", "KAFKA_MARKERS", message);
@@ -79,6 +80,11 @@ class Search {
 
   constructor(key: string) {
     this.#key = Buffer.from(key);
+  }
+
+  /** A transaction has written to the key, and the log does not show its end yet. */
+  get unsettled(): boolean {
+    return this.#open.size > 0;
   }
 
   /** Takes in whole batches, and gives the offset after them. */
@@ -152,21 +158,24 @@ async function search(cluster: Cluster, topic: TopicInfo, key: string, from: num
     if (next <= offset) throw new Unsettled(`Kafka does not serve ${origin} just now.`);
     offset = next;
   }
-  return search.found;
+  return search;
 }
 
 function parsed(value: string, topic: string, key: string): Marker {
   try {
-    const { id, refused, topics } = JSON.parse(value);
+    const { format, id, refused, topics } = JSON.parse(value);
+    if (!Number.isInteger(format)) throw new Error("it names no format");
+    requireFormat(format, `The marker "${key}" in the topic "${topic}"`);
     return { id, refused, topics: Object.fromEntries(Object.entries<string>(topics)) };
-  } catch {
+  } catch (error) {
+    rethrowTooNew(error);
     const message = `The record with the key "${key}" in the topic "${topic}" is no marker. Choose another \`markers\` topic.`;
     throw new OnceflowError("fatal", "KAFKA_MARKERS", message);
   }
 }
 
 /** The key's last committed marker below the high watermark. It looks at ever longer ends of the log. */
-export function readMarker(cluster: Cluster, name: string, key: string): Promise<Marker | undefined> {
+export function readMarker(cluster: Cluster, name: string, key: string): Promise<Marker> {
   return cluster.settled(SETTLE_MS, async () => {
     const whole = await knownTopic(cluster, name);
     const topic = { ...whole, partitions: whole.partitions.slice(0, 1) };
@@ -176,9 +185,9 @@ export function readMarker(cluster: Cluster, name: string, key: string): Promise
     ]);
     for (let window = FIRST_WINDOW; ; window *= GROWTH) {
       const from = Math.max(start, end - window);
-      const value = await search(cluster, topic, key, from, end);
-      if (typeof value === "string") return parsed(value, name, key);
-      if (value === null || from === start) return undefined;
+      const { found, unsettled } = await search(cluster, topic, key, from, end);
+      if (typeof found === "string") return { ...parsed(found, name, key), unsettled };
+      if (found === null || from === start) return { id: undefined, topics: {}, unsettled };
     }
   });
 }

@@ -60,8 +60,8 @@ class Session implements SinkSession<Chunk, Rules> {
   }
 
   async holds(): Promise<Held> {
-    const { id, refused } = (await this.#marker()) ?? {};
-    return refused ? { id, refused } : { id };
+    const { id, refused, unsettled } = (await this.#marker()) ?? {};
+    return { id, ...(refused && { refused }), ...(unsettled && { unsettled }) };
   }
 
   async inspect(): Promise<Conflict[]> {

@@ -3,6 +3,7 @@ import type { Database } from "../../clients/postgres/database.ts";
 import { serverError } from "../../clients/postgres/errors.ts";
 import { asciiOnly } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
+import { FORMAT, requireFormat } from "../../data/stored.ts";
 import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, SinkContext, WriteRefusal } from "../sink.ts";
 import type { TableOptions } from "../sql/options.ts";
@@ -75,19 +76,23 @@ export class Follower {
   /** Notes the checkpoint in the transaction of its rows, which has entered. */
   async record(connection: Connection, id: string, refused: readonly WriteRefusal[]): Promise<void> {
     await connection.query(
-      `INSERT INTO onceflow.followed VALUES ($1, $2, $3, $4) ON CONFLICT (pipeline, shard) DO UPDATE SET checkpoint = $3, refused = $4`,
+      `INSERT INTO onceflow.followed VALUES ($1, $2, $3, $4, ${FORMAT}) ON CONFLICT (pipeline, shard) DO UPDATE SET checkpoint = $3, refused = $4`,
       [...this.#key, id, asciiOnly(JSON.stringify(refused))],
     );
   }
 
   async #select(connection: Connection, lock = ""): Promise<Held> {
-    const sql = `SELECT checkpoint, refused::text FROM onceflow.followed WHERE ${OURS} ${lock}`;
-    const [row] = await connection.query<{ checkpoint: string | null; refused: string }>(sql, this.#key);
+    const sql = `SELECT checkpoint, refused::text, format FROM onceflow.followed WHERE ${OURS} ${lock}`;
+    const [row] = await connection.query<{ checkpoint: string | null; refused: string; format: number }>(
+      sql,
+      this.#key,
+    );
+    if (row) requireFormat(row.format, `The row of onceflow.followed in ${this.#database.address.label}`);
     return { id: row?.checkpoint ?? undefined, refused: JSON.parse(row?.refused ?? "[]") };
   }
 
   #change(setup: string, otherwise: string, id: string | undefined): Promise<unknown> {
-    const sql = `INSERT INTO onceflow.followed VALUES ($1, $2, $3, '[]') ON CONFLICT (pipeline, shard) ${otherwise}`;
+    const sql = `INSERT INTO onceflow.followed VALUES ($1, $2, $3, '[]', ${FORMAT}) ON CONFLICT (pipeline, shard) ${otherwise}`;
     return this.#database.transaction(
       async (connection) => {
         await install(connection);

@@ -2,7 +2,7 @@ import type { Connection } from "../../clients/postgres/connection.ts";
 import { copyRows } from "../../clients/postgres/copy.ts";
 import type { Database } from "../../clients/postgres/database.ts";
 import { asciiOnly, block } from "../../clients/postgres/sql.ts";
-import { OnceflowError } from "../../data/errors.ts";
+import { FORMAT, requireFormat } from "../../data/stored.ts";
 import {
   type Amendment,
   type Decision,
@@ -18,7 +18,7 @@ import { ANY_QUEUED } from "../sql/letter-store.ts";
 import { PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
 import { PostgresRewinder } from "./rewind.ts";
-import { BRIEF, dropSideTables, FORMAT, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
+import { BRIEF, dropSideTables, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
 import { PostgresShards } from "./shards.ts";
 import { Shelves } from "./shelves.ts";
 
@@ -213,13 +213,8 @@ export class PostgresLedger implements Ledger {
   /** Of a ledger row as JSON. */
   entryOf(json: string): LedgerEntry {
     const row: LedgerRow = JSON.parse(json);
-    if (row.format === FORMAT) return entryOf(row);
-    const what = `The ledger of ${this.#key[0]} in ${this.#database.address.label} has format ${row.format}`;
-    throw new OnceflowError(
-      "fatal",
-      "LEDGER_FORMAT",
-      `${what}, and this Onceflow reads format ${FORMAT}. Upgrade Onceflow.`,
-    );
+    requireFormat(row.format, `The ledger of ${this.#key[0]} in ${this.#database.address.label}`);
+    return entryOf(row);
   }
 
   async store(connection: Connection, amendment: Amendment, exists: boolean): Promise<boolean> {

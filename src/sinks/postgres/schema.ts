@@ -4,9 +4,6 @@ import { serverError } from "../../clients/postgres/errors.ts";
 import { block, identifier, literal } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 
-/** The version of what the `onceflow` schema holds. Each ledger row carries it. */
-export const FORMAT = 1;
-
 /**
  * A `regclass` is dumped as a name, so it follows a table through a restore but not through DROP and CREATE.
  * That of a dropped table is dumped as a number, which a restore may give to a user's table: hence `name`.
@@ -19,7 +16,8 @@ const TABLES: Readonly<Record<string, string>> = {
   segments: `pipeline text, shard integer, step text, key_group integer, epoch bigint, whole boolean NOT NULL,
     bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, step, key_group, epoch)`,
   outbox: "pipeline text, shard integer, part integer, bytes bytea NOT NULL, PRIMARY KEY (pipeline, shard, part)",
-  followed: "pipeline text, shard integer, checkpoint text, refused json NOT NULL, PRIMARY KEY (pipeline, shard)",
+  followed: `pipeline text, shard integer, checkpoint text, refused json NOT NULL, format integer NOT NULL,
+    PRIMARY KEY (pipeline, shard)`,
   dead_letters: `pipeline text NOT NULL, step text NOT NULL, origin text NOT NULL, reason text NOT NULL,
     payload bytea NOT NULL, at timestamptz NOT NULL DEFAULT now(), id bigint GENERATED ALWAYS AS IDENTITY,
     key bytea, context text, original bytea, queued boolean NOT NULL DEFAULT false, ticket text, new_payload bytea,

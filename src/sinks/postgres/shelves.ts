@@ -1,14 +1,15 @@
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { asciiOnly, literal } from "../../clients/postgres/sql.ts";
 import { DELETE, TRUNCATE, UPSERT } from "../../data/change.ts";
-import { invariant, OnceflowError } from "../../data/errors.ts";
+import { OnceflowError } from "../../data/errors.ts";
+import { FORMAT, requireFormat } from "../../data/stored.ts";
 import type { ScalarKind } from "../../data/types.ts";
 import type { Place } from "../sql/names.ts";
 import { fieldOf, type Table, type TableColumn } from "./catalog.ts";
 import { widened } from "./fit.ts";
 import { castOf, type Filling, isParsed, type Layout } from "./layout.ts";
 import { ShelvedRecords } from "./records.ts";
-import { define, FORMAT, sideTable } from "./schema.ts";
+import { define, sideTable } from "./schema.ts";
 import { type Staged, shadowOf } from "./statements.ts";
 
 /** What a shelf holds, kept as its comment. */
@@ -79,7 +80,7 @@ export class Shelves {
     for (const { relation, comment } of found) {
       const label: Label = JSON.parse(comment);
       const { format, place, kind, fillings: stored } = label;
-      invariant(format === FORMAT, `${relation} has format ${format}`);
+      requireFormat(format, `The table ${relation}`);
       const current = layouts.find(
         ({ table }) => table?.place.schema === place.schema && table.place.table === place.table,
       );

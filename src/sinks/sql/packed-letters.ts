@@ -1,8 +1,6 @@
 import { deserialize, serialize } from "node:v8";
-import { invariant } from "../../data/errors.ts";
+import { FORMAT, requireFormat } from "../../data/stored.ts";
 import type { DeadLetter } from "../ledger.ts";
-
-const FORMAT = 1;
 
 interface Packed {
   readonly format: number;
@@ -21,7 +19,7 @@ export function pack(letters: readonly DeadLetter[]): Uint8Array {
 
 export function unpack(bytes: Uint8Array): DeadLetter[] {
   const { format, heads, sizes, payloads }: Packed = deserialize(bytes);
-  invariant(format === FORMAT, `shelved records have format ${format}`);
+  requireFormat(format, "A shelved record");
   let end = 0;
   return heads.map((head, i) => {
     end += sizes[i];
