@@ -27,13 +27,37 @@ export interface Match {
   readonly columns: string;
 }
 
-/** Runs each contender in turn, verifies every output, and gives their medians. */
-export async function inTurns(bench: Bench, match: Match, contenders: Record<string, Contender>) {
-  const { url, folder, runs, say } = bench;
-  const entries = Object.entries(contenders).map(([name, start]) => ({ name, start, runs: [] as Measure[] }));
+/** One run of a contender. All that give a checksum of their output must give the same. */
+export type Trial = () => Promise<Measure & { readonly checksum?: string }>;
+
+export interface Medians extends Measure {
+  readonly name: string;
+  readonly runs: readonly Measure[];
+}
+
+/** Runs each trial in turn, as often as was asked for. */
+export async function mediansOf({ runs, say }: Bench, trials: Record<string, Trial>): Promise<Medians[]> {
+  const entries = Object.entries(trials).map(([name, trial]) => ({ name, trial, measures: [] as Measure[] }));
   let agreed: string | undefined;
   for (let run = 1; run <= runs; run++) {
-    for (const { name, start, runs: measures } of entries) {
+    for (const { name, trial, measures } of entries) {
+      const { checksum, ...measured } = await trial();
+      agreed ??= checksum;
+      if (checksum !== undefined && checksum !== agreed)
+        throw new Error(`Wrong output: the rows of ${name} differ from those of the first run.`);
+      measures.push(measured);
+      say(`run ${run}, ${name}: ${describe(measured)}`);
+    }
+  }
+  return entries.map(({ name, measures }) => ({ name, ...summarize(measures), runs: measures }));
+}
+
+/** The same for contenders that fill a table, which is verified. */
+export function inTurns(bench: Bench, match: Match, contenders: Record<string, Contender>): Promise<Medians[]> {
+  const { url, folder } = bench;
+  const trials = Object.entries(contenders).map(([name, start]): [string, Trial] => [
+    name,
+    async () => {
       const table = `results_${++tables}`;
       const state = mkdtempSync(join(folder, "state-"));
       await query(url, "CHECKPOINT");
@@ -42,15 +66,25 @@ export async function inTurns(bench: Bench, match: Match, contenders: Record<str
         url,
         `SELECT ${match.total[0]} AS total, sum(hash_record_extended(row(${match.columns}), 0)) AS checksum FROM ${table}`,
       );
-      agreed ??= checksum;
-      if (Number(total) !== match.total[1] || checksum !== agreed) throw new Error(`Wrong output from ${name}.`);
+      if (Number(total) !== match.total[1]) throw new Error(`Wrong output from ${name}.`);
       await query(url, `DROP TABLE ${table}`);
       rmSync(state, { recursive: true });
-      measures.push(measured);
-      say(`run ${run}, ${name}: ${describe(measured)}`);
-    }
-  }
-  return entries.map(({ name, runs }) => ({ name, ...summarize(runs), runs }));
+      return { ...measured, checksum };
+    },
+  ]);
+  return mediansOf(bench, Object.fromEntries(trials));
+}
+
+export function rateOf(work: string, records: number, ours: Medians, other: Medians): Result {
+  const rates = { unit: "records a second", onceflow: records / ours.seconds, other: records / other.seconds };
+  return {
+    work,
+    against: other.name,
+    ratio: other.seconds / ours.seconds,
+    ...rates,
+    records,
+    contenders: [ours, other],
+  };
 }
 
 /** The first contender's rate over the second's. */
@@ -60,9 +94,5 @@ export async function rateAgainst(
   contenders: Record<string, Contender>,
 ): Promise<Result[]> {
   const [ours, other] = await inTurns(bench, match, contenders);
-  const { work, records } = match;
-  const rates = { unit: "records a second", onceflow: records / ours.seconds, other: records / other.seconds };
-  return [
-    { work, against: other.name, ratio: other.seconds / ours.seconds, ...rates, records, contenders: [ours, other] },
-  ];
+  return [rateOf(match.work, match.records, ours, other)];
 }

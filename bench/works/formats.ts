@@ -2,8 +2,8 @@ import protobufjs from "protobufjs";
 import { framed, listenAsRegistry } from "../../test/formats/registry-server.ts";
 import { AVRO, avroEncoder, unscaled } from "../avro.ts";
 import { onceflowLoad, verifiedLoad } from "../load.ts";
-import { describe, type Measure, summarize } from "../measure.ts";
 import { type Order, produceOrders, totalsOf } from "../orders.ts";
+import { mediansOf, rateOf, type Trial } from "../turns.ts";
 import type { Bench, Result } from "../work.ts";
 
 const PROTO = `syntax = "proto3";
@@ -32,7 +32,7 @@ function protobufEncoder(id: number): (order: Order) => Uint8Array {
 
 /** The same orders from Kafka into the same table, as Avro and as Protobuf against JSON. */
 export default async function formats(bench: Bench): Promise<Result[]> {
-  const { records, runs, say, defer } = bench;
+  const { records, defer } = bench;
   const registry = await listenAsRegistry();
   defer(async () => registry.close());
   const encoders = {
@@ -40,33 +40,16 @@ export default async function formats(bench: Bench): Promise<Result[]> {
     avro: avroEncoder(registry.register(AVRO)),
     protobuf: protobufEncoder(registry.register(PROTO, { type: "PROTOBUF" })),
   };
-  const contenders = [];
+  const totals = totalsOf(records);
+  const trials: Record<string, Trial> = {};
   for (const [name, encode] of Object.entries(encoders)) {
     const flags = encode ? ["--format", name, "--registry", registry.url] : [];
-    contenders.push({ name, flags, topic: await produceOrders(bench, records, encode), measures: [] as Measure[] });
+    const topic = await produceOrders(bench, records, encode);
+    trials[name] = () => verifiedLoad(bench, totals, (table) => onceflowLoad(bench, topic, table, ...flags));
   }
-
-  const totals = totalsOf(records);
-  const checksums = new Set<string>();
-  for (let run = 1; run <= runs; run++) {
-    for (const { name, flags, topic, measures } of contenders) {
-      const load = (table: string) => onceflowLoad(bench, topic, table, ...flags);
-      const { checksum, ...measured } = await verifiedLoad(bench, totals, load);
-      if (checksums.add(checksum).size > 1) throw new Error(`Wrong output: the rows of ${name} are not those of JSON.`);
-      measures.push(measured);
-      say(`run ${run}, ${name}: ${describe(measured)}`);
-    }
-  }
-
-  const [json, ...others] = contenders.map(({ name, measures }) => ({ name, ...summarize(measures), runs: measures }));
+  const [json, ...others] = await mediansOf(bench, trials);
   return others.map((ours) => ({
-    work: `append from ${ours.name}`,
+    ...rateOf(`append from ${ours.name}`, records, ours, json),
     against: "Onceflow from JSON",
-    ratio: json.seconds / ours.seconds,
-    unit: "records a second",
-    onceflow: records / ours.seconds,
-    other: records / json.seconds,
-    records,
-    contenders: [ours, json],
   }));
 }

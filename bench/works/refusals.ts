@@ -1,7 +1,8 @@
 import { query } from "../../test/support/sql.ts";
 import { loadArguments } from "../load.ts";
-import { describe, type Measure, measure, summarize } from "../measure.ts";
+import { type Measure, measure } from "../measure.ts";
 import { COLUMNS, produceOrders } from "../orders.ts";
+import { mediansOf } from "../turns.ts";
 import type { Bench, Result } from "../work.ts";
 
 const SHARE = 0.2;
@@ -34,7 +35,6 @@ async function refusingLoad(bench: Bench, topic: string, records: number, perMil
 
 /** What rows that the database refuses cost, against a clean load, and against the same share of a quarter of the input. */
 export default async function refusals(bench: Bench): Promise<Result[]> {
-  const { runs, say } = bench;
   const records = Math.ceil(bench.records * SHARE);
   const quarter = Math.ceil(records / 4);
   const [topic, short] = [await produceOrders(bench, records), await produceOrders(bench, quarter)];
@@ -43,19 +43,14 @@ export default async function refusals(bench: Bench): Promise<Result[]> {
     { name: "0.1% refused", topic, records, perMille: 1 },
     { name: "10% refused", topic, records, perMille: 100 },
     { name: "10% of a quarter of the input refused", topic: short, records: quarter, perMille: 100 },
-  ].map((load) => ({ ...load, measures: [] as Measure[] }));
-
-  for (let run = 1; run <= runs; run++) {
-    for (const { name, topic, records, perMille, measures } of loads) {
-      const measured = await refusingLoad(bench, topic, records, perMille);
-      measures.push(measured);
-      say(`run ${run}, ${name}: ${describe(measured)}`);
-    }
-  }
-
-  const [clean, few, many, fewer] = loads.map(({ name, records, measures }) => {
-    const summary = summarize(measures);
-    return { name, records, ...summary, cost: (summary.seconds / records) * 1e9, runs: measures };
+  ];
+  const trials = loads.map(({ name, topic, records, perMille }) => [
+    name,
+    () => refusingLoad(bench, topic, records, perMille),
+  ]);
+  const [clean, few, many, fewer] = (await mediansOf(bench, Object.fromEntries(trials))).map((medians, i) => {
+    const { records } = loads[i];
+    return { ...medians, records, cost: (medians.seconds / records) * 1e9 };
   });
   return [
     [few, clean],

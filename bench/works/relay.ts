@@ -6,9 +6,9 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { crc32c } from "@node-rs/crc32";
 import kafkajs from "kafkajs";
-import { describe, type Measure, measure, summarize } from "../measure.ts";
+import { type Measure, measure } from "../measure.ts";
 import { orderJson, produceOrders } from "../orders.ts";
-import { type Contender, onceflowRun } from "../turns.ts";
+import { type Contender, mediansOf, onceflowRun, rateOf } from "../turns.ts";
 import type { Bench, Result } from "../work.ts";
 
 const PARTITIONS = 4;
@@ -60,7 +60,7 @@ const WORKS: Record<string, readonly [Contender, (json: string) => string | unde
 
 /** Kafka to Kafka, against a transactional kafkajs loop: a plain copy, and a filter and a new field and key. */
 export default async function relay(bench: Bench): Promise<Result[]> {
-  const { brokers, folder, runs, say, defer } = bench;
+  const { brokers, folder, defer } = bench;
   const records = Math.ceil(bench.records * SHARE);
   const source = await produceOrders(bench, records);
   const admin = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING }).admin();
@@ -90,21 +90,11 @@ export default async function relay(bench: Bench): Promise<Result[]> {
       const line = lineOf(orderJson(id));
       if (line !== undefined) expected.add(line);
     }
-    const contenders = Object.entries<Contender>({
-      Onceflow: onceflow,
-      "kafkajs loop": (env) => measure("contenders/kafkajs-relay.js", [work], env),
-    }).map(([name, start]) => ({ name, start, runs: [] as Measure[] }));
-    for (let run = 1; run <= runs; run++) {
-      for (const { name, start, runs: measures } of contenders) {
-        const measured = await verified(start, String(expected));
-        measures.push(measured);
-        say(`${work}, run ${run}, ${name}: ${describe(measured)}`);
-      }
-    }
-    const [ours, other] = contenders.map(({ name, runs }) => ({ name, ...summarize(runs), runs }));
-    const rates = { unit: "records a second", onceflow: records / ours.seconds, other: records / other.seconds };
-    const ratio = other.seconds / ours.seconds;
-    results.push({ work: `relay (${work})`, against: other.name, ratio, ...rates, records, contenders: [ours, other] });
+    const [ours, other] = await mediansOf(bench, {
+      Onceflow: () => verified(onceflow, String(expected)),
+      "kafkajs loop": () => verified((env) => measure("contenders/kafkajs-relay.js", [work], env), String(expected)),
+    });
+    results.push(rateOf(`relay (${work})`, records, ours, other));
   }
   return results;
 }

@@ -2,8 +2,9 @@ import { mkdtempSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { onceflowLoad, verifiedLoad } from "../load.ts";
-import { describe, type Measure, summarize } from "../measure.ts";
+import type { Measure } from "../measure.ts";
 import { COLUMNS, produceOrders, totalsOf } from "../orders.ts";
+import { mediansOf, rateOf } from "../turns.ts";
 import type { Bench, Result } from "../work.ts";
 
 const TOTALS = "concat_ws(' ', count(*), sum(id), sum(customer), sum(qty), (sum(price) * 100)::bigint, sum(paid::int))";
@@ -48,37 +49,14 @@ async function fileLoad(bench: Bench, topic: string, totals: string, format: key
 
 /** The same load from Kafka, on default settings, into each kind of target. PostgreSQL is the yardstick. */
 export default async function sinks(bench: Bench): Promise<Result[]> {
-  const { records, runs, say } = bench;
+  const { records } = bench;
   const topic = await produceOrders(bench, records);
   const totals = totalsOf(records);
-  const contenders = Object.entries<() => Promise<Measure>>({
+  const [postgres, ...others] = await mediansOf(bench, {
     PostgreSQL: () => verifiedLoad(bench, totals, (table) => onceflowLoad(bench, topic, table)),
     DuckDB: () => duckdbLoad(bench, topic, totals),
     Parquet: () => fileLoad(bench, topic, totals, "parquet"),
     "JSON Lines": () => fileLoad(bench, topic, totals, "jsonl"),
-  }).map(([name, load]) => ({ name, load, measures: [] as Measure[] }));
-
-  for (let run = 1; run <= runs; run++) {
-    for (const { name, load, measures } of contenders) {
-      const measured = await load();
-      measures.push(measured);
-      say(`run ${run}, ${name}: ${describe(measured)}`);
-    }
-  }
-
-  const [postgres, ...others] = contenders.map(({ name, measures }) => ({
-    name,
-    ...summarize(measures),
-    runs: measures,
-  }));
-  return others.map((ours) => ({
-    work: `load into ${ours.name}`,
-    against: postgres.name,
-    ratio: postgres.seconds / ours.seconds,
-    unit: "records a second",
-    onceflow: records / ours.seconds,
-    other: records / postgres.seconds,
-    records,
-    contenders: [ours, postgres],
-  }));
+  });
+  return others.map((ours) => rateOf(`load into ${ours.name}`, records, ours, postgres));
 }
