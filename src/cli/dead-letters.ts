@@ -17,7 +17,7 @@ import type { Flags } from "./flags.ts";
 import type { Job } from "./job.ts";
 import { reasonLines } from "./report/summary.ts";
 import { stopSignal } from "./signals.ts";
-import { counted, grouped, oneLine, print, printable, redactedJson } from "./text.ts";
+import { counted, grouped, oneLine, print, printable, printJson } from "./text.ts";
 
 const LISTED = 20;
 const PREVIEW_BYTES = 100;
@@ -148,7 +148,7 @@ async function replay(job: Job, flags: Flags): Promise<number> {
     "no longer there": missing,
   };
   const rest = Object.entries(others).flatMap(([what, count]) => (count > 0 ? `${grouped(count)} ${what}` : []));
-  if (flags.json) process.stdout.write(`${redactedJson(result)}\n`);
+  if (flags.json) printJson(result);
   else print([`${[`${counted(replayed, "dead letter")} replayed`, ...rest].join(", ")}.`, ...reasonLines(reasons)]);
   return refused + held + queued > 0 ? EXIT.deadLetters : EXIT.done;
 }

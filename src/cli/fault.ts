@@ -5,6 +5,10 @@ import { OWN_CODE } from "../runtime/own-code.ts";
 
 const FRAME = /^\s+at (?:.*? \(|async )?(.+?):(\d+):\d+\)?$/gm;
 
+export function isUsersFile(path: string): boolean {
+  return isAbsolute(path) && !path.startsWith(fileURLToPath(OWN_CODE)) && !path.includes(`${sep}node_modules${sep}`);
+}
+
 /** The innermost line of the user's own code that an error or its causes passed through. Compiling moves columns. */
 function locate(error: unknown): string | undefined {
   const seen = new Set<unknown>();
@@ -12,9 +16,7 @@ function locate(error: unknown): string | undefined {
     seen.add(link);
     for (const [, place, line] of link.stack?.matchAll(FRAME) ?? []) {
       const path = place.startsWith("file:") ? fileURLToPath(place) : place;
-      if (isAbsolute(path) && !path.startsWith(fileURLToPath(OWN_CODE)) && !path.includes(`${sep}node_modules${sep}`)) {
-        return `${relative(process.cwd(), path)}:${line}`;
-      }
+      if (isUsersFile(path)) return `${relative(process.cwd(), path)}:${line}`;
     }
   }
   return undefined;

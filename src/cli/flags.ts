@@ -53,6 +53,9 @@ export function text(value: string): string {
   return value;
 }
 
+/** For an option that can be given several times. */
+export const repeatable = (value: string, earlier: readonly string[] = []) => [...earlier, text(value)];
+
 export function duration(value: string): number {
   const milliseconds = asArgument(() => parseDuration(value));
   if (milliseconds >= 1) return milliseconds;
@@ -100,9 +103,7 @@ export function rewindOptions(): Option[] {
     new Option("--to <time>", "a time with its offset, or start")
       .argParser((value) => (value === "start" ? value : instant(value)))
       .makeOptionMandatory(),
-    new Option("--keep <table>", "leave this table as it is (can be repeated)").argParser(
-      (value, earlier: string[] = []) => [...earlier, text(value)],
-    ),
+    new Option("--keep <table>", "leave this table as it is (can be repeated)").argParser(repeatable),
     new Option("--by <field>", "the field that tells a row's time, if there is no event time").argParser(text),
   ];
 }

@@ -1,6 +1,6 @@
 import ms from "ms";
 import type { GroupStatus } from "../shards/commands.ts";
-import { counted, grouped, oneLine } from "./text.ts";
+import { aligned, counted, grouped, oneLine } from "./text.ts";
 
 /** The part of `status --json` that tells who runs what. */
 export function groupReport({ shards, standbys, dealing }: GroupStatus) {
@@ -18,10 +18,9 @@ export function groupLines({ shards, standbys, dealing }: ReturnType<typeof grou
     at ? `checkpoint ${grouped(epoch ?? 0)}, ${ms(Math.max(0, Date.now() - Date.parse(at)))} ago` : "no checkpoint",
     `lag ${grouped(lag)}`,
   ]);
-  const padded = (cell: string, column: number) => cell.padEnd(Math.max(...rows.map((row) => row[column].length)));
   return [
     `${counted(shards.length, "shard")}:`,
-    ...rows.map((row) => `  ${row.map(padded).join("  ").trimEnd()}`),
+    ...aligned(rows),
     ...(standbys.length > 0 ? [`Standing by: ${oneLine(standbys.join(", "))}`] : []),
   ];
 }

@@ -6,7 +6,7 @@ import { noteOf, riskLines, risksOf } from "./observe/risks.ts";
 import { amount } from "./report/progress.ts";
 import { conflictLines, deadLetterLines, totalsText } from "./report/summary.ts";
 import { groupLines, groupReport } from "./shard-lines.ts";
-import { counted, grouped, oneLine, print, redactedJson } from "./text.ts";
+import { aligned, counted, grouped, oneLine, print, printJson } from "./text.ts";
 
 const PARTITIONS_SHOWN = 20;
 
@@ -53,11 +53,10 @@ function sourceLines({ id, unit, lag, partitions }: Report["sources"][number]): 
   const rows = ordered
     .slice(0, PARTITIONS_SHOWN)
     .map(({ name, position, lag }) => [oneLine(name), positionText(position), `lag ${grouped(lag)}`]);
-  const padded = (cell: string, column: number) => cell.padEnd(Math.max(...rows.map((row) => row[column].length)));
   const others = partitions.length - rows.length;
   return [
     `Source ${oneLine(id)}: ${lag > 0 ? `${amount(lag, unit)} behind` : "caught up"}`,
-    ...rows.map((row) => `  ${row.map(padded).join("  ").trimEnd()}`),
+    ...aligned(rows),
     ...(others > 0 ? [`  and ${counted(others, "more partition")}, which --json lists`] : []),
   ];
 }
@@ -94,7 +93,7 @@ function statusLines(report: Report, job: Job): string[] {
 /** `onceflow status` on a pipeline. `more` is added to the JSON. */
 export async function showStatus(job: Job, asJson = false, more = {}): Promise<number> {
   const report = reportOf(await status(job.program, job.options).catch((error) => noteOf(job, error)));
-  if (asJson) process.stdout.write(`${redactedJson({ ...report, ...more })}\n`);
+  if (asJson) printJson({ ...report, ...more });
   else print(statusLines(report, job));
   return report.conflicts.length > 0 ? EXIT.fault : EXIT.done;
 }

@@ -39,6 +39,16 @@ export function redactedJson(value: object): string {
   return inert(JSON.stringify(value, (_, inner) => (typeof inner === "string" ? redacted(inner) : inner)));
 }
 
+export function printJson(value: object): void {
+  process.stdout.write(`${redactedJson(value)}\n`);
+}
+
+/** Indented lines whose cells stand in columns. */
+export function aligned(rows: readonly (readonly string[])[]): string[] {
+  const padded = (cell: string, column: number) => cell.padEnd(Math.max(...rows.map((row) => row[column].length)));
+  return rows.map((row) => `  ${row.map(padded).join("  ").trimEnd()}`);
+}
+
 /** Keeps text from a record on one line, where it cannot pass for a message of ours. */
 export function oneLine(text: string): string {
   return text.replaceAll("\n", "\\n");

@@ -2,19 +2,16 @@
 import { once } from "node:events";
 import { Session } from "node:inspector";
 import { createRequire } from "node:module";
-import { isAbsolute, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type MessagePort, parentPort } from "node:worker_threads";
 import { createJiti } from "jiti";
-import { explainError } from "../cli/fault.ts";
-import { OWN_CODE } from "../runtime/own-code.ts";
+import { explainError, isUsersFile } from "../cli/fault.ts";
 import { loadPipeline } from "../runtime/program.ts";
 import { pass } from "./pass.ts";
 import type { FromPass, PassOptions } from "./report.ts";
 import "../index.ts";
 import "../runtime/worker.ts";
 
-const OWN_FOLDER = fileURLToPath(OWN_CODE);
 const port = parentPort as MessagePort;
 const post = (message: FromPass) => port.postMessage(message);
 
@@ -26,9 +23,7 @@ function loadedFiles(): string[] {
   session.on("Debugger.scriptParsed", ({ params: { url } }) => scripts.push(url));
   session.post("Debugger.enable");
   session.disconnect();
-  return scripts
-    .map((script) => (script.startsWith("file:") ? fileURLToPath(script) : script))
-    .filter((path) => isAbsolute(path) && !path.startsWith(OWN_FOLDER) && !path.includes(`${sep}node_modules${sep}`));
+  return scripts.map((script) => (script.startsWith("file:") ? fileURLToPath(script) : script)).filter(isUsersFile);
 }
 
 // The compiler's first use is its slowest, so it is had before the file is saved.

@@ -31,7 +31,7 @@ export function blankEntry(claim: Claim): LedgerEntry {
 }
 
 /** Another run at a lower generation means that the database went back, and not that we were replaced. */
-export function isReplaced(entry: LedgerEntry | undefined, held: Claim | undefined): boolean {
+function isReplaced(entry: LedgerEntry | undefined, held: Claim | undefined): boolean {
   return !!entry && !!held && entry.claim.run !== held.run && entry.claim.generation >= held.generation;
 }
 

@@ -6,7 +6,7 @@ export interface Address {
   readonly port: number;
 }
 
-export const LOOPBACK = "127.0.0.1";
+const LOOPBACK = "127.0.0.1";
 
 /** `PORT` or `HOST:PORT`. Only a host that is spelt out leaves loopback. */
 export function parseAddress(text: string | number): Address {

@@ -7,7 +7,7 @@ import { counted, oneLine } from "../text.ts";
 type Standing = Omit<StageStatus, "step"> | ActionStatus;
 
 /** What is known of a stage or an action besides its state. */
-export function factsOf(standing: Standing): string {
+function factsOf(standing: Standing): string {
   const { rows, deadLetters, milliseconds, state, error } = standing;
   const bytes = "bytes" in standing ? standing.bytes : undefined;
   const facts = [

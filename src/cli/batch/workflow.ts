@@ -6,7 +6,7 @@ import { explainError } from "../fault.ts";
 import type { Job } from "../job.ts";
 import type { ObserveFlags } from "../observe/flags.ts";
 import { isTerminal } from "../report/reporter.ts";
-import { counted, oneLine, print, printable, redactedJson } from "../text.ts";
+import { counted, oneLine, print, printable, printJson, redactedJson } from "../text.ts";
 import type { BatchFlags } from "./flags.ts";
 import { changeText, tableLines } from "./lines.ts";
 
@@ -78,10 +78,7 @@ export async function executeWorkflow(
 /** `status` on a workflow's file. */
 export async function showWorkflow(job: Job, asJson: boolean): Promise<number> {
   const status = await workflowStatus(job.program, { name: job.options.name, state: job.options.state });
-  if (asJson)
-    process.stdout.write(
-      `${redactedJson({ startedAt: null, actions: [], ...status, ended: status?.ended ?? null })}\n`,
-    );
+  if (asJson) printJson({ startedAt: null, actions: [], ...status, ended: status?.ended ?? null });
   else if (!status) print(["This workflow has no journal here, so it has not run yet."]);
   else {
     const { workflow, startedAt, ended, actions } = status;

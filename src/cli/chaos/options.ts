@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import { duration, text, workersOption } from "../flags.ts";
+import { duration, repeatable, text, workersOption } from "../flags.ts";
 
 export interface ChaosFlags {
   readonly command?: string;
@@ -34,7 +34,7 @@ function list(value: string): string[] {
 }
 
 /** Those that mean nothing for `--command`. */
-export function pipelineOptions(): Option[] {
+function pipelineOptions(): Option[] {
   return [
     new Option("--sample", "take the input from the real sources (default: make it from their schemas)"),
     new Option("--copy-tables", "make the scratch tables like the real ones"),
@@ -58,9 +58,7 @@ export function chaosOptions(): Option[] {
     new Option("--partitions <n>", "of each topic (default: 4, or 1 for a pipeline with state)").argParser(whole),
     new Option("--patience <time>", "how long the loader may take to catch up (default: 60s)").argParser(duration),
     new Option("--brokers <addresses>", "make the scratch topics on this Kafka (default: start one)").argParser(list),
-    new Option("--invariant <sql>", "a query that must give true at every read; repeatable").argParser(
-      (value, earlier: readonly string[] = []) => [...earlier, text(value)],
-    ),
+    new Option("--invariant <sql>", "a query that must give true at every read; repeatable").argParser(repeatable),
     new Option("--json", "print the report as JSON"),
     new Option("--html <file>", "also write the report as one page").argParser(text),
     ...pipelineOptions(),

@@ -5,7 +5,7 @@ import { DevSession } from "../../dev/session.ts";
 import { parseAddress } from "../../telemetry/address.ts";
 import { EXIT } from "../exit.ts";
 import { stopSignal } from "../signals.ts";
-import { counted, grouped, oneLine, print, redactedJson } from "../text.ts";
+import { counted, grouped, oneLine, print, printJson, redactedJson } from "../text.ts";
 import type { DevFlags } from "./flags.ts";
 
 const ROWS = 10_000;
@@ -69,7 +69,7 @@ export async function develop(file: string, flags: DevFlags): Promise<number> {
   const session = new DevSession({
     ...{ file, state, rows, watch: !once, notice: say },
     reported(report, milliseconds) {
-      if (json) process.stdout.write(`${redactedJson({ ...report, milliseconds })}\n`);
+      if (json) printJson({ ...report, milliseconds });
       else print(linesOf(report, milliseconds));
       const refused = report.steps.some((step) => step.refused > 0);
       if (once) finish(report.errors.length > 0 ? EXIT.fault : refused ? EXIT.deadLetters : EXIT.done);

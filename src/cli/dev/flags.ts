@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { positive, text } from "../flags.ts";
+import { positive, repeatable, text } from "../flags.ts";
 import { uiOption } from "../observe/flags.ts";
 
 export interface DevFlags {
@@ -17,7 +17,7 @@ export interface DevFlags {
 export function devOptions(): Option[] {
   return [
     new Option("--cache <step>", "keep this step's output, and run nothing before it (can be repeated)").argParser(
-      (value, earlier: string[] = []) => [...earlier, text(value)],
+      repeatable,
     ),
     new Option("--refresh [step]", "record a cached step again, or all of them"),
     new Option("--clear [step]", "delete a step's cache, or all of them"),

@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
 import { parseAddress } from "../../telemetry/address.ts";
-import { asArgument, duration, positive, text } from "../flags.ts";
+import { asArgument, duration, positive, repeatable } from "../flags.ts";
 
 export interface ObserveFlags {
   readonly metrics?: string;
@@ -33,9 +33,7 @@ export function observeOptions(): Option[] {
       .argParser(address),
     new Option("--hung-after <time>", "fail /healthz if one row takes this long (default: 5m)").argParser(duration),
     new Option("--debug", "stop before the first row, and take the debugger's commands"),
-    new Option("--break <where>", "stop at 'STEP' or 'STEP if FIELD = VALUE' (can be repeated)").argParser(
-      (value, earlier: string[] = []) => [...earlier, text(value)],
-    ),
+    new Option("--break <where>", "stop at 'STEP' or 'STEP if FIELD = VALUE' (can be repeated)").argParser(repeatable),
     new Option("--pause-check-every <rows>", "how often a step looks for a pause (default: 1)").argParser(positive),
   ].map((option) => option.helpGroup("Looking inside:"));
 }

@@ -4,7 +4,7 @@ import type { Moment } from "./moment.ts";
 
 type Order = ValueOptions["dateFormat"];
 
-export const NOT_A_DATE = "is not a date or time in a known spelling. Send ISO 8601, such as 2024-01-31T10:00:00Z";
+const NOT_A_DATE = "is not a date or time in a known spelling. Send ISO 8601, such as 2024-01-31T10:00:00Z";
 const NO_SUCH_DATE = "is a date that does not exist";
 const NAME_THE_ORDER = "Pass --date-format dmy, mdy or ymd";
 

@@ -17,7 +17,7 @@ export interface CsvOptions extends JsonOptions {
 }
 
 /** Equals no byte. */
-export const NO_QUOTE = -1;
+const NO_QUOTE = -1;
 
 function badOption(message: string): OnceflowError {
   return new OnceflowError("usage", "BAD_OPTION", message);

@@ -7,7 +7,7 @@ import { decodeRows, merged, type PartDecoder, refusing, wholeDecoder } from "..
 
 /** In `Envelopes.open`, beside the letters of the operations. */
 export const NULL_PAYLOAD = 1;
-export const UNKNOWN_OP = 2;
+const UNKNOWN_OP = 2;
 
 /** Debezium's envelopes in one encoding. */
 export interface Envelopes {

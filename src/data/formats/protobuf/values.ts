@@ -17,7 +17,7 @@ import { DELIMITED, FIXED32, FIXED64, scanDelimited, VARINT } from "./layout.ts"
 import { type Message, skipNothing } from "./message.ts";
 
 /** A negative number takes ten bytes, though some writers give it five. */
-export const scanInt32: Scan = (wire, at) => {
+const scanInt32: Scan = (wire, at) => {
   const end = varint(wire, at);
   if (end >= 0 && wire.high !== 0 && (wire.high !== -1 || wire.low >= 0)) return wire.fail(PAST_32_BITS);
   wire.high = wire.low >> 31;

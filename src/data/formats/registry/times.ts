@@ -4,7 +4,7 @@ import { fixedValue } from "./scalars.ts";
 import type { Value } from "./value.ts";
 import type { Read, Scan, Wire } from "./wire.ts";
 
-export const OUTSIDE_YEARS = "is a time outside the years 1 to 9999";
+const OUTSIDE_YEARS = "is a time outside the years 1 to 9999";
 export const OUTSIDE_DAY = "is not within one day";
 
 const FIRST_SECOND = FIRST_DAY * DAY_SECONDS;
