@@ -23,17 +23,20 @@ export function textReader(encoding: BufferEncoding = "utf8"): Read<string> {
   };
 }
 
+/** Gives an object a member of any name, unless the value is absent. */
+export function setMember(object: Record<string, unknown>, name: string, value: unknown): void {
+  if (value === undefined) return;
+  if (name !== "__proto__") object[name] = value;
+  else Object.defineProperty(object, name, { value, enumerable: true, writable: true, configurable: true });
+}
+
 /** Makes objects from sibling columns. Absent fields are left out. */
 export function rowReader(schema: Schema): (columns: readonly Column[], row: number) => Record<string, unknown> {
   const readers = schema.map(valueReader);
   return (columns, row) => {
     const object: Record<string, unknown> = {};
     for (let i = 0; i < readers.length; i++) {
-      const value = readers[i](columns[i], row);
-      if (value === undefined) continue;
-      const { name } = schema[i];
-      if (name !== "__proto__") object[name] = value;
-      else Object.defineProperty(object, name, { value, enumerable: true, writable: true, configurable: true });
+      setMember(object, schema[i].name, readers[i](columns[i], row));
     }
     return object;
   };

@@ -2,7 +2,7 @@ import { ABSENT, NULL } from "../data/batch.ts";
 import { dateText, dayOf } from "../data/calendar.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { DataType, Field } from "../data/types.ts";
-import { columnBuilder } from "../data/values.ts";
+import { columnBuilder, setMember } from "../data/values.ts";
 import { roomFor, writeText } from "../data/writer.ts";
 import { pushCanonicalDecimal } from "./decimal-key.ts";
 import type { Fidelity } from "./encode.ts";
@@ -56,6 +56,18 @@ function push(type: DataType, words: Words, value: unknown, fidelity: Fidelity):
   }
 }
 
+/** Making a `Buffer` costs more than reading a short text from it. */
+const buffers = new WeakMap<DataView, Buffer>();
+
+function bufferOver(view: DataView): Buffer {
+  let buffer = buffers.get(view);
+  if (!buffer) {
+    buffer = Buffer.from(view.buffer, view.byteOffset, view.byteLength);
+    buffers.set(view, buffer);
+  }
+  return buffer;
+}
+
 let at = 0;
 
 function read(type: DataType, view: DataView): unknown {
@@ -86,14 +98,19 @@ function read(type: DataType, view: DataView): unknown {
     case "string":
     case "json": {
       at += (head + 3) & ~3;
-      const bytes = Buffer.from(view.buffer, view.byteOffset + start, head);
-      return type.kind === "bytes" ? new Uint8Array(bytes) : bytes.toString();
+      const bytes = bufferOver(view);
+      const end = start + head;
+      return type.kind === "bytes" ? new Uint8Array(bytes.subarray(start, end)) : bytes.toString("utf8", start, end);
     }
-    case "list":
-      return Array.from({ length: head }, () => read(type.item.type, view));
+    case "list": {
+      const items: unknown[] = [];
+      while (items.length < head) items.push(read(type.item.type, view));
+      return items;
+    }
     case "record": {
-      const members = type.fields.map((field) => [field.name, read(field.type, view)]);
-      return Object.fromEntries(members.filter(([, value]) => value !== undefined));
+      const object = {};
+      for (const field of type.fields) setMember(object, field.name, read(field.type, view));
+      return object;
     }
   }
 }

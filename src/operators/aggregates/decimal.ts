@@ -28,9 +28,14 @@ export function addDecimals(a: Decimal, b: Decimal): Decimal {
   return { units: unitsAt(a, scale) + unitsAt(b, scale), scale };
 }
 
-export function compareDecimals(a: Decimal, b: Decimal): number {
-  const scale = Math.max(a.scale, b.scale);
-  return Number(unitsAt(a, scale) - unitsAt(b, scale));
+/** Compares two numerals. Rounding never reverses an order, so only those that give one double need their digits. */
+export function compareDecimals(a: string, b: string): number {
+  const [nearA, nearB] = [Number(a), Number(b)];
+  if (nearA !== nearB) return nearA < nearB ? -1 : 1;
+  if (a === b) return 0;
+  const [x, y] = [parseDecimal(a), parseDecimal(b)];
+  const scale = Math.max(x.scale, y.scale);
+  return Number(unitsAt(x, scale) - unitsAt(y, scale));
 }
 
 /** How many more places a mean may have than its sum. */

@@ -1,6 +1,6 @@
 import type { Field } from "../../data/types.ts";
 import { unsuited } from "./aggregate.ts";
-import { compareDecimals, parseDecimal } from "./decimal.ts";
+import { compareDecimals } from "./decimal.ts";
 
 export type Compare = (a: unknown, b: unknown) => number;
 
@@ -28,7 +28,7 @@ export function comparing(name: string, field: Field): Compare {
     case "bytes":
       return Buffer.compare as Compare;
     case "decimal":
-      return (a, b) => compareDecimals(parseDecimal(a as string), parseDecimal(b as string));
+      return compareDecimals as Compare;
     default:
       // Bigints, booleans and the text of dates all answer `<` rightly.
       return compareNumbers as Compare;

@@ -1,7 +1,6 @@
 import { NULL, PRESENT } from "../../data/batch.ts";
 import { OnceflowError } from "../../data/errors.ts";
-import { t } from "../../data/t.ts";
-import { textReader } from "../../data/values.ts";
+import { MAX_SCALE } from "../../data/read/numbers.ts";
 import type { ColumnWriter } from "../../data/writer.ts";
 import { fieldOf, indexOf, misuse } from "../../plan/fields.ts";
 import { wordsOf } from "../../state/encode.ts";
@@ -17,8 +16,9 @@ import {
   skippingGaps,
   unsuited,
 } from "./aggregate.ts";
-import { addDecimals, type Decimal, decimalText, meanOf, parseDecimal } from "./decimal.ts";
-import { SideValue, valueWriter } from "./fold.ts";
+import { type Decimal, decimalText, meanOf } from "./decimal.ts";
+import { DECIMAL_TOTAL_BYTES, DecimalTotal } from "./decimal-total.ts";
+import { valueWriter } from "./fold.ts";
 
 type ResultKind = "int64" | "float64" | "decimal";
 interface Values {
@@ -27,7 +27,7 @@ interface Values {
   decimal: string;
 }
 
-/* The fixed part is the count of values, then their sum: a double, or an integer of three words, which cannot overflow. */
+/* The fixed part is the count of values, then their sum: a double, a decimal, or an integer of three words, which cannot overflow. */
 const SUM = 8;
 const WORD = 2 ** 32;
 
@@ -87,18 +87,18 @@ function floatTotal(index: number, at: number): Total {
 }
 
 function decimalTotal(index: number, at: number): Total {
-  const side = new SideValue<string>(t.string().field("sum"), at - SUM);
-  const read = textReader("latin1");
-  const exact = (cell: Cell) => parseDecimal(side.get(cell) ?? "0");
-  const add = (cell: Cell, value: Decimal) => side.set(cell, decimalText(addDecimals(exact(cell), value)));
+  const total = new DecimalTotal(at, at - SUM);
   return {
-    adder: (batch) => (cell, row) => {
-      addCount(cell.view, cell.at + at - SUM, 1);
-      add(cell, parseDecimal(read(batch.columns[index], row)));
+    adder(batch) {
+      const add = total.adder(batch.columns[index]);
+      return (cell, row) => {
+        addCount(cell.view, cell.at + at - SUM, 1);
+        add(cell, row);
+      };
     },
-    merge: (into, from) => add(into, exact(from)),
-    drop: (cell) => side.drop(cell),
-    exact,
+    merge: (into, from) => total.merge(into, from),
+    drop: (cell) => total.drop(cell),
+    exact: (cell) => total.exact(cell),
   };
 }
 
@@ -123,7 +123,7 @@ function summing(name: "sum" | "avg", field: string, as: ResultKind | undefined)
     return {
       text: callText(name, schema, field),
       result: resultOf(source, { kind: result }),
-      bytes: SUM + (integer ? 12 : float ? 8 : 0),
+      bytes: SUM + (integer ? 12 : float ? 8 : DECIMAL_TOTAL_BYTES),
       combines: integer,
       create(input, offset) {
         const index = indexOf(input, field);
@@ -158,8 +158,14 @@ function summing(name: "sum" | "avg", field: string, as: ResultKind | undefined)
             const sum = total.exact(cell);
             if (result === "float64")
               return writeFloat(writer, row, Number(decimalText(sum)) / (name === "avg" ? count : 1));
+            const text = decimalText(name === "avg" ? meanOf(sum, count) : sum);
+            // A text this short is within a decimal's limits, and needs no check.
+            if (text.length <= MAX_SCALE) {
+              writer.gaps[row] = PRESENT;
+              return writer.setText(row, text);
+            }
             try {
-              writeValue(writer, row, decimalText(name === "avg" ? meanOf(sum, count) : sum));
+              writeValue(writer, row, text);
             } catch {
               throw overflow(writer.field.name, field, "It has more digits than a decimal can hold.");
             }
