@@ -77,7 +77,8 @@ export class Service {
   readonly #call: Call;
   readonly #policy: Policy;
   readonly #signal: AbortSignal;
-  readonly #running = new Set<AbortController>();
+  /** What aborts each call and wait that is under way. */
+  readonly #running = new Set<(reason: unknown) => void>();
   /** Makes the row that was answered last. */
   #witness: (() => never) | undefined;
 
@@ -87,7 +88,7 @@ export class Service {
     this.#policy = policy;
     this.#signal = signal;
     signal.addEventListener("abort", () => {
-      for (const running of this.#running) running.abort(signal.reason);
+      for (const abort of this.#running) abort(signal.reason);
     });
   }
 
@@ -112,7 +113,7 @@ export class Service {
       }
       // A signal of its own, since a shared one would warn of its many listeners.
       const wait = Math.min(this.#policy.backoff * 2 ** Math.min(attempt, 30), MAX_BACKOFF);
-      await this.#abortable((controller) => sleep(wait, undefined, { signal: controller.signal }));
+      await this.#abortable((signal) => sleep(wait, undefined, { signal }));
     }
   }
 
@@ -139,31 +140,32 @@ export class Service {
   }
 
   #once(row: never): Promise<unknown> {
-    const { timeout } = this.#policy;
-    return this.#abortable(async (controller) => {
-      const { signal } = controller;
-      const late = () => controller.abort(new DOMException(`No answer within ${timeout} ms.`, "TimeoutError"));
-      const timer = setTimeout(late, timeout);
-      try {
-        // The function may ignore its signal.
-        return await new Promise((resolve, reject) => {
-          signal.addEventListener("abort", () => reject(signal.reason));
-          Promise.resolve(this.#call(row, signal)).then(resolve, reject);
-        });
-      } finally {
-        clearTimeout(timer);
-      }
-    });
+    return this.#abortable((signal) => this.#call(row, signal), this.#policy.timeout);
   }
 
-  async #abortable<Result>(work: (controller: AbortController) => Promise<Result>): Promise<Result> {
+  /** Stops waiting for the work when its signal is aborted, since it may ignore that. */
+  #abortable(work: (signal: AbortSignal) => unknown, timeout?: number): Promise<unknown> {
     this.#signal.throwIfAborted();
-    const controller = new AbortController();
-    this.#running.add(controller);
-    try {
-      return await work(controller);
-    } finally {
-      this.#running.delete(controller);
-    }
+    return new Promise((resolve, reject) => {
+      const controller = new AbortController();
+      const ending = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
+        clearTimeout(timer);
+        this.#running.delete(abort);
+        settle(outcome);
+      };
+      const fail = ending(reject);
+      const abort = (reason: unknown) => {
+        fail(reason);
+        controller.abort(reason);
+      };
+      const late = () => abort(new DOMException(`No answer within ${timeout} ms.`, "TimeoutError"));
+      const timer = timeout === undefined ? undefined : setTimeout(late, timeout);
+      this.#running.add(abort);
+      try {
+        Promise.resolve(work(controller.signal)).then(ending(resolve), fail);
+      } catch (error) {
+        fail(error);
+      }
+    });
   }
 }

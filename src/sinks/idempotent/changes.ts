@@ -15,8 +15,10 @@ export function uuidOf(...parts: readonly (string | number)[]): string {
   return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(12, 15)}-a${hex.slice(15, 18)}-${hex.slice(18, 30)}`;
 }
 
+type Stamp = Pick<Change, "key" | "version">;
+
 /** Gives the key and version of each next row of one target in one checkpoint. */
-export function stamper(uuid: string, firstVersion: number): () => Pick<Change, "key" | "version"> {
+export function stamper(uuid: string, firstVersion: number): () => Stamp {
   const prefix = uuid.slice(0, -8);
   let index = 0;
   return () => ({ key: prefix + index.toString(16).padStart(8, "0"), version: firstVersion + index++ });
@@ -26,7 +28,7 @@ export interface ChangeReader {
   /** The rows that cannot be sent. */
   refusals(batch: Batch): Refusal[];
   /** Gives a function for a row's change, and the size of its JSON. */
-  read(batch: Batch): (row: number) => [change: Omit<Change<unknown>, "key" | "version">, bytes: number];
+  read(batch: Batch): (row: number, stamp: Stamp) => [change: Change<unknown>, bytes: number];
 }
 
 export function changeReader({ name, schema, key, options }: SinkInput<PluginTable>): ChangeReader {
@@ -59,11 +61,12 @@ export function changeReader({ name, schema, key, options }: SinkInput<PluginTab
       const columns = batch.columns.filter((_, i) => i !== kindAt);
       const { bytes, offsets } = toJson({ length: batch.length, columns });
       const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-      return (row) => {
+      return (row, { key, version }) => {
         const op = opOf(batch, row);
         const values = op === "truncate" ? undefined : keys?.map(({ at, render }) => render(batch.columns[at], row));
         const json = text.toString("utf8", offsets[row], offsets[row + 1]);
-        return [{ op, id: values && `[${values}]`, row: toRow(columns, row), json }, offsets[row + 1] - offsets[row]];
+        const change = { key, version, op, id: values && `[${values}]`, row: toRow(columns, row), json };
+        return [change, offsets[row + 1] - offsets[row]];
       };
     },
   };

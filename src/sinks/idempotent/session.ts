@@ -35,8 +35,8 @@ export function openSession(context: SinkContext): SinkSession<Batch> {
       const read = readers[input].read(batch);
       for (let row = 0; row < batch.length; row++) {
         if (refused.has(row)) continue;
-        const [change, bytes] = read(row);
-        yield { plugin: options.plugin, table, change: { ...stamp(), ...change }, bytes, write, row };
+        const [change, bytes] = read(row, stamp());
+        yield { plugin: options.plugin, table, change, bytes, write, row };
       }
     }
   }
