@@ -50,7 +50,7 @@ function asInteger({ name, type }: Column): string {
   if (type === "BOOLEAN") return `${column}::int`;
   if (type === "DATE") return `${column} - DATE '1970-01-01'`;
   if (type.startsWith("TIMESTAMP")) return `round(date_part('epoch', ${column}) * 1000000)`;
-  return type.includes("INT") ? column : `round(${column}::float8 * 1000)`;
+  return type.includes("INT") ? column : `floor(${column}::float8 * 1000 + 0.5)`;
 }
 
 /** A query that DuckDB and PostgreSQL answer alike. Each row's sum is wrapped, so a value in the wrong row shows. */
