@@ -10,7 +10,7 @@ import { endedReload, reloadsOf } from "../recovery/reload.ts";
 import { replay } from "../recovery/replay.ts";
 import { requireUnmoved, restore } from "../recovery/restore.ts";
 import { startsOver, withoutReload } from "../recovery/start-over.ts";
-import { followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
+import { divergedFollowers, followerConflicts, survey, surveyFollowers } from "../recovery/survey.ts";
 import { type Ledger, type LedgerEntry, ledgerMoved } from "../sinks/ledger.ts";
 import { type Approach, approach } from "./approach.ts";
 import type { Attempt } from "./attempt.ts";
@@ -41,13 +41,17 @@ async function claim(
   const claimant = { run: state.run, held: state.claim, fingerprint };
   const early = decideClaim(lead.entry, { ...claimant, startPoints: {} });
   if (early.kind !== "claim") return early;
-  const { positions, conflicts } = await survey(found, lead.entry);
+  const [{ positions, conflicts }, diverged] = await Promise.all([
+    survey(found, lead.entry),
+    divergedFollowers(found.destinations, lead),
+  ]);
   state.reached = true;
   if (conflicts.length > 0) {
     // A live copy may have moved on since the ledger was read, and then the old positions prove nothing.
     if (lead.entry) await requireUnmoved(lead.ledger, lead.entry);
     return { kind: "conflict", conflicts };
   }
+  if (diverged.length > 0) return { kind: "conflict", conflicts: diverged };
   for (const [id, start] of Object.entries(positions)) {
     if (!lead.entry?.positions[id]) state.startPoints = { [id]: start, ...state.startPoints };
   }
