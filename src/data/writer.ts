@@ -63,8 +63,10 @@ export class ColumnWriter {
   view = NO_VIEW;
   /** `bytes.length`, which is quicker to compare as a small integer. */
   room = 0;
-  readonly #width: number;
+  /** The bytes of a value, or 0 if they vary. */
+  readonly width: number;
   readonly #variable: boolean;
+  readonly #record: boolean;
   readonly #hasOffsets: boolean;
   #gapped = false;
 
@@ -72,15 +74,23 @@ export class ColumnWriter {
     const { kind } = field.type;
     this.field = field;
     this.children = childFields(field.type).map((child) => new ColumnWriter(child));
-    this.#width = FIXED[kind]?.BYTES_PER_ELEMENT ?? 0;
+    this.width = FIXED[kind]?.BYTES_PER_ELEMENT ?? 0;
     this.#variable = VARIABLE.has(kind);
+    this.#record = kind === "record";
     this.#hasOffsets = kind === "list" || this.#variable;
   }
 
   /** Makes room for this many rows. */
   reserve(rows: number): void {
-    if (this.field.type.kind === "record") for (const child of this.children) child.reserve(rows);
-    if (rows <= this.capacity) return;
+    if (this.#record) this.#reserveChildren(rows);
+    if (rows > this.capacity) this.#grow(rows);
+  }
+
+  #reserveChildren(rows: number): void {
+    for (const child of this.children) child.reserve(rows);
+  }
+
+  #grow(rows: number): void {
     this.capacity = Math.max(rows, 2 * this.capacity);
     const gaps = new Uint8Array(this.capacity);
     gaps.set(this.gaps);
@@ -90,7 +100,7 @@ export class ColumnWriter {
       offsets.set(this.offsets);
       this.offsets = offsets;
     }
-    this.reserveBytes(this.capacity * this.#width);
+    this.reserveBytes(this.capacity * this.width);
   }
 
   /** Makes `bytes` at least this long. */
@@ -116,7 +126,7 @@ export class ColumnWriter {
   gap(row: number, gap: number): void {
     this.#gapped = true;
     this.gaps[row] = gap;
-    const width = this.#width;
+    const width = this.width;
     if (this.#hasOffsets) this.offsets[row + 1] = this.offsets[row];
     else if (width === 8) this.view.setFloat64(row * 8, 0, true);
     else if (width === 4) this.view.setInt32(row * 4, 0, true);
@@ -125,16 +135,19 @@ export class ColumnWriter {
   }
 
   /**
-   * Stores `high * scale + low` as 64 bits with no bigint, and says whether it fits. All three are safe
-   * integers and `scale` is below 2^31. The low word is exact by modular arithmetic, and a double's error
-   * is far too small to reach the high word.
+   * Stores an integer as 64 bits with no bigint, given its low 32 bits and a double near it, and says whether it
+   * fits. A double's error is far too small to reach the high word.
    */
-  setScaled(row: number, high: number, scale: number, low: number): boolean {
-    const lower = (Math.imul(high, scale) + (low | 0)) >>> 0;
-    const upper = Math.floor((high * scale + low - lower) * 2 ** -32 + 0.5);
-    this.view.setUint32(row * 8, lower, true);
+  setNear(row: number, low: number, near: number): boolean {
+    const upper = Math.floor((near - (low >>> 0)) * 2 ** -32 + 0.5);
+    this.view.setInt32(row * 8, low, true);
     this.view.setInt32(row * 8 + 4, upper, true);
     return upper >= -(2 ** 31) && upper < 2 ** 31;
+  }
+
+  /** The same for `high * scale + low`. All three are safe integers, and `scale` is below 2^31. */
+  setScaled(row: number, high: number, scale: number, low: number): boolean {
+    return this.setNear(row, (Math.imul(high, scale) + (low | 0)) | 0, high * scale + low);
   }
 
   setBytes(row: number, value: Uint8Array): void {
@@ -162,24 +175,18 @@ export class ColumnWriter {
   copy(length: number, buffer: ArrayBuffer, place: (bytes: Uint8Array) => number): Column {
     const { kind } = this.field.type;
     const inner = this.#hasOffsets ? this.offsets[length] : length;
-    const column: { -readonly [K in keyof Column]: Column[K] } = {};
-    if (this.#gapped) {
-      const gaps = this.gaps.subarray(0, length);
-      if (gaps.includes(NULL) || gaps.includes(ABSENT)) column.gaps = new Uint8Array(buffer, place(gaps), length);
-    }
+    const gaps = this.gaps.subarray(0, length);
+    const gapped = this.#gapped && (gaps.includes(ABSENT) || gaps.includes(NULL));
     const Values = FIXED[kind] ?? (this.#variable ? Uint8Array : undefined);
-    if (Values) column.values = new Values(buffer, place(this.bytes.subarray(0, this.#valueBytes(length))), inner);
-    if (this.#hasOffsets) {
-      column.offsets = new Int32Array(
-        buffer,
-        place(new Uint8Array(this.offsets.buffer, 0, 4 * length + 4)),
-        length + 1,
-      );
-    }
-    if (kind === "list" || kind === "record") {
-      column.children = this.children.map((child) => child.copy(inner, buffer, place));
-    }
-    return column;
+    const offsets = this.#hasOffsets ? new Uint8Array(this.offsets.buffer, 0, 4 * length + 4) : undefined;
+    const nested = kind === "list" || kind === "record";
+    // Always all four, since V8 compiles the steps again for each new shape that they meet.
+    return {
+      gaps: gapped ? new Uint8Array(buffer, place(gaps), length) : undefined,
+      values: Values && new Values(buffer, place(this.bytes.subarray(0, this.#valueBytes(length))), inner),
+      offsets: offsets && new Int32Array(buffer, place(offsets), length + 1),
+      children: nested ? this.children.map((child) => child.copy(inner, buffer, place)) : undefined,
+    };
   }
 
   /** Ends a batch, and lets go of buffers that have grown unusually large. */
@@ -199,7 +206,7 @@ export class ColumnWriter {
   }
 
   #valueBytes(length: number): number {
-    return this.#variable ? this.offsets[length] : length * this.#width;
+    return this.#variable ? this.offsets[length] : length * this.width;
   }
 }
 

@@ -5,13 +5,22 @@ import { copyWords } from "./words.ts";
 /** Writes a value that `encoder` pushed into a row of a column, and gives where the next value starts. */
 export function decode(view: DataView, start: number, writer: ColumnWriter, row: number): number {
   const head = view.getInt32(start, true);
-  let at = start + 4;
+  const at = start + 4;
   writer.reserve(row + 1);
   if (head < 0) {
     writer.gap(row, -head);
     return at;
   }
   writer.gaps[row] = PRESENT;
+  if (writer.width === 8) {
+    writer.view.setInt32(8 * row, view.getInt32(at, true), true);
+    writer.view.setInt32(8 * row + 4, view.getInt32(at + 4, true), true);
+    return at + 8;
+  }
+  return decodeOther(view, at, head, writer, row);
+}
+
+function decodeOther(view: DataView, at: number, head: number, writer: ColumnWriter, row: number): number {
   switch (writer.field.type.kind) {
     case "null":
     case "bool":
@@ -23,13 +32,6 @@ export function decode(view: DataView, start: number, writer: ColumnWriter, row:
       return at + 4;
     case "float32":
       writer.view.setFloat32(4 * row, view.getFloat64(at, true), true);
-      return at + 8;
-    case "float64":
-    case "int64":
-    case "time":
-    case "timestamp":
-    case "localTimestamp":
-      copyWords(view, at, writer.view, 8 * row, 8);
       return at + 8;
     case "decimal":
     case "string":
@@ -45,7 +47,7 @@ export function decode(view: DataView, start: number, writer: ColumnWriter, row:
       for (let i = 0; i < head; i++) at = decode(view, at, writer.children[0], writer.offsets[row] + i);
       writer.offsets[row + 1] = writer.offsets[row] + head;
       return at;
-    case "record":
+    default:
       return decodeAll(view, at, writer.children, row);
   }
 }

@@ -21,6 +21,8 @@ let spare: Uint8Array<ArrayBuffer> | undefined;
 export class Input {
   readonly options: ValueOptions;
   readonly zone: Zone | undefined;
+  /** The microseconds in `options.epochUnit`, or 0 if it has less than one or is not given. */
+  readonly unitMicros: number;
   bytes = new Uint8Array(PADDING);
   view = new DataView(this.bytes.buffer);
   /** The objects and arrays that are open around the value at hand. */
@@ -34,6 +36,7 @@ export class Input {
   constructor(options: ValueOptions) {
     this.options = options;
     this.zone = options.timeZone === undefined ? undefined : zoneOf(options.timeZone);
+    this.unitMicros = { s: 1e6, ms: 1e3, us: 1, ns: 0 }[options.epochUnit ?? "ns"];
   }
 
   /** Makes room for text of this size. What was there may be lost. */

@@ -1,8 +1,8 @@
 import { ABSENT } from "../batch.ts";
 import type { Input } from "./input.ts";
-import { type Key, MAX_KEY_BYTES, maskOf, UNKNOWN } from "./names.ts";
+import { type Key, MAX_KEY_BYTES, UNKNOWN } from "./names.ts";
 import { readNull, type Slot } from "./slot.ts";
-import { skipComma, skipSpace, skipValue } from "./syntax.ts";
+import { skipComma, skipSpace, skipString, skipValue } from "./syntax.ts";
 
 /** Goes on through an object's members from the key at `at`. Gives where it got to, or -1. */
 type Scan = (input: Input, at: number, row: number) => number;
@@ -10,14 +10,19 @@ type Scan = (input: Input, at: number, row: number) => number;
 /** V8 does not optimize a function that is too long, and inlines so much into many short ones that they outgrow the cache. */
 const STEPS_PER_FUNCTION = 48;
 
-/** Tests for the key and its colon, a word at a time. Names enter the code as these numbers, never as text. */
-function keyTest(key: Key): string {
-  const words = [...key.words];
-  words[key.length >> 2] |= 0x3a << ((key.length & 3) << 3);
-  const tests = words.map(
-    (word, i) => `(view.getInt32(at + ${4 * i}, true) & ${maskOf(key.length + 1 - 4 * i)}) === ${word}`,
+/**
+ * Tests for the key and its colon, eight bytes at a time if there are as many. The last test overlaps the one before.
+ * Names enter the code as these numbers, never as text.
+ */
+function keyTest({ words, length }: Key): string {
+  const view = new DataView(Int32Array.of(...words, 0).buffer);
+  view.setUint8(length, 0x3a);
+  const size = length < 3 ? 2 : length < 7 ? 4 : 8;
+  const getter = ({ 2: "getUint16", 4: "getInt32", 8: "getFloat64" } as const)[size];
+  const offsets = Array.from({ length: Math.ceil((length + 1) / size) }, (_, i) =>
+    Math.min(i * size, length + 1 - size),
   );
-  return tests.join(" && ");
+  return offsets.map((at) => `view.${getter}((at + ${at}) | 0, true) === ${view[getter](at, true)}`).join(" && ");
 }
 
 function absentCode(index: number, slots: readonly Slot[]): string {
@@ -28,19 +33,23 @@ function absentCode(index: number, slots: readonly Slot[]): string {
 /** The two constants are a comma and the next quote, without and with a space between them. */
 function memberCode(key: Key, slots: readonly Slot[]): string {
   const { index } = key;
+  const skip = "at = byte === 0x22 ? skipString(input, at) : skipValue(input, at, input.depth);";
   const read = `
     if (byte === 0x6e) at = readNull(input, at, writer${index}, row);
     else { writer${index}.gaps[row] = 0; at = read${index}(input, at, writer${index}, row); }`;
   return `if (${keyTest(key)}) {
-    at += ${key.length + 1};
-    byte = bytes[at];
-    if (byte === 0x20) byte = bytes[++at];
-    if (byte <= 0x20) { at = skipSpace(bytes, at); byte = bytes[at]; }
-    ${index === UNKNOWN ? "at = skipValue(input, at, input.depth);" : read}
+    at = (at + ${key.length + 1}) | 0;
+    byte = view.getUint8(at);
+    if (byte <= 0x20) {
+      if (byte === 0x20) byte = view.getUint8((at = (at + 1) | 0));
+      if (byte <= 0x20) byte = view.getUint8((at = skipSpace(input.bytes, at)));
+    }
+    ${index === UNKNOWN ? skip : read}
     if (at < 0) return -1;
-    if (view.getUint16(at, true) === 0x222c) at++;
-    else if (view.getInt32(at, true) << 8 === 0x22202c00) at += 2;
-    else if (bytes[at] !== 0x7d && (at = skipComma(input, at, 0x7d)) < 0) return -1;
+    byte = view.getInt32(at, true);
+    if ((byte & 0xffff) === 0x222c) at = (at + 1) | 0;
+    else if (byte << 8 === 0x22202c00) at = (at + 2) | 0;
+    else if ((byte & 0xff) !== 0x7d && (at = skipComma(input, at, 0x7d)) < 0) return -1;
   } else { ${absentCode(index, slots)} }`;
 }
 
@@ -61,15 +70,15 @@ function compile(order: readonly Key[], slots: readonly Slot[]): Scan[] {
       .map(({ index }) => `const { writer: writer${index}, read: read${index} } = slots[${index}];`);
     // V8 shares code among functions of equal source, and then cannot treat these bindings as constants.
     const source = `"use strict"; // ${compiled++}
-      const { slots, readNull, skipComma, skipSpace, skipValue } = scope;
+      const { slots, readNull, skipComma, skipSpace, skipString, skipValue } = scope;
       ${bindings.join("\n")}
       return function scan(input, at, row) {
-        const { bytes, view } = input;
+        const { view } = input;
         let byte = 0;
         ${part.map(({ code }) => code).join("\n")}
         return at;
       };`;
-    scans.push(new Function("scope", source)({ slots, readNull, skipComma, skipSpace, skipValue }));
+    scans.push(new Function("scope", source)({ slots, readNull, skipComma, skipSpace, skipString, skipValue }));
   }
   return scans;
 }

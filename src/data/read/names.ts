@@ -17,7 +17,7 @@ export interface Key {
 }
 
 /** Keeps the bytes of a word that lie within the first `length`. */
-export function maskOf(length: number): number {
+function maskOf(length: number): number {
   return length >= 4 ? -1 : (1 << (length << 3)) - 1;
 }
 

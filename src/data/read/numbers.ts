@@ -40,41 +40,31 @@ const scanInteger = (input: Input, at: number, writer: ColumnWriter, row: number
   if (count === 0 || ((word & 0xff) === 0x30 && count > 1)) return -1;
   let value = valueOfDigits(word, count);
   let end = (first + count) | 0;
+  // `value` keeps the low 32 bits exactly, and this the size.
+  let near = value;
   while (count === 4) {
     word = view.getInt32(end, true);
     count = leadingDigits(word);
-    if (count !== 0) value = (Math.imul(value, SMALL_POWERS[count]) + valueOfDigits(word, count)) | 0;
+    if (count === 0) break;
+    const digits = valueOfDigits(word, count);
+    value = (Math.imul(value, SMALL_POWERS[count]) + digits) | 0;
+    near = near * POWERS[count] + digits;
     end = (end + count) | 0;
   }
   const next = (word >> (count << 3)) & 0xff;
   if (next === 0x2e || (next | 0x20) === 0x65) return -1;
-  if (((end - first) | 0) > 9) return longInteger(input, first, end, sign | 1, writer, row, width);
   value = ((value ^ sign) - sign) | 0;
+  if (((end - first) | 0) > 9) return putLong(writer, row, width, value, (sign | 1) * near) ? end : -1;
   const out = Math.imul(row, width);
   writer.view.setInt32(out, value, true);
   if (width === 8) writer.view.setInt32((out + 4) | 0, value >> 31, true);
   return end;
 };
 
-function longInteger(
-  input: Input,
-  at: number,
-  end: number,
-  sign: number,
-  writer: ColumnWriter,
-  row: number,
-  width: number,
-) {
-  if (end - at > 19) return -1;
-  const { bytes } = input;
-  let high = 0;
-  let low = 0;
-  for (; at < end - 9; at++) high = high * 10 + (bytes[at] - 0x30);
-  for (; at < end; at++) low = (Math.imul(low, 10) + bytes[at] - 0x30) | 0;
-  if (width === 8) return writer.setScaled(row, sign * high, 1e9, Math.imul(sign, low)) ? end : -1;
-  const value = sign * (high * 1e9 + low);
-  writer.view.setInt32(row * 4, value, true);
-  return (value | 0) === value ? end : -1;
+function putLong(writer: ColumnWriter, row: number, width: number, low: number, near: number): boolean {
+  if (width === 8) return writer.setNear(row, low, near);
+  writer.view.setInt32(row * 4, low, true);
+  return low === near;
 }
 
 const plainInt32: Reader = (input, at, writer, row) => scanInteger(input, at, writer, row, 4);

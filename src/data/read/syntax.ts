@@ -16,11 +16,19 @@ export function isDigit(byte: number): boolean {
   return (byte - 0x30) >>> 0 < 10;
 }
 
-/** How many of a little-endian word's bytes come before its first quote, backslash, control or non-ASCII byte. */
+/**
+ * Zero unless a little-endian word has a quote, a backslash, a control or a non-ASCII byte. The flip of a bit puts the
+ * quote next to the controls, so that one subtraction finds both.
+ */
+export const oddBytes = (word: number): number =>
+  (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & 0x80808080;
+
+/** How many bytes come before the first that `oddBytes` marked. */
+export const beforeMark = (marks: number): number => (31 - Math.clz32(marks & -marks)) >> 3;
+
 export function plainBytes(word: number): number {
-  const marks =
-    (word | (word - 0x20202020) | ((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & 0x80808080;
-  return marks === 0 ? 4 : (31 - Math.clz32(marks & -marks)) >> 3;
+  const marks = oddBytes(word);
+  return marks === 0 ? 4 : beforeMark(marks);
 }
 
 /** The length of the multi-byte character that starts a little-endian word, or -1 if it is not valid UTF-8. */
@@ -60,19 +68,28 @@ export function readEscape(input: Input, at: number): number {
 }
 
 /** Checks the string whose opening quote is at `at`, and gives its end. */
-export function skipString(input: Input, at: number): number {
+export const skipString = (input: Input, at: number): number => {
   const { view } = input;
-  for (at++; ; ) {
-    const word = view.getInt32(at, true);
-    const plain = plainBytes(word);
-    at += plain;
-    if (plain === 4) continue;
-    const byte = (word >> (plain << 3)) & 0xff;
-    if (byte === 0x22) return at + 1;
-    const step = byte === 0x5c ? readEscape(input, at) : characterLength(input, view.getInt32(at, true));
-    if (step < 0) return -1;
-    at += step & 15;
+  for (at = (at + 1) | 0; ; ) {
+    let marks = oddBytes(view.getInt32(at, true));
+    while (marks === 0) {
+      at = (at + 4) | 0;
+      marks = oddBytes(view.getInt32(at, true));
+      if (marks !== 0) break;
+      at = (at + 4) | 0;
+      marks = oddBytes(view.getInt32(at, true));
+    }
+    at = (at + beforeMark(marks)) | 0;
+    if (view.getUint8(at) === 0x22) return (at + 1) | 0;
+    at = skipCharacter(input, at);
+    if (at < 0) return -1;
   }
+};
+
+/** Passes an escape or a multi-byte character. */
+function skipCharacter(input: Input, at: number): number {
+  const step = input.bytes[at] === 0x5c ? readEscape(input, at) : characterLength(input, input.view.getInt32(at, true));
+  return step < 0 ? -1 : at + (step & 15);
 }
 
 function skipDigits(bytes: Uint8Array, at: number): number {

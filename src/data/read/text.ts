@@ -1,7 +1,7 @@
 import type { ColumnWriter } from "../writer.ts";
 import type { Input } from "./input.ts";
 import { spelled } from "./spelled.ts";
-import { characterLength, isNested, plainBytes, readEscape, skipBool, skipValue } from "./syntax.ts";
+import { beforeMark, characterLength, isNested, oddBytes, readEscape, skipBool, skipValue } from "./syntax.ts";
 
 /** The length from which a native copy repays the view that it needs. */
 const LONG_COPY = 128;
@@ -37,15 +37,22 @@ function writeCodePoint(bytes: Uint8Array, out: number, point: number): number {
 function unquote(input: Input, at: number, writer: ColumnWriter, row: number): number {
   const { view } = input;
   let out = writer.offsets[row];
-  for (at++; ; ) {
+  for (at = (at + 1) | 0; ; ) {
     if (out + 8 > writer.room) writer.reserveBytes(out + 8);
-    const word = view.getInt32(at, true);
-    writer.view.setInt32(out, word, true);
-    const plain = plainBytes(word);
-    at += plain;
-    out += plain;
-    if (plain === 4) continue;
-    const byte = (word >> (plain << 3)) & 0xff;
+    const to = writer.view;
+    // The loop makes no call, so that V8 keeps both views in registers.
+    let marks = 0;
+    for (const last = (writer.room - 8) | 0; out <= last; at = (at + 4) | 0, out = (out + 4) | 0) {
+      const word = view.getInt32(at, true);
+      to.setInt32(out, word, true);
+      marks = oddBytes(word);
+      if (marks !== 0) break;
+    }
+    if (marks === 0) continue;
+    const plain = beforeMark(marks);
+    at = (at + plain) | 0;
+    out = (out + plain) | 0;
+    const byte = view.getUint8(at);
     if (byte === 0x22) break;
     if (byte === 0x5c) {
       const escaped = readEscape(input, at);

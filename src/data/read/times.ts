@@ -4,6 +4,7 @@ import { parseClock, parseMoment } from "./dates.ts";
 import { type Digits, digitsOf, integerOf } from "./digits.ts";
 import type { Input, Reader } from "./input.ts";
 import { Moment, scanClock, scanIso } from "./moment.ts";
+import { plainInt64 } from "./numbers.ts";
 import { spelled } from "./spelled.ts";
 import { isDigit } from "./syntax.ts";
 
@@ -116,7 +117,19 @@ const anyTimestamp = anyMoment("a time", storeTimestamp);
 export const readLocalTimestamp = anyMoment("a time", storeLocal);
 export const readDate = anyMoment("a date", storeDate);
 
+/** The usual count since 1970: a whole one, in a unit that needs no rounding. Others are left to `scanEpoch`. */
+function wholeEpoch(input: Input, at: number, writer: ColumnWriter, row: number): number {
+  const end = plainInt64(input, at, writer, row);
+  const { view } = writer;
+  const count = view.getInt32(row * 8 + 4, true) * 2 ** 32 + view.getUint32(row * 8, true);
+  const { unitMicros } = input;
+  if (end < 0 || unitMicros === 0 || count * unitMicros >= 2 ** 53) return anyTimestamp(input, at, writer, row);
+  writer.setScaled(row, count, unitMicros, 0);
+  return end;
+}
+
 export function readTimestamp(input: Input, at: number, writer: ColumnWriter, row: number): number {
+  if (isDigit(input.bytes[at])) return wholeEpoch(input, at, writer, row);
   const end = scanIso(input, at, moment);
   if (end < 0 || !moment.zoned) return anyTimestamp(input, at, writer, row);
   put(writer, row, moment.offset);

@@ -54,15 +54,17 @@ const NONE: readonly Refusal[] = [];
 
 /** The bytes that hold all records that will be read. */
 export function spanOf({ count, starts, ends, refused = NONE }: Records): [first: number, last: number] {
-  const span: [number, number] = [-1, 0];
+  let [first, last] = [-1, 0];
   for (let row = 0, next = 0; row < count; row++) {
+    const start = starts[row] | 0;
+    const end = ends[row] | 0;
     if (next < refused.length && refused[next].row === row) next++;
-    else if (ends[row] - starts[row] <= MAX_RECORD_BYTES) {
-      if (starts[row] < span[0] || span[0] < 0) span[0] = starts[row];
-      if (ends[row] > span[1]) span[1] = ends[row];
+    else if (end - start <= MAX_RECORD_BYTES) {
+      if (start < first || first < 0) first = start;
+      if (end > last) last = end;
     }
   }
-  return span;
+  return [first, last];
 }
 
 /** Scans records that are JSON objects into columns. */
