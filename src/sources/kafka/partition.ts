@@ -24,8 +24,8 @@ export class Partition {
   readonly name: string;
   /** The offset after the last event given out. */
   delivered: number;
-  /** When it last got records, on the reader's clock. */
-  served = 0;
+  /** Rises by the share of its backlog that each fetch brings. It means nothing while there is no backlog. */
+  pace = 0;
   fetching = false;
   readonly #topic: string;
   /** Where this run stops. */
@@ -84,9 +84,9 @@ export class Partition {
     return this.#troubledSince !== undefined;
   }
 
-  /** Whether it is known to have records that no fetch has brought yet. */
-  get unfetched(): boolean {
-    return this.#position.offset < Math.min(this.#end, this.#lastStable);
+  /** The offsets that it is known to have, and that no fetch has brought yet. */
+  get unfetched(): number {
+    return Math.max(0, Math.min(this.#end, this.#lastStable) - this.#position.offset);
   }
 
   get left(): number {
@@ -111,13 +111,13 @@ export class Partition {
   }
 
   /**
-   * Turns its share of a response into events, unless the broker could not serve it. `wasted` counts the bytes of a
-   * batch that was cut short. That never happens to the first batch of a response, which is in `first`'s share.
+   * Turns its share of a response into events, unless the broker could not serve it. `brought` counts offsets, and
+   * `wasted` the bytes of a batch that was cut short. That never happens to a response's first, in `first`'s share.
    */
   take(
     fetched: FetchedPartition,
     first: FetchedPartition | undefined,
-  ): { events: KafkaEvent[]; wasted: number } | undefined {
+  ): { events: KafkaEvent[]; brought: number; wasted: number } | undefined {
     const { topicId, offset } = this.#position;
     const error = this.#faultOf(fetched, !first);
     if (error) return void this.endure(error);
@@ -125,7 +125,7 @@ export class Partition {
     this.#lastStable = fetched.lastStable;
     this.#highWatermark = fetched.highWatermark;
     if (offset >= Math.min(this.#end, fetched.highWatermark) || fetched.batches.length === 0)
-      return { events: [], wasted: 0 };
+      return { events: [], brought: 0, wasted: 0 };
 
     const origin = (at: number) => originOf(this.#topic, this.name, at);
     const { cuts, unused } = cut({ ...fetched, from: offset, to: this.#end, origin });
@@ -136,7 +136,7 @@ export class Partition {
       if (!bytes) return { kind: "moved", ...moved };
       return { kind: "piece", ...moved, piece: { bytes, detail: { partition: fetched.index, from, to } } };
     });
-    return { events, wasted: this.done ? 0 : unused };
+    return { events, brought: this.#position.offset - offset, wasted: this.done ? 0 : unused };
   }
 
   #faultOf({ errorCode, diverged, highWatermark }: FetchedPartition, empty: boolean): OnceflowError | undefined {

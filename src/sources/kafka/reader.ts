@@ -23,11 +23,19 @@ const WATCH_MS = 2000;
 const RETRY_MS = 100;
 /** Enough partitions with a backlog to fill a fetch. Naming thousands would cost more than their records. */
 const MAX_BEHIND = 64;
+/** No backlog is read more slowly than this many times the longest, so that none starves. */
+const MAX_SLOWDOWN = 16;
 
-/** The partitions of a leader's next fetch. The longest wait goes first, since a broker fills its answer in order. */
+/**
+ * The partitions of a leader's next fetch. Backlogs mostly span the same time, so each is read at a pace that fits its
+ * length: a partition that ran ahead in event time would only fill the state. The slowest goes first, since a broker
+ * fills its answer in order.
+ */
 function inTurn(led: readonly Partition[]): Partition[] {
-  let behind = 0;
-  return led.toSorted((a, b) => a.served - b.served).filter(({ unfetched }) => !unfetched || ++behind <= MAX_BEHIND);
+  const behind = led.filter(({ unfetched }) => unfetched > 0).sort((a, b) => a.pace - b.pace);
+  const level = led.filter(({ unfetched }) => unfetched === 0);
+  for (const partition of level) partition.pace = behind[0]?.pace ?? 0;
+  return [...behind.slice(0, 1), ...level, ...behind.slice(1, MAX_BEHIND)];
 }
 
 /** The fetch loop of one topic. Each leader has one fetch under way while earlier pieces are being worked on. */
@@ -225,9 +233,12 @@ export class Reader {
     this.#busy.add(leader);
     this.#turns.set(leader, ++this.#clock);
     for (const partition of led) partition.fetching = true;
-    // Even shares keep the partitions abreast in event time, but each share ends in a batch that is cut short.
-    const share = Math.min(maxBytes, Math.max(MIN_SHARE, Math.floor(maxBytes / led.length), 8 * this.#wasted));
-    const partitions = led.map((partition) => partition.request(share));
+    // Shares keep the partitions abreast, but each share ends in a batch that is cut short.
+    const least = Math.min(maxBytes, Math.max(MIN_SHARE, 8 * this.#wasted));
+    const all = led.reduce((sum, { unfetched }) => sum + unfetched + 1, 0);
+    const partitions = led.map((partition) =>
+      partition.request(Math.max(least, Math.floor((maxBytes * (partition.unfetched + 1)) / all))),
+    );
     // A broker answers a connection in order, so a fetch that waited there would hold up the other topics.
     const polls = this.#pool.topics > 1;
     const waitMs = !polls && led.every(({ seen }) => seen) ? patience : 0;
@@ -261,6 +272,7 @@ export class Reader {
     const events: KafkaEvent[] = [];
     const sightings: Sighting[] = [];
     const first = response.partitions.find(({ batches }) => batches.length > 0);
+    const longest = led.reduce((most, { unfetched }) => Math.max(most, unfetched), 1);
     for (const fetched of response.partitions) {
       const partition = this.#partitions[fetched.index];
       const taken = partition.take(fetched, first);
@@ -269,7 +281,7 @@ export class Reader {
         (sum, event) => sum + (event.kind === "piece" ? event.piece.bytes.length : 0),
         0,
       );
-      if (taken.events.length > 0) partition.served = ++this.#clock;
+      partition.pace += taken.brought / Math.max(taken.brought + partition.unfetched, longest / MAX_SLOWDOWN);
       this.#held += bytes;
       if (!this.#resting) this.#pool.readAhead.hold(bytes);
       this.#wasted = Math.max(this.#wasted, taken.wasted);
