@@ -41,6 +41,6 @@ export function windowAggregateStep(
   };
   // A late row must be there whole if it goes to a side stream, or has no origin to stand for it.
   const combines = !late && time !== TIME.name && aggregation.parts.every((part) => part.combines);
-  if (!combines || windows.kind === "session" || windows.size !== windows.slide) return step;
+  if (!combines || windows.kind === "session") return step;
   return { ...step, split: windowHalves(step, plan, windows) };
 }

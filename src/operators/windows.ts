@@ -64,6 +64,40 @@ export function lastStart({ slide, offset }: FixedWindows, time: number): number
   return start > time ? start - slide : start;
 }
 
+/** The open windows that hold a time. Most rows have those of the row before, so it is a cursor. */
+export class WindowSpan {
+  /** The start of the first. */
+  first = Number.NaN;
+  count = 0;
+  /** Whether the time is also in a window that has closed. */
+  late = false;
+  readonly #windows: FixedWindows;
+  /** The times that are in the same windows, if none has closed. */
+  #from = Number.NaN;
+  #until = Number.NaN;
+
+  constructor(windows: FixedWindows) {
+    this.#windows = windows;
+  }
+
+  seek(time: number, watermark: number): void {
+    const same = time >= this.#from && time < this.#until && this.first + this.#windows.size > watermark;
+    if (!same) this.#move(time, watermark);
+  }
+
+  #move(time: number, watermark: number): void {
+    const windows = this.#windows;
+    const { size, slide } = windows;
+    const last = lastStart(windows, time);
+    const first = lastStart(windows, time - size) + slide;
+    this.late = first + size <= watermark;
+    this.first = this.late ? lastStart(windows, watermark - size) + slide : first;
+    this.count = Math.max(0, (last - this.first) / slide + 1) | 0;
+    this.#from = this.late ? Infinity : Math.max(last, first - slide + size);
+    this.#until = Math.min(last + slide, first + size);
+  }
+}
+
 /** What a window adds to its results. Their event time is its last microsecond, so they are never late. */
 export const WINDOW_FIELDS: Schema = [t.timestamp().field("window_start"), t.timestamp().field("window_end"), TIME];
 

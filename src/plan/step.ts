@@ -39,11 +39,11 @@ export interface Step {
   /** The output field that holds event time, or null for none. Default: the input's, for as long as it passes. */
   readonly time?: string | null;
   /**
-   * The same work in two halves, used when rows would otherwise cross workers. `combine` has no state, and
-   * runs where the rows are. `final` takes its output 0, and has this step's outputs, signature and stored
-   * state. Both make dead letters under this step's id.
+   * The same work in two halves, used when rows would otherwise cross workers, or always if it `savesWork`.
+   * `combine` has no state, and runs where the rows are. `final` takes its output 0, and has this step's outputs,
+   * signature and stored state. Both make dead letters under this step's id.
    */
-  readonly split?: { readonly combine: Step; readonly final: Step };
+  readonly split?: { readonly combine: Step; readonly final: Step; readonly savesWork?: boolean };
   /** Present if the step is one turn of a loop over rows, so that it can share that loop with its neighbours. */
   readonly stage?: RowStage;
   /** It treats each row alone and keeps nothing, so it gives the same rows on any worker. */
