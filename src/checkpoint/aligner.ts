@@ -14,6 +14,7 @@ export class Aligner<Item, Mark> {
   readonly #inputs: number;
   readonly #slots = new Map<number, Slot<Item, Mark>>();
   #turn = 0;
+  #current = this.#slot(0);
 
   constructor(inputs: number) {
     this.#inputs = inputs;
@@ -33,7 +34,7 @@ export class Aligner<Item, Mark> {
 
   /** The current turn's next item, in order of arrival. */
   take(): Item | undefined {
-    const slot = this.#slot(this.#turn);
+    const slot = this.#current;
     if (slot.taken === slot.items.length) return undefined;
     const item = slot.items[slot.taken];
     slot.items[slot.taken++] = undefined;
@@ -41,20 +42,21 @@ export class Aligner<Item, Mark> {
   }
 
   get hasItem(): boolean {
-    const slot = this.#slot(this.#turn);
+    const slot = this.#current;
     return slot.taken < slot.items.length;
   }
 
   /** Every input has ended the current turn, and its items are all taken. */
   get aligned(): boolean {
-    return !this.hasItem && this.#slot(this.#turn).marks.length === this.#inputs;
+    return !this.hasItem && this.#current.marks.length === this.#inputs;
   }
 
   /** Moves to the next turn, and gives the marks of this one. */
   finish(): Mark[] {
     invariant(this.aligned, "a turn was finished before its inputs were aligned");
-    const { marks } = this.#slot(this.#turn);
+    const { marks } = this.#current;
     this.#slots.delete(this.#turn++);
+    this.#current = this.#slot(this.#turn);
     return marks;
   }
 

@@ -1,13 +1,24 @@
 import { ABSENT, type Column } from "./batch.ts";
 import { concatBatches, rowRange, takeColumn } from "./select.ts";
 import type { Field } from "./types.ts";
-import { ColumnWriter, finishColumns } from "./writer.ts";
+import { childFields, FIXED, VARIABLE } from "./writer.ts";
 
+/** Its arrays share one buffer of zeros, as columns never change. */
 export function absentColumn(field: Field, length: number): Column {
-  const writer = new ColumnWriter(field);
-  writer.reserve(length);
-  for (let row = 0; row < length; row++) writer.gap(row, ABSENT);
-  return finishColumns([writer], length)[0];
+  const gaps = new Uint8Array(length).fill(ABSENT);
+  const zeros = new ArrayBuffer(8 * length + 8);
+  const of = ({ type }: Field, rows: number): Column => {
+    const Values = FIXED[type.kind] ?? (VARIABLE.has(type.kind) ? Uint8Array : undefined);
+    const runs = type.kind === "list" || VARIABLE.has(type.kind);
+    const nested = type.kind === "list" || type.kind === "record";
+    return {
+      gaps: rows > 0 ? gaps : undefined,
+      values: Values && new Values(zeros, 0, runs ? 0 : rows),
+      offsets: runs ? new Int32Array(zeros, 0, rows + 1) : undefined,
+      children: nested ? childFields(type).map((child) => of(child, runs ? 0 : rows)) : undefined,
+    };
+  };
+  return of(field, length);
 }
 
 /** A new column in which `rows[i]` holds row i of `patch`. */

@@ -36,33 +36,43 @@ function gather<V extends Vector>(vector: V, rows: Uint32Array): V {
 /** The length from which a native copy repays the view that it needs. */
 const LONG_COPY = 48;
 
+/** Rows that follow one another are copied as one. */
 function gatherBytes(bytes: Uint8Array, from: Int32Array, to: Int32Array, rows: Uint32Array): Uint8Array {
   const result = new Uint8Array(to[rows.length]);
-  for (let i = 0; i < rows.length; i++) {
+  for (let i = 0; i < rows.length; ) {
     const start = from[rows[i]];
-    const end = from[rows[i] + 1];
-    if (end - start >= LONG_COPY) result.set(bytes.subarray(start, end), to[i]);
-    else for (let at = start, out = to[i]; at < end; at++) result[out++] = bytes[at];
+    let out = to[i];
+    let end = from[rows[i] + 1];
+    while (++i < rows.length && from[rows[i]] === end) end = from[rows[i] + 1];
+    if (end - start >= LONG_COPY) result.set(bytes.subarray(start, end), out);
+    else for (let at = start; at < end; at++) result[out++] = bytes[at];
   }
   return result;
 }
 
+function gatherGaps(gaps: Uint8Array, rows: Uint32Array): Uint8Array | undefined {
+  for (let i = 0; i < rows.length; i++) if (gaps[rows[i]] !== PRESENT) return gather(gaps, rows);
+}
+
 /** A new column of the given rows, in the given order. A row may repeat. */
 export function takeColumn(column: Column, rows: Uint32Array): Column {
-  const gaps = column.gaps && gather(column.gaps, rows);
+  const gaps = column.gaps && gatherGaps(column.gaps, rows);
   const from = column.offsets;
   if (!from) {
     const children = column.children?.map((child) => takeColumn(child, rows));
-    return { gaps, values: column.values && gather(column.values, rows), children };
+    return { gaps, values: column.values && gather(column.values, rows), offsets: undefined, children };
   }
   const offsets = new Int32Array(rows.length + 1);
   for (let i = 0; i < rows.length; i++) offsets[i + 1] = offsets[i] + from[rows[i] + 1] - from[rows[i]];
-  if (!column.children) return { gaps, offsets, values: gatherBytes(column.values as Uint8Array, from, offsets, rows) };
+  if (!column.children) {
+    const values = gatherBytes(column.values as Uint8Array, from, offsets, rows);
+    return { gaps, values, offsets, children: undefined };
+  }
   const items = new Uint32Array(offsets[rows.length]);
   for (let i = 0, out = 0; i < rows.length; i++) {
     for (let item = from[rows[i]]; item < from[rows[i] + 1]; item++) items[out++] = item;
   }
-  return { gaps, offsets, children: [takeColumn(column.children[0], items)] };
+  return { gaps, values: undefined, offsets, children: [takeColumn(column.children[0], items)] };
 }
 
 /** A new batch of the given rows, which keep their origins, ranks and watermarks. */
@@ -108,7 +118,7 @@ function concatColumns(parts: readonly Column[], lengths: readonly number[]): Co
       inner,
     ),
   );
-  if (!parts[0].offsets) return { gaps, values, children };
+  if (!parts[0].offsets) return { gaps, values, offsets: undefined, children };
   const offsets = new Int32Array(lengths.reduce((sum, length) => sum + length, 1));
   let row = 0;
   parts.forEach((part, i) => {

@@ -70,10 +70,16 @@ export function writeInteger(writer: ColumnWriter, row: number, value: number): 
 export class Results {
   readonly writers: readonly ColumnWriter[];
   length = 0;
+  /** What a row takes at least, and the writers whose rows can take more. */
+  readonly #width: number;
+  readonly #varying: readonly ColumnWriter[];
+  #room = 0;
   #weight = 0;
 
   constructor(schema: Schema) {
     this.writers = schema.map((field) => new ColumnWriter(field));
+    this.#varying = this.writers.filter(({ width }) => width === 0);
+    this.#width = 8 * (1 + schema.length - this.#varying.length);
   }
 
   get full(): boolean {
@@ -82,19 +88,22 @@ export class Results {
 
   /** Makes room for the next row, and gives its number. It counts only once it is kept. */
   next(): number {
-    for (let i = 0; i < this.writers.length; i++) this.writers[i].reserve(this.length + 1);
+    if (this.length === this.#room) {
+      this.#room = 2 * this.length + 16;
+      for (const writer of this.writers) writer.reserve(this.#room);
+    }
     return this.length;
   }
 
   keep(): void {
     this.length++;
-    this.#weight = 8 * this.length;
-    for (let i = 0; i < this.writers.length; i++) this.#weight += this.writers[i].size(this.length);
+    this.#weight = this.#width * this.length;
+    for (let i = 0; i < this.#varying.length; i++) this.#weight += this.#varying[i].size(this.length);
   }
 
   take(): { length: number; columns: Column[] } {
     const length = this.next();
-    this.length = this.#weight = 0;
+    this.length = this.#room = this.#weight = 0;
     return { length, columns: finishColumns(this.writers, length) };
   }
 }

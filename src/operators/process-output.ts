@@ -38,11 +38,11 @@ export class ProcessOutput {
   }
 
   /** Keeps the call's rows. `key` holds their key's words, and `row` is the input row that stands for their origin. */
-  keep(key: () => DataView, time: number, row: number, watermark: number): void {
+  keep(key: DataView, time: number, row: number, watermark: number): void {
     const frames = this.#frames;
     while (frames.length < this.#written.length) {
       const at = frames.next();
-      decodeAll(key(), 0, this.#keys, at);
+      decodeAll(key, 0, this.#keys, at);
       writeInteger(frames.writers[this.#keys.length], at, time);
       frames.keep();
       this.#rows.push(row);

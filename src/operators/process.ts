@@ -51,7 +51,7 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
   const output = new ProcessOutput(context, fields, plan.writes, plan.time !== undefined);
   const late = new LateRows(context, "it is behind the watermark");
   const journal = new Journal();
-  const [key, timersKey] = [new Words(), new Words()];
+  const [key, timersKey, record] = [new Words(), new Words(), new Words()];
   const cursor = new SortedTimes();
   const at = {
     table: undefined as unknown as Table,
@@ -61,7 +61,6 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
     firing: false,
     timersChanged: false,
   };
-  let keyBytes = new DataView(new ArrayBuffer(64));
   /** The row whose function has run, and whose key has timers left to fire after a pause. */
   let halfDone = -1;
 
@@ -71,12 +70,7 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
   };
   const timers = () => cursor.seek(at.table, timersKey.cut().pushWords(key).push(TIMERS));
   /** A word of 0 before the key makes it a record. */
-  const storedKey = (start = 0) => {
-    if (keyBytes.byteLength < 4 * key.length + 4) keyBytes = new DataView(new ArrayBuffer(8 * key.length));
-    keyBytes.setInt32(0, 0);
-    key.store(keyBytes, start);
-    return keyBytes;
-  };
+  const keyObject = () => keyCodec.read(record.cut().push(0).pushWords(key).view, 0);
   const timerTime = (time: bigint) => {
     current();
     if (typeof time === "bigint" && Number.isSafeInteger(Number(time))) return Number(time);
@@ -86,7 +80,7 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
   const api = {
     get key() {
       current();
-      return keyCodec.read(storedKey(4), 0);
+      return keyObject();
     },
     state: Object.fromEntries(handles),
     get time() {
@@ -115,7 +109,7 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
       if (result instanceof Promise) throw wrong(returned(result, "nothing"));
       journal.commit();
       // Only a timer that was set in the past can be behind, and its rows must not be late.
-      output.keep(storedKey, Math.max(at.time, watermark), row, watermark);
+      output.keep(key.view, Math.max(at.time, watermark), row, watermark);
     } catch (error) {
       journal.rollBack();
       output.discard();
@@ -131,7 +125,7 @@ export function processOperator(context: OperatorContext, plan: ProcessPlan): Op
     const reason = call(() => onTimer?.(api as never), row, watermark);
     if (!reason) return;
     const schema = [...fields, { ...TIME, name: "timer" }];
-    const letter = batchOf(schema, [{ ...keyCodec.read(storedKey(4), 0), timer: BigInt(time) }]);
+    const letter = batchOf(schema, [{ ...keyObject(), timer: BigInt(time) }]);
     context.refuse(letter, 0, reason, { step: plan.name, schema });
   };
   const expiry = (entry: number) =>

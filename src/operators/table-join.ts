@@ -9,8 +9,9 @@ import type { Operator, OperatorContext, Turn } from "./operator.ts";
 import { storedRow } from "./peek.ts";
 
 /*
- * Under a key are the times of its versions, each version's fields, and the left rows that wait, each with its time and
- * fields. The key's own entry counts those: how many have come since none waited, and how many still wait.
+ * Under a key are the times of its versions, each version's fields, and the left rows that wait, in bundles. A row is
+ * its length in words, its time and its fields, and a bundle is due with its first. The key's own entry holds how many
+ * bundles there have been since none waited, and how many rows still wait.
  */
 const TIMES = 0;
 const VERSION = 1;
@@ -21,6 +22,8 @@ const FIELDS = 8;
  * row has this much more, and goes a turn after the others: by then the steps that follow know again that it is late.
  */
 const LATE = 2 ** 51;
+/** A bundle takes no more rows once it has this size, since all of it is written again if a part has to wait on. */
+const BUNDLE_BYTES = 1024;
 /** Between two looks at the memory budget, since a join may bring in spilled versions. */
 const HELD_AT_ONCE = 8192;
 
@@ -55,11 +58,10 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
   const results = new JoinResults(context, plan);
   const late = new LateRows(context, "the table has moved on from its time");
   const ready = readiness(context, plan.awaited);
-  const [key, timesKey, value] = [new Words(), new Words(), new Words()];
+  const [key, timesKey, value, unpacked] = [new Words(), new Words(), new Words(), new Words()];
   const cursor = new SortedTimes();
   const held = new HeldRows();
   let table: Table;
-  let left = new DataView(new ArrayBuffer(256));
   let released: Turn | undefined;
   let keyLength = 0;
   let watermark = -Infinity;
@@ -80,30 +82,37 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
   };
   /** Joins the left row whose time and fields are in `value`. */
   const join = (row: number) => {
-    if (left.byteLength < 4 * value.length) left = new DataView(new ArrayBuffer(8 * value.length));
-    value.store(left, 0);
+    const left = value.view;
     const time = left.getFloat64(0, true);
     const right = versionAt(time);
     if (right === NONE && !plan.outer) return;
     results.add(left, FIELDS, table.view, right === NONE ? NONE : table.valueAt(right) + FIELDS, time, 0, row);
   };
-  /** Counts a row in or out, and gives its number. */
+  /** Counts a row in or out, and gives where the number of the key's last bundle is. */
   const queue = (change: number) => {
     const entry = table.open(key.cut(keyLength), 12);
-    const { view } = table;
     const at = table.valueAt(entry);
-    const number = view.getFloat64(at, true) + 1;
-    view.setFloat64(at, number, true);
-    view.setInt32(at + 8, view.getInt32(at + 8, true) + change, true);
-    if (view.getInt32(at + 8, true) === 0) table.remove(entry);
-    return number;
+    const rows = table.view.getInt32(at + 8, true) + change;
+    table.view.setInt32(at + 8, rows, true);
+    if (rows === 0) table.remove(entry);
+    return at;
   };
-
-  /** Puts the left row in `value` into the state. */
+  /** Puts the left row in `value` into the state. It joins a bundle only if that is not yet stored, and due first. */
   const store = (time: number, behind: boolean) => {
-    const number = queue(1);
-    const due = versioned ? time + 1 : number + (behind ? LATE : 0);
-    table.schedule(table.put(under(WAITING).pushFloat(number), value), CLOSE, due);
+    const counter = queue(1);
+    const number = table.view.getFloat64(counter, true);
+    let bundle = versioned ? table.find(under(WAITING).pushFloat(number)) : NONE;
+    const open = bundle !== NONE && table.isChanged(bundle) && table.valueBytes(bundle) < BUNDLE_BYTES;
+    const filled = open && table.dueOf(bundle) <= time + 1 ? table.valueBytes(bundle) : 0;
+    const bytes = filled + 4 + 4 * value.length;
+    if (filled > 0) bundle = table.resize(bundle, bytes);
+    else {
+      table.view.setFloat64(counter, number + 1, true);
+      bundle = table.open(under(WAITING).pushFloat(number + 1), bytes);
+      table.schedule(bundle, CLOSE, versioned ? time + 1 : number + 1 + (behind ? LATE : 0));
+    }
+    table.view.setInt32(table.valueAt(bundle) + filled, value.length, true);
+    value.store(table.view, table.valueAt(bundle) + filled + 4);
   };
   const takeHeld = () => {
     held.take(key, value);
@@ -166,10 +175,17 @@ export function tableJoin(context: OperatorContext, plan: TableJoinPlan): Operat
       if (!joinHeld(owner.dueOf(entry) - 1)) return false;
       table = owner;
       keyLength = table.keyOf(entry, key).length - 3;
-      value.cut().pushStored(table.view, table.valueAt(entry), table.valueBytes(entry) >> 2);
-      join(0);
+      const { view: rows, length } = unpacked
+        .cut()
+        .pushStored(table.view, table.valueAt(entry), table.valueBytes(entry) >> 2);
       table.remove(entry);
-      queue(-1);
+      for (let at = 0; at < 4 * length; at += 4 + 4 * value.length) {
+        value.cut().pushStored(rows, at + 4, rows.getInt32(at, true));
+        const time = rows.getFloat64(at + 4, true);
+        if (at === 0) join(0);
+        else if (!held.add(time + 1, key.cut(keyLength), value)) store(time, false);
+        queue(-1);
+      }
       if (versioned) prune();
       return !results.full;
     },

@@ -94,8 +94,8 @@ export class Step implements OperatorContext {
 
   get runnable(): boolean {
     const { inbox, credits } = this.#options;
-    if (this.#waiting || !this.#host.turn(this.#number)) return false;
-    return (!!this.#batch || this.#ending !== undefined || inbox.ready) && credits.every((credit) => credit.open);
+    if (this.#waiting || !(this.#batch || this.#ending !== undefined || inbox.ready)) return false;
+    return !!this.#host.turn(this.#number) && credits.every((credit) => credit.open);
   }
 
   emit(batch: Batch, output = 0): void {

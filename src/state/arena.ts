@@ -35,11 +35,13 @@ export class Arena {
   used = 0;
   /** The number of entries in the index. */
   count = 0;
+  /** The length of `view`, whose own getter is a slow call. */
+  #capacity = 0;
   /** Pairs of hash and entry. */
   #slots = NO_SLOTS;
 
   get bytes(): number {
-    return this.used === 0 ? 0 : this.view.byteLength + this.#slots.byteLength;
+    return this.used === 0 ? 0 : this.#capacity + 4 * this.#slots.length;
   }
 
   sizeOf(entry: number): number {
@@ -123,7 +125,7 @@ export class Arena {
   }
 
   #allocate(size: number): number {
-    if (this.used + size > this.view.byteLength) this.#reallocate(this.used + (this.used >> 1) + size + 256);
+    if (this.used + size > this.#capacity) this.#reallocate(this.used + (this.used >> 1) + size + 256);
     const entry = this.used + PREFIX;
     this.used += size;
     this.view.setInt32(entry + SIZE, size, true);
@@ -135,6 +137,7 @@ export class Arena {
     const bytes = allocate(capacity);
     bytes.set(new Uint8Array(old, 0, this.used));
     this.view = new DataView(bytes.buffer);
+    this.#capacity = capacity;
     if (old.byteLength >= LARGE_BYTES) release([old]);
   }
 

@@ -4,7 +4,7 @@ import type { Table } from "./table.ts";
 /** Notes a table's entries before they change, so that a row which fails halfway leaves no trace. */
 export class Journal {
   readonly #records = new Records();
-  readonly #starts: number[] = [];
+  #starts: number[] = [];
   #table: Table | undefined;
   readonly #note = (view: DataView, entry: number) => {
     this.#starts.push(this.#records.length);
@@ -19,7 +19,7 @@ export class Journal {
   commit(): void {
     this.#table?.watch(undefined);
     this.#records.length = 0;
-    this.#starts.length = 0;
+    if (this.#starts.length > 0) this.#starts = [];
   }
 
   rollBack(): void {

@@ -38,16 +38,18 @@ const EMPTY = new DataView(new ArrayBuffer(0));
 export class Records {
   view = EMPTY;
   length = 0;
+  #room = 0;
 
   get bytes(): Uint8Array {
     return new Uint8Array(this.view.buffer, 0, this.length);
   }
 
   reserve(bytes: number): void {
-    if (this.length + bytes <= this.view.byteLength) return;
+    if (this.length + bytes <= this.#room) return;
     const grown = new Uint8Array(this.length + bytes + (this.length >> 1));
     grown.set(this.bytes);
     this.view = new DataView(grown.buffer);
+    this.#room = grown.length;
   }
 
   /** Packs a record that is in memory. */
@@ -70,7 +72,7 @@ export class Records {
   take(): Uint8Array {
     const bytes = this.bytes;
     this.view = EMPTY;
-    this.length = 0;
+    this.length = this.#room = 0;
     return bytes;
   }
 }

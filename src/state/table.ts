@@ -133,6 +133,11 @@ export class Table {
     view.setFloat64(entry + DUE, Infinity, true);
   }
 
+  /** Whether the next delta holds the entry in any case. */
+  isChanged(entry: number): boolean {
+    return (this.#flags(entry) & DIRTY) !== 0;
+  }
+
   keyAt(entry: number): number {
     return entry + KEY;
   }

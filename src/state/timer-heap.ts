@@ -40,10 +40,14 @@ export class TimerHeap {
   }
 
   pop(): void {
+    const last = --this.size;
+    this.replaceFirst(this.#times[last], this.#entries[last]);
+  }
+
+  replaceFirst(time: number, entry: number): void {
     const times = this.#times;
     const entries = this.#entries;
-    const size = --this.size;
-    const time = times[size];
+    const { size } = this;
     let at = 0;
     for (let child = 1; child < size; child = 2 * at + 1) {
       if (child + 1 < size && times[child + 1] < times[child]) child++;
@@ -53,7 +57,7 @@ export class TimerHeap {
       at = child;
     }
     times[at] = time;
-    entries[at] = entries[size];
+    entries[at] = entry;
   }
 
   clear(): void {

@@ -3,13 +3,19 @@ const scratch = new DataView(new ArrayBuffer(8));
 /** A key or a value being put together, as 32-bit words, which hash and compare faster than bytes. Reused for each row. */
 export class Words {
   items = new Int32Array(64);
+  /** The same memory, to read as if it were stored. */
+  view = viewOf(this.items);
   length = 0;
 
   #reserve(count: number): void {
-    if (this.length + count <= this.items.length) return;
+    if (this.length + count > this.items.length) this.#grow(count);
+  }
+
+  #grow(count: number): void {
     const items = new Int32Array(2 * (this.length + count));
     items.set(this.items);
     this.items = items;
+    this.view = viewOf(items);
   }
 
   /** Keeps the first `length` words. */
@@ -19,7 +25,7 @@ export class Words {
   }
 
   push(word: number): this {
-    if (this.length === this.items.length) this.#reserve(1);
+    this.#reserve(1);
     this.items[this.length++] = word;
     return this;
   }
@@ -60,10 +66,17 @@ export class Words {
     return this;
   }
 
-  pushWords(other: Words): this {
-    this.#reserve(other.length);
-    for (let i = 0; i < other.length; i++) this.items[this.length++] = other.items[i];
+  pushItems(from: Int32Array, start: number, end: number): this {
+    this.#reserve(end - start);
+    const { items } = this;
+    let { length } = this;
+    for (let at = start; at < end; at++) items[length++] = from[at];
+    this.length = length;
     return this;
+  }
+
+  pushWords(other: Words): this {
+    return this.pushItems(other.items, 0, other.length);
   }
 
   /** All that is stored is little-endian. */

@@ -37,13 +37,9 @@ export class SideValue<Value> {
 /** Writes a result as user functions give it. Throws if it does not fit. */
 export function valueWriter(): (writer: ColumnWriter, row: number, value: unknown) => void {
   let codec: ValueCodec | undefined;
-  let view = new DataView(new ArrayBuffer(256));
   return (writer, row, value) => {
     codec ??= valueCodec(writer.field);
-    codec.push(words.cut(), value);
-    if (view.byteLength < 4 * words.length) view = new DataView(new ArrayBuffer(8 * words.length));
-    words.store(view, 0);
-    decode(view, 0, writer, row);
+    decode(codec.push(words.cut(), value).view, 0, writer, row);
   };
 }
 
