@@ -3,15 +3,8 @@ import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
 import { configsApi, createTopicsApi, deleteRecordsApi, deleteTopicsApi } from "./library.ts";
 import { askLeaders, listOffsets } from "./offsets.ts";
+import type { NewTopic } from "./options.ts";
 import { knownTopic } from "./topic.ts";
-
-/** What a topic is created with. What is left out is the broker's default. */
-export interface NewTopic {
-  readonly partitions?: number;
-  readonly replicas?: number;
-  /** Such as `{ "cleanup.policy": "compact" }`. */
-  readonly config?: Readonly<Record<string, string | number>>;
-}
 
 /** How long a broker may take over a request. A link gives up soon after. */
 export const REQUEST_MS = 8000;

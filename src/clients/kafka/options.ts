@@ -1,6 +1,14 @@
 import type { ConnectionOptions as TlsOptions } from "node:tls";
 import { OnceflowError } from "../../data/errors.ts";
 
+/** What a topic is created with. What is left out is the broker's default. */
+export interface NewTopic {
+  readonly partitions?: number;
+  readonly replicas?: number;
+  /** Such as `{ "cleanup.policy": "compact" }`. */
+  readonly config?: Readonly<Record<string, string | number>>;
+}
+
 export interface KafkaPassword {
   readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
   readonly username: string | undefined;

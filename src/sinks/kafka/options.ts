@@ -1,6 +1,11 @@
-import type { NewTopic } from "../../clients/kafka/admin.ts";
 import { COMPRESSIONS } from "../../clients/kafka/batch.ts";
-import { badOption, checkTopicName, type KafkaConnection, MARKERS } from "../../clients/kafka/options.ts";
+import {
+  badOption,
+  checkTopicName,
+  type KafkaConnection,
+  MARKERS,
+  type NewTopic,
+} from "../../clients/kafka/options.ts";
 
 export interface KafkaSinkOptions extends KafkaConnection {
   /** The compacted topic that records each pipeline's last checkpoint. Default: `onceflow-checkpoints`. */

@@ -4,7 +4,7 @@ import { identifier } from "../../../clients/postgres/sql.ts";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
 import { rollBackPrepared } from "../../services/prepared.ts";
 import { DEAD_LETTERS } from "../child/messages.ts";
-import { connectTo } from "../servers/postgres.ts";
+import { connectTo } from "../servers/client.ts";
 import type { Ground, Outlet, OutletOptions, ScratchDatabase, Snapshot, Standing } from "./kinds.ts";
 import { definitionsOf, tableOf } from "./table-copy.ts";
 

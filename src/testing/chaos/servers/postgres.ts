@@ -1,11 +1,11 @@
 import { chownSync, statSync } from "node:fs";
 import { copyFile, mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import pg from "pg";
 import { literal } from "../../../clients/postgres/sql.ts";
 import { startProxy, type TcpProxy } from "../../proxy.ts";
 import { type PostgresServer, startPostgres } from "../../services/postgres.ts";
 import { eventually } from "../wait.ts";
+import { connectTo } from "./client.ts";
 import type { Owner } from "./small-disk.ts";
 
 const SETTINGS = {
@@ -23,12 +23,6 @@ const SILENCE = "2";
 
 /** What a base backup leaves out. A replica streams the log that it needs. */
 const NOT_COPIED = /^(postmaster\.|pgsql_tmp|pg_internal\.init|backup_label|[0-9A-F]{24}$)/;
-
-export async function connectTo(url: string): Promise<pg.Client> {
-  const client = new pg.Client(url).on("error", () => {});
-  await client.connect();
-  return client;
-}
 
 async function queryAt<Row>(url: string, sql: string): Promise<Row[]> {
   const client = await connectTo(url);
