@@ -1,7 +1,8 @@
-import { mkdir, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import { isUnusable, makeFolder } from "../data/folders.ts";
 import type { Disk, Write } from "./disk.ts";
 import { pipelineFolder } from "./folder.ts";
 
@@ -10,12 +11,10 @@ export type Level = ClassicLevel<string, Uint8Array>;
 /** Copies of one pipeline that may hold a store in one state folder at once. */
 const MOST_COPIES = 64;
 
-const UNUSABLE = new Set(["EACCES", "EPERM", "EROFS", "ENOTDIR", "EEXIST", "ENAMETOOLONG"]);
-
 export function failure(folder: string, error: unknown): OnceflowError {
-  const { code = "", cause = error } = error as NodeJS.ErrnoException;
+  const { cause = error } = error as Error;
   const what = `Cannot use the state folder ${folder}: ${messageOf(cause)}.`;
-  return UNUSABLE.has(code)
+  return isUnusable(error)
     ? new OnceflowError("usage", "STATE_FOLDER_UNUSABLE", `${what} Name another with --state.`, { cause })
     : new OnceflowError("passing", "STATE_FOLDER_FAILED", what, { cause });
 }
@@ -91,7 +90,7 @@ class LevelDisk implements Disk {
 export async function openDisk(state: string, pipeline: string): Promise<Disk> {
   const folder = pipelineFolder(state, pipeline);
   try {
-    await mkdir(folder, { recursive: true, mode: 0o700 });
+    await makeFolder(folder, 0o700);
     for (let copy = 0; copy < MOST_COPIES; copy++) {
       const path = join(folder, `snapshots-${copy}`);
       // The lead has everything, so files that do not open are not worth repairing.

@@ -1,6 +1,7 @@
-import { mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { open, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { makeFolder } from "../data/folders.ts";
 import { rethrowTooNew } from "../data/stored.ts";
 import type { Checkpoint, Ledger } from "../sinks/ledger.ts";
 import type { Held, WriteRefusal } from "../sinks/sink.ts";
@@ -103,7 +104,7 @@ export class Receipt {
     const folder = dirname(this.#path);
     const draft = `${this.#path}.new`;
     try {
-      await mkdir(folder, { recursive: true, mode: 0o700 });
+      await makeFolder(folder, 0o700);
       await writeFile(draft, seal(Buffer.from(JSON.stringify(note))), { flush: true });
       await rename(draft, this.#path);
       const handle = await open(folder);

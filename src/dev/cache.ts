@@ -1,6 +1,8 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pipelineFolder } from "../checkpoint/folder.ts";
+import { failure } from "../checkpoint/level-disk.ts";
+import { makeFolder } from "../data/folders.ts";
 import { leadingTo, type Plan } from "../plan/plan.ts";
 import { type Found, withFound } from "../spool/found.ts";
 import { newSpool, type RecordOptions, record, sweep } from "../spool/record.ts";
@@ -81,8 +83,17 @@ export class Cache {
   /** The ids of the spools that were found to be damaged. */
   readonly #damaged = new Set<string>();
 
-  /** Make it before any step runs. `recording` tells that steps may be cached. */
-  constructor(plan: Plan, preparation: Preparation, state: string, recording: boolean) {
+  /** Open it before any step runs. `recording` tells that steps may be cached. */
+  static async open(plan: Plan, preparation: Preparation, state: string, recording: boolean): Promise<Cache> {
+    if (recording) {
+      const folder = folderOf(state, plan.name);
+      await makeFolder(folder, 0o700).catch((error) => Promise.reject(failure(state, error)));
+      writeFileSync(join(folder, "..", ".gitignore"), "*\n");
+    }
+    return new Cache(plan, preparation, state, recording);
+  }
+
+  private constructor(plan: Plan, preparation: Preparation, state: string, recording: boolean) {
     this.folder = folderOf(state, plan.name);
     this.#plan = plan;
     this.#preparation = preparation;
@@ -98,10 +109,6 @@ export class Cache {
       this.#entries = entries.filter((entry) => !lost(entry));
     } catch {
       this.warnings.push("The cache's index is damaged, so no step is cached.");
-    }
-    if (recording) {
-      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
-      writeFileSync(join(this.folder, "..", ".gitignore"), "*\n");
     }
     this.#fingerprints =
       recording || this.#entries.length > 0 ? stepFingerprints(plan, fingerprintKey(this.folder)) : new Map();

@@ -83,7 +83,7 @@ export async function pass(pipeline: Pipeline, options: PassOptions, notice: (te
   async function attempt(): Promise<Report | undefined> {
     const plan = planOf(pipeline, await pipeline.prepare?.(undefined, found, NEVER, answerer.remember), UNCUT);
     const preparation = { found, answers: Object.fromEntries(answerer.given) };
-    const cache = new Cache(plan, preparation, options.state, orders.length > 0);
+    const cache = await Cache.open(plan, preparation, options.state, orders.length > 0);
     const preview = new Preview(plan, cache);
     /** Gives false if a spool was damaged, which is then played no more. */
     const tried = (work: Promise<unknown>) =>

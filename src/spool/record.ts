@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readdir, rm } from "node:fs/promises";
+import { readdir, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Stored } from "../checkpoint/deposit.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import { makeFolder } from "../data/folders.ts";
 import { LOCAL } from "../plan/graph.ts";
 import type { Edge, OperatorNode, Pipeline, Plan, PlanNode, SourceNode } from "../plan/plan.ts";
 import { decodeOperator } from "../runtime/decode.ts";
@@ -147,7 +148,7 @@ export async function record(
   options: RecordOptions,
 ): Promise<Outcome & { spooled: Spooled }> {
   const { folder } = spool;
-  await mkdir(folder, { recursive: true, mode: 0o700 }).catch((cause) => {
+  await makeFolder(folder, 0o700).catch((cause) => {
     const message = `Cannot keep spools in ${folder}: ${messageOf(cause)}. Name another folder with --spool.`;
     throw new OnceflowError("usage", "SPOOL_FAILED", message, { cause });
   });

@@ -1,7 +1,7 @@
 import { closeSync, existsSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, OnceflowError } from "../data/errors.ts";
+import { makeFolder } from "../data/folders.ts";
 import { sealJson, unsealJson } from "../data/stored.ts";
 import type { Json } from "../data/types.ts";
 import type { Failure } from "./action.ts";
@@ -58,7 +58,7 @@ function flush(path: string): void {
 async function lock(folder: string, name: string): Promise<{ close(): Promise<void> }> {
   const { ClassicLevel } = await import("classic-level");
   try {
-    await mkdir(folder, { recursive: true, mode: 0o700 });
+    await makeFolder(folder, 0o700);
     const level = new ClassicLevel(join(folder, "lock"));
     await level.open();
     return level;

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { copyFile, link, mkdir, mkdtemp, readdir, rm, stat } from "node:fs/promises";
+import { copyFile, link, mkdtemp, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { makeFolder } from "../../data/folders.ts";
 import { failure, type Level, openLevel } from "../level-disk.ts";
 
 /** The store of a ledger that this process holds. Its sessions share it, since LevelDB locks out its own process too. */
@@ -133,7 +134,7 @@ export class Books {
 
   async #open(): Promise<Level | undefined> {
     await closings.get(this.#path);
-    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    await makeFolder(this.folder, 0o700);
     return openLevel(this.#path);
   }
 

@@ -1,8 +1,9 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { makeFolder } from "../../data/folders.ts";
 import { realPath } from "../../sources/file/names.ts";
 import { Connection } from "./connection.ts";
 import type { DuckDbOptions } from "./duckdb.ts";
@@ -104,9 +105,13 @@ export class DatabaseFile {
 
   async #open({ memoryLimit = this.#memory, threads }: DuckDbOptions): Promise<DuckDBInstance> {
     try {
-      mkdirSync(dirname(this.path), { recursive: true });
+      await makeFolder(dirname(this.path));
     } catch (cause) {
-      throw new OnceflowError("usage", "DUCKDB_CANNOT_OPEN", `Cannot create ${this.path}: ${messageOf(cause)}.`);
+      throw new OnceflowError(
+        "usage",
+        "DUCKDB_CANNOT_OPEN",
+        `Cannot create ${this.path}: ${messageOf(cause)}. Name a file that this user can write to.`,
+      );
     }
     const instance = await DuckDBInstance.create(":memory:", {
       autoinstall_known_extensions: "false",

@@ -2,6 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { OnceflowError } from "../../data/errors.ts";
+import { makeFolder } from "../../data/folders.ts";
 import { forEach, jsonParts, readJson, syncFolder, unlessMissing, writeSynced } from "./disk.ts";
 
 /** Beside the tables. Query engines pass over names that start with an underscore. */
@@ -92,7 +93,7 @@ export class Desk {
   /** Of two sessions that do this at once, only one can rename its folder to a name that holds nothing. */
   async #create(): Promise<string> {
     const fresh = `${this.#home}.${nonce()}`;
-    const first = (await mkdir(join(fresh, DESK), { recursive: true })) ?? fresh;
+    const first = (await makeFolder(join(fresh, DESK))) ?? fresh;
     for (let made = this.#root; made.startsWith(first); made = dirname(made)) await syncFolder(dirname(made));
     await rename(fresh, this.#home);
     return join(this.#home, DESK);

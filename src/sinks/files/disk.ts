@@ -1,5 +1,6 @@
 import { open, readFile } from "node:fs/promises";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { isUnusable } from "../../data/folders.ts";
 import { sealJson, unsealJson } from "../../data/stored.ts";
 
 /** How many files are open at once. Disks and journals serve several syncs together. */
@@ -21,7 +22,8 @@ export async function inFolder<T>(root: string, work: () => Promise<T>): Promise
       const message = `The disk that holds ${root} is full. The run goes on once there is room.`;
       throw new OnceflowError("passing", "FOLDER_FULL", message, { cause });
     }
-    const advice = code === "EXDEV" ? " Its tables must be on the same file system as it." : "";
+    const remedy = isUnusable(cause) ? " Name a folder that this user can write to." : "";
+    const advice = code === "EXDEV" ? " Its tables must be on the same file system as it." : remedy;
     const message = `Cannot write to the folder ${root}: ${messageOf(cause)}.${advice}`;
     throw new OnceflowError(PASSING.test(code) ? "passing" : "fatal", "FOLDER_FAILED", message, { cause });
   }

@@ -1,9 +1,10 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createReadStream, createWriteStream, existsSync } from "node:fs";
-import { mkdir, readdir, rename, rm } from "node:fs/promises";
+import { readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { makeFolder } from "../../data/folders.ts";
 import type { Chunks } from "./frames.ts";
 
 /** A snapshot's COPY in the state folder. It is known by the hash of its bytes, in which its file's name ends. */
@@ -30,7 +31,7 @@ export class SnapshotCopy {
       }
     }
     try {
-      await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+      await makeFolder(this.#folder, 0o700);
       await this.forget();
       await pipeline(hashed(), createWriteStream(partial, { mode: 0o600 }), { signal });
       const name = hash.digest("hex");
