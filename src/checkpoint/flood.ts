@@ -24,7 +24,7 @@ function commonest(refusals: readonly Refused[]): string {
   return [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best))[0];
 }
 
-const ADVICE = "Fix the cause and run again, or pass --max-rejected 1 to keep them as dead letters.";
+const ADVICE = "Fix the cause and run again, or pass --max-rejected 100% to keep them as dead letters.";
 
 function flood(what: string, refusals: readonly Refused[], advice: string): OnceflowError {
   const reason = commonest(refusals).replace(/\.$/, "");

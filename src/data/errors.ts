@@ -38,6 +38,9 @@ export interface Conflict {
   readonly endsReload?: boolean;
 }
 
+/** Ends the message about a server that does not answer. */
+export const CHECK_ADDRESS = "Check the address, and that the server is up.";
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -25,7 +25,10 @@ async function topicsOf({ source }: LoadOptions, signal: AbortSignal): Promise<s
   for await (const topics of matchingTopics(source, source.topics, signal))
     if (topics.length > 0) return topics;
     else break;
-  throw badLoad(`Kafka has no topic whose whole name matches ${source.topics}.`, "KAFKA_UNKNOWN_TOPIC");
+  throw badLoad(
+    `Kafka has no topic whose whole name matches ${source.topics}. Correct --topics, or create a topic first.`,
+    "KAFKA_UNKNOWN_TOPIC",
+  );
 }
 
 async function firstSchema(source: Source, signal: AbortSignal): Promise<Schema | undefined> {

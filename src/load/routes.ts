@@ -92,7 +92,9 @@ function filled(options: LoadOptions, topic: string, pattern: RegExp): [raw: str
     if (name === "topic") return topic;
     if (/^\d+$/.test(name) && Number(name) < match.length) return match[Number(name)] ?? "";
     if (match.groups && name in match.groups) return match.groups[name] ?? "";
-    throw badLoad(`The table's template has {${name}}, which is neither {topic} nor a group of the pattern.`);
+    throw badLoad(
+      `The table's template has {${name}}, which is neither {topic} nor a group of the pattern. A group is a part of --topics in parentheses.`,
+    );
   };
   const fill = (text: (name: string) => string) => options.table.replace(/\{(\w*)\}/g, (_, name) => text(name));
   return [fill(part), fill(keepsRecords(options) ? part : (name) => part(name).replace(/[.-]/g, "_"))];

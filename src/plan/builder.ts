@@ -80,7 +80,8 @@ export class GraphBuilder {
   }
 
   sink(flow: Flow, target: Target): void {
-    if (!target?.sink) throw misuse('to takes a target, such as postgres(url).table("orders").');
+    if (!target?.sink || typeof target.name !== "string")
+      throw misuse('to takes a target, such as postgres(url).table("orders").');
     const id = freshId(this.#nodes, `${this.#prefix()}${target.sink.kind}:${target.name}`);
     const input = visible(flow.schema);
     if (hasChanges(input)) checkTargetChanges(this.graph(), flow.port, target);

@@ -29,7 +29,7 @@ export function decideRetry({ error, failures, connectTimeout, jitter, ...setbac
   if (error.kind !== "passing") return { kind: "fail", error };
   // A server that has never answered is more often a wrong address than an outage.
   if (unreachedFor !== undefined && unreachedFor >= connectTimeout) {
-    return giveUp("Check the address, or wait longer with --connect-timeout.");
+    return giveUp("To keep trying for longer at the start, pass --connect-timeout.");
   }
   if (error.code === "WORKER_DIED" && failures >= MOST_WORKER_DEATHS) {
     return giveUp(`The run failed ${failures} times in a row.`);

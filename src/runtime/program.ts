@@ -13,9 +13,10 @@ export function moduleOf(program: Program): string | undefined {
 }
 
 export function mistake(code: string, what: string, cause: unknown): OnceflowError {
-  return cause instanceof OnceflowError
-    ? cause
-    : new OnceflowError("usage", code, `${what}: ${messageOf(cause)}`, { cause });
+  if (cause instanceof OnceflowError) return cause;
+  // Compiling turns what a file imports from Onceflow into members of a variable that its author never wrote.
+  const said = messageOf(cause).replace(/\(0 ?, _onceflow\.(\w+)\)|\b_onceflow\./g, "$1");
+  return new OnceflowError("usage", code, `${what}: ${said}`, { cause });
 }
 
 /** `module` is a URL, or a package that is resolved `from` one. */

@@ -158,17 +158,24 @@ test("a wrong password, a closed port and a missing file are named, with no secr
   const closed = urlWith({ hostname: "127.0.0.1", port: await freePort() });
   for (const [source, target, expected] of [
     ["in.jsonl", urlWith({ username: "nobody_here" }), /nobody_here/],
-    ["in.jsonl", closed, /127\.0\.0\.1/],
+    ["in.jsonl", urlWith({ password: "" }), /asks for a password. Set PGPASSWORD/],
+    ["in.jsonl", closed, /127\.0\.0\.1.*Check the address.*--connect-timeout/],
     ["typo.jsonl", db.url, /typo\.jsonl/],
   ] as const) {
     const { code, stderr, logs } = await runCli(
       ["load", source, target, "--table", "t", "--connect-timeout", "300ms"],
-      { cwd },
+      { cwd, env: { PGPASSWORD: undefined } },
     );
     expect([1, 2]).toContain(code);
     expect(logs.at(-1)?.error.message).toMatch(expected);
     expect(stderr).not.toContain("s3cret");
   }
+});
+
+test("change events that are loaded as plain JSON are pointed to their format", async () => {
+  const { db, run, load } = await workspace({ "in.jsonl": lines({ before: null, after: { id: 1 }, op: "c" }) });
+  await db.query("CREATE TABLE t (id bigint)");
+  expect((await run("load", ...load)).summary?.message).toContain("pass --format debezium");
 });
 
 describe.skipIf(lacksKafka())("from Kafka", () => {

@@ -59,6 +59,24 @@ test.each([
   expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
 });
 
+test.each([
+  ["load a.jsonl parquet:/proc/nope --table t", "Name a folder that this user can write to"],
+  ["load a.jsonl jsonl:a.jsonl --table t", "Name a folder that this user can write to"],
+  ["load a.jsonl duckdb:/proc/nope/shop.duckdb --table t", "Name a file that this user can write to"],
+  ["load a.jsonl jsonl:out --table t --state /proc/nope", "Name another with --state"],
+  ["run misspelt.ts", "misspelt.ts: t.int is not a function (at misspelt.ts:1)"],
+  ["run tableless.ts", "to takes a target"],
+])("onceflow %s ends, and says: %s", async (command, advice) => {
+  const cwd = folderWith({
+    "a.jsonl": '{"id":1}\n',
+    "misspelt.ts": 'import { t } from "onceflow"; t.int();',
+    "tableless.ts": `import { file, pipeline, postgres, text } from "onceflow";
+      export default pipeline("p", (p) => p.from(file({ path: "a.jsonl", format: text() })).to(postgres("${DB}")));`,
+  });
+  const { logs } = await runCli(command.split(" "), { cwd });
+  expect(logs).toMatchObject([{ outcome: "failed", message: expect.stringContaining(advice) }]);
+});
+
 test("help and the version go to standard output", async () => {
   expect(await runCli(["load", "--help"])).toMatchObject({ code: 0, stdout: expect.stringContaining("--new-fields") });
   expect(await runCli(["--version"])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^\d+\.\d+\.\d+/) });

@@ -8,6 +8,11 @@ import { counted, grouped, oneLine } from "../text.ts";
 
 const REASONS_SHOWN = 5;
 
+/** These fields come first in an envelope. To add or ignore them, as their reason suggests, would load no row of it. */
+const ENVELOPE_REFUSED = /Field "(before|schema)" (is not in the schema|has no column)/;
+const ENVELOPE_ADVICE =
+  "If the records come from Debezium or Kafka Connect, pass --format debezium or --format connect-json instead.";
+
 export function totalsText({ records, rows, deadLetters }: Totals): string {
   return `${counted(records, "record")} read, ${counted(rows, "row")} written, ${counted(deadLetters, "dead letter")}`;
 }
@@ -72,5 +77,6 @@ function endingLines(outcome: Outcome, job: Job, milliseconds: number): string[]
 
 export function summaryText(outcome: Outcome, job: Job, milliseconds: number): string {
   const refused = outcome.committed.deadLetters > 0 ? deadLetterLines(outcome, job) : [];
-  return [...endingLines(outcome, job, milliseconds), ...refused].join("\n");
+  const text = [...endingLines(outcome, job, milliseconds), ...refused].join("\n");
+  return ENVELOPE_REFUSED.test(text) ? `${text}\n${ENVELOPE_ADVICE}` : text;
 }

@@ -1,4 +1,4 @@
-import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { CHECK_ADDRESS, messageOf, OnceflowError } from "../../data/errors.ts";
 import { NotKafka } from "./frames.ts";
 import { protocolErrors, protocolErrorsCodesById } from "./library.ts";
 
@@ -72,5 +72,5 @@ export function linkFault(error: unknown, broker: string): OnceflowError {
       `TLS to Kafka at ${broker} failed: ${why}. Check \`ssl\`, or the URL's ca, cert and key.`,
     );
   }
-  return new OnceflowError("passing", "KAFKA_UNREACHABLE", `Cannot reach Kafka at ${broker}: ${why}.`);
+  return new OnceflowError("passing", "KAFKA_UNREACHABLE", `Cannot reach Kafka at ${broker}: ${why}. ${CHECK_ADDRESS}`);
 }

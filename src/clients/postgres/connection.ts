@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import pg from "pg";
 import copyStreams from "pg-copy-streams";
-import { OnceflowError } from "../../data/errors.ts";
+import { CHECK_ADDRESS, OnceflowError } from "../../data/errors.ts";
 import { secretVariable } from "../secret.ts";
 import type { Address } from "./address.ts";
 import { connectError, statementError } from "./errors.ts";
@@ -198,7 +198,7 @@ export class Connection {
       if (this.#socket.bytesRead !== read) [read, quiet, doubt] = [this.#socket.bytesRead, 0, 0];
       else quiet++;
       if (!this.diagnose && quiet >= TICKS_PER_DEADLINE) {
-        giveUp(`${label} did not answer in ${deadline / 1000} s (connect_timeout in its URL).`);
+        giveUp(`${label} did not answer in ${deadline / 1000} s (connect_timeout in its URL). ${CHECK_ADDRESS}`);
       }
       if (!this.diagnose || state !== "watching" || quiet < TICKS_PER_DEADLINE / 2) return;
       state = "asking";

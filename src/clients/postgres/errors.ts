@@ -1,5 +1,5 @@
 import pg from "pg";
-import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { CHECK_ADDRESS, messageOf, OnceflowError } from "../../data/errors.ts";
 import type { Address } from "./address.ts";
 
 // These are matched against an SQLSTATE here and in PL/pgSQL, so they keep to the syntax that both read.
@@ -69,7 +69,7 @@ const MISTAKES: readonly (readonly [RegExp, code: string, advice: string])[] = [
     "If the server wants TLS, add sslmode=verify-full to the URL.",
   ],
   [/^28000 .*certificate|^ERR_(OSSL|SSL)_/, "POSTGRES_TLS", "Check sslcert, sslkey and the key's password."],
-  [/^28|authentication failed|no such user|password must be/, "POSTGRES_LOGIN_REFUSED", "Check the user and password."],
+  [/^28|authentication failed|no such user/, "POSTGRES_LOGIN_REFUSED", "Check the user and password."],
   [/^3D000|no such database/, "POSTGRES_NO_DATABASE", "Create the database, or correct its name in the URL."],
   [/^42501/, "POSTGRES_LOGIN_REFUSED", "Grant CONNECT on the database."],
   [NO_TLS_OFFERED, "POSTGRES_TLS", "To go without TLS, add sslmode=disable to the URL."],
@@ -83,9 +83,13 @@ const MISTAKES: readonly (readonly [RegExp, code: string, advice: string])[] = [
 
 export function connectError({ label }: Address, cause: unknown): OnceflowError {
   if (cause instanceof OnceflowError) return cause;
+  if (textOf(cause).includes("password must be")) {
+    const message = `Cannot connect to ${label}: it asks for a password. Set PGPASSWORD, or put one in the URL.`;
+    return new OnceflowError("usage", "POSTGRES_LOGIN_REFUSED", message, { cause });
+  }
   const what = `Cannot connect to ${label}: ${textOf(cause)}.`;
   const mistake = MISTAKES.find(([sign]) => sign.test(`${(cause as { code?: string }).code} ${textOf(cause)}`));
   return mistake
     ? new OnceflowError("usage", mistake[1], `${what} ${mistake[2]}`, { cause })
-    : new OnceflowError("passing", "POSTGRES_UNREACHABLE", what, { cause });
+    : new OnceflowError("passing", "POSTGRES_UNREACHABLE", `${what} ${CHECK_ADDRESS}`, { cause });
 }

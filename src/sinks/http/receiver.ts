@@ -6,7 +6,7 @@ import { unescape as unescaped } from "node:querystring";
 import { networkFault, RetryLater } from "../../clients/calls.ts";
 import { retryAfter } from "../../clients/http/retry-after.ts";
 import { TLS_FAULT } from "../../clients/http/tls.ts";
-import { OnceflowError } from "../../data/errors.ts";
+import { CHECK_ADDRESS, OnceflowError } from "../../data/errors.ts";
 import { uuidOf } from "../idempotent/changes.ts";
 import type { Change, WriteContext } from "../idempotent/options.ts";
 import { adviceFor, excerpt, kindOf } from "./answers.ts";
@@ -146,6 +146,10 @@ export class Receiver {
     }
     if (code.startsWith("HPE_"))
       return new OnceflowError("fatal", "HTTP_PROTOCOL", `${this.#who} does not answer in HTTP.`);
-    return new OnceflowError("passing", "HTTP_UNAVAILABLE", `${this.#who} cannot be reached (${code}).`);
+    return new OnceflowError(
+      "passing",
+      "HTTP_UNAVAILABLE",
+      `${this.#who} cannot be reached (${code}). ${CHECK_ADDRESS}`,
+    );
   }
 }

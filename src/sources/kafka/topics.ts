@@ -6,7 +6,9 @@ export function topicPattern(pattern: string): RegExp {
   try {
     return new RegExp(`^(?:${new RegExp(pattern).source})$`);
   } catch (error) {
-    throw badOption(`The pattern for topics is no regular expression. ${messageOf(error)}.`);
+    throw badOption(
+      `The pattern for topics is no regular expression. ${messageOf(error)}. For any text, write .* and not *.`,
+    );
   }
 }
 

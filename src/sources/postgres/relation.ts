@@ -46,7 +46,10 @@ export async function relationOf(
   { table: name, query = "" }: PostgresInput,
 ): Promise<Relation> {
   const place = name === undefined ? undefined : await findPlace(connection, name);
-  if (name !== undefined && !place) throw badSource(`The source's database has no table or view ${name}.`);
+  if (name !== undefined && !place)
+    throw badSource(
+      `The source's database has no table or view ${name}. Check its spelling, or write it as SCHEMA.TABLE.`,
+    );
   const table = place && qualified(place);
   const label = place ? `${place.schema}.${place.table}` : "the source's query";
   // On lines of its own, since it may end in a comment.
