@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 /** `--mode quick` runs the engine's tests, which need no server. */
-const QUICK = { include: ["test/{data,engine,operators,plan,state}/*.test.ts"], exclude: ["**/examples.test.ts"] };
+const QUICK = { include: ["test/{data,docs,engine,operators,plan,state}/*.test.ts"], exclude: ["**/examples.test.ts"] };
 const ALL = { include: ["test/**/*.test.ts"], globalSetup: "test/support/global-setup.ts" };
 
 export default defineConfig(({ mode }) => ({
