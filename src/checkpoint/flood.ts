@@ -1,4 +1,5 @@
 import { OnceflowError } from "../data/errors.ts";
+import { reasonsOf } from "../data/tally.ts";
 
 const SHORTEST_STRETCH = 1000;
 
@@ -18,16 +19,10 @@ interface Stream {
   flooded: boolean;
 }
 
-function commonest(refusals: readonly Refused[]): string {
-  const counts = new Map<string, number>();
-  for (const { reason } of refusals) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-  return [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best))[0];
-}
-
 const ADVICE = "Fix the cause and run again, or pass --max-rejected 100% to keep them as dead letters.";
 
 function flood(what: string, refusals: readonly Refused[], advice: string): OnceflowError {
-  const reason = commonest(refusals).replace(/\.$/, "");
+  const reason = reasonsOf(refusals)[0].reason.replace(/\.$/, "");
   const message = `${what}, so the run stopped before committing them. The commonest reason: ${reason}. ${advice}`;
   return new OnceflowError("fatal", "FLOOD", message);
 }

@@ -1,6 +1,7 @@
 import { depositOf, type Stored } from "../checkpoint/deposit.ts";
 import type { Destination } from "../checkpoint/destination.ts";
 import { OnceflowError } from "../data/errors.ts";
+import { groupBy } from "../data/tally.ts";
 import { inputSchema, type Plan, type SinkNode } from "../plan/plan.ts";
 import type { Source, SourceContext, SourceSession } from "../sources/source.ts";
 
@@ -30,13 +31,8 @@ export interface ConnectOptions extends Omit<SourceContext, "memo" | "pipeline" 
 }
 
 function stepsBySink(plan: Plan): SinkNode[][] {
-  const groups = new Map<string, SinkNode[]>();
-  for (const node of plan.nodes) {
-    if (node.kind !== "sink") continue;
-    const key = JSON.stringify([node.target.sink.kind, node.target.sink.key]);
-    groups.set(key, [...(groups.get(key) ?? []), node]);
-  }
-  return [...groups.values()];
+  const steps = plan.nodes.filter((node) => node.kind === "sink");
+  return groupBy(steps, ({ target: { sink } }) => JSON.stringify([sink.kind, sink.key]));
 }
 
 export async function connectTo(

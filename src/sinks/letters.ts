@@ -4,8 +4,7 @@ import type { Correction, DeadLetter, Decision } from "./ledger.ts";
 /** A page of letters holds about this much, or one letter. */
 export const PAGE_BYTES = 8 * 1024 * 1024;
 export const QUEUE_PAGE = 5000;
-/** How many reasons a summary gives. */
-export const COMMONEST = 5;
+
 const MAX_TEXT = 2000;
 
 /** A letter's step, origin or reason, at the length that is stored. */
@@ -71,8 +70,4 @@ export async function* pagesOf(corrections: AsyncIterable<Correction>): AsyncIte
   if (page.length > 0) yield page;
 }
 
-/** The commonest of the counted reasons, commonest first. */
-export function commonest(counts: ReadonlyMap<string, number>): { reason: string; count: number }[] {
-  const ranked = [...counts].sort((a, b) => b[1] - a[1]).slice(0, COMMONEST);
-  return ranked.map(([reason, count]) => ({ reason, count }));
-}
+export { commonest } from "../data/tally.ts";

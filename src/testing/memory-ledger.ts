@@ -1,4 +1,5 @@
 import { OnceflowError } from "../data/errors.ts";
+import { reasonsOf } from "../data/tally.ts";
 import {
   type Amendment,
   type DeadLetter,
@@ -67,10 +68,7 @@ export function memoryLedger(read: () => Books, write: (books: Books) => void): 
     },
     async deadLetters() {
       const { deadLetters } = read();
-      const counts = new Map<string, number>();
-      for (const { reason } of deadLetters) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-      const reasons = [...counts].map(([reason, count]) => ({ reason, count })).sort((a, b) => b.count - a.count);
-      return { count: deadLetters.length, reasons };
+      return { count: deadLetters.length, reasons: reasonsOf(deadLetters) };
     },
   };
 }

@@ -1,3 +1,4 @@
+import { commonest, tally } from "../../data/tally.ts";
 import { fromDate, fromIso, toIso } from "../../data/time.ts";
 import type {
   Correction,
@@ -10,15 +11,7 @@ import type {
   ReplayStanding,
   StoredLetter,
 } from "../../sinks/ledger.ts";
-import {
-  checkCorrection,
-  commonest,
-  lettersChanged,
-  pagesOf,
-  QUEUE_PAGE,
-  shortened,
-  sortLetters,
-} from "../../sinks/letters.ts";
+import { checkCorrection, lettersChanged, pagesOf, QUEUE_PAGE, shortened, sortLetters } from "../../sinks/letters.ts";
 import type { Write } from "../disk.ts";
 import { type Level, range } from "../level-disk.ts";
 import type { Books } from "./books.ts";
@@ -82,7 +75,7 @@ export class LocalLetters implements LetterStore {
     let count = 0;
     await this.#each(filter, ({ reason }) => {
       count++;
-      counts.set(reason, (counts.get(reason) ?? 0) + 1);
+      tally([reason], counts);
     });
     return { count, reasons: commonest(counts) };
   }
@@ -162,7 +155,7 @@ export class LocalLetters implements LetterStore {
       if (letter.ticket !== ticket) return;
       standing[letter.queued ? "queued" : letter.held ? "held" : "refused"]++;
       const reason = letter.held ?? letter.reason;
-      if (!letter.queued) counts.set(reason, (counts.get(reason) ?? 0) + 1);
+      if (!letter.queued) tally([reason], counts);
     });
     return { ...standing, reasons: commonest(counts) };
   }

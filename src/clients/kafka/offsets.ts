@@ -1,3 +1,4 @@
+import { groupBy } from "../../data/tally.ts";
 import type { Cluster, PartitionInfo, TopicInfo } from "./cluster.ts";
 import { refusal, Unsettled } from "./faults.ts";
 import { READ_COMMITTED, READ_UNCOMMITTED } from "./fetch.ts";
@@ -31,13 +32,9 @@ export async function askLeaders<Answer extends { readonly errorCode: number }>(
   partitions: readonly PartitionInfo[],
   request: (link: Link, partitions: PartitionInfo[]) => Promise<(readonly [number, Answer])[]>,
 ): Promise<Map<number, Answer>> {
-  const groups = new Map<Address, PartitionInfo[]>();
-  for (const partition of partitions) {
-    if (!partition.leader) throw leaderless(topic.name, partition.index);
-    if (!groups.has(partition.leader)) groups.set(partition.leader, []);
-    groups.get(partition.leader)?.push(partition);
-  }
-  const replies = await Promise.all([...groups].map(([leader, led]) => request(cluster.link(leader), led)));
+  for (const { leader, index } of partitions) if (!leader) throw leaderless(topic.name, index);
+  const groups = groupBy(partitions, ({ leader }) => leader);
+  const replies = await Promise.all(groups.map((led) => request(cluster.link(led[0].leader as Address), led)));
   const answers = new Map(replies.flat());
   for (const [index, { errorCode }] of answers) {
     if (errorCode !== 0) throw refusal(errorCode, partitionText(topic.name, index));

@@ -1,4 +1,5 @@
 import { OnceflowError } from "../../data/errors.ts";
+import { groupBy } from "../../data/tally.ts";
 import { REQUEST_MS, SETTLE_MS } from "./admin.ts";
 import type { Cluster, TopicInfo } from "./cluster.ts";
 import { errorName, producerRefusal, Unsettled } from "./faults.ts";
@@ -26,16 +27,6 @@ const ALL_REPLICAS = -1;
 /** A broker tells a repeated batch from a new one among a producer's last five. */
 const IN_FLIGHT = 5;
 const REQUEST_BYTES = 2 * 1024 * 1024;
-
-export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][] {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key)?.push(item);
-  }
-  return [...groups.values()];
-}
 
 /** The library's own request takes messages, and would build the batches itself. */
 function produceRequest(transactionalId: string, entries: readonly Entry[]): Writer {

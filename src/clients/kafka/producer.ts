@@ -1,5 +1,6 @@
 import { crc32c } from "@node-rs/crc32";
 import { OnceflowError } from "../../data/errors.ts";
+import { groupBy } from "../../data/tally.ts";
 import { SETTLE_MS } from "./admin.ts";
 import { HEADER } from "./batch.ts";
 import type { Cluster } from "./cluster.ts";
@@ -8,7 +9,7 @@ import { endApi, enlistApi, findCoordinatorApi, initApi, transactionsApi } from 
 import type { Link } from "./link.ts";
 import { partitionText } from "./offsets.ts";
 import type { Address } from "./options.ts";
-import { groupBy, type Load, produce } from "./produce.ts";
+import { type Load, produce } from "./produce.ts";
 
 const TRANSACTION_KEY = 1;
 const SEQUENCES = 2 ** 31;

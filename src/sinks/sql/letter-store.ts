@@ -1,3 +1,4 @@
+import { COMMONEST } from "../../data/tally.ts";
 import type {
   Correction,
   Ledger,
@@ -8,7 +9,7 @@ import type {
   ReplayStanding,
   StoredLetter,
 } from "../ledger.ts";
-import { COMMONEST, checkCorrection, PAGE_BYTES, pagesOf, QUEUE_PAGE } from "../letters.ts";
+import { checkCorrection, PAGE_BYTES, pagesOf, QUEUE_PAGE } from "../letters.ts";
 
 export interface Queries {
   query<Row>(sql: string, values?: readonly unknown[]): Promise<Row[]>;

@@ -1,4 +1,5 @@
 import { OnceflowError } from "../../data/errors.ts";
+import { reasonsOf } from "../../data/tally.ts";
 
 /** As for the engine's own flood rule. */
 const SHORTEST_FLOOD = 1000;
@@ -25,9 +26,7 @@ export function requireEnough(
 ): void {
   const flood = rows >= SHORTEST_FLOOD && refused.length > share * rows;
   if (refused.length < rows && !flood && refused.length <= MOST_REFUSALS) return;
-  const counts = new Map<string, number>();
-  for (const { reason } of refused) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-  const [commonest] = [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best));
-  const why = `it refused ${refused.length} of ${rows} new ones. The commonest reason: ${commonest}`;
+
+  const why = `it refused ${refused.length} of ${rows} new ones. The commonest reason: ${reasonsOf(refused)[0].reason}`;
   throw kept("FLOOD", name, why, `Fix the table and run again. ${START_OVER}`);
 }

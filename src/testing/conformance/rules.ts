@@ -1,5 +1,6 @@
 import { inspect, isDeepStrictEqual } from "node:util";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { tally } from "../../data/tally.ts";
 import { abortable, systemClock } from "../../runtime/clock.ts";
 
 export interface Rule<Trial> {
@@ -101,8 +102,7 @@ export function demandEqual(what: string, found: unknown, expected: unknown): vo
 
 /** Compares two lists in any order, and says what is missing and what is too much. */
 export function demandSame(what: string, found: readonly string[], expected: readonly string[]): void {
-  const surplus = new Map<string, number>();
-  for (const item of found) surplus.set(item, (surplus.get(item) ?? 0) + 1);
+  const surplus = tally(found);
   for (const item of expected) surplus.set(item, (surplus.get(item) ?? 0) - 1);
   const known = new Set(expected);
   const faults = Object.entries({

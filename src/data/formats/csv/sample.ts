@@ -1,3 +1,4 @@
+import { tally } from "../../tally.ts";
 import { Cells, type Dialect, isBlankRow, rowEnd, withoutReturn } from "./rows.ts";
 
 /** PostgreSQL's tables have at most 1,600. */
@@ -26,9 +27,7 @@ export interface Sample {
 
 /** The commonest of some numbers, and of those the largest. */
 export function commonest(numbers: readonly number[]): number {
-  const counts = new Map<number, number>();
-  for (const number of numbers) counts.set(number, (counts.get(number) ?? 0) + 1);
-  return [...counts].sort((a, b) => b[1] - a[1] || b[0] - a[0])[0]?.[0] ?? 0;
+  return [...tally(numbers)].sort((a, b) => b[1] - a[1] || b[0] - a[0])[0]?.[0] ?? 0;
 }
 
 /** Reads rows from a place in the start of a file. `final`: the file ends with these bytes. */

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type pg from "pg";
 import { identifier } from "../../../clients/postgres/sql.ts";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
+import { tally } from "../../../data/tally.ts";
 import { rollBackPrepared } from "../../services/prepared.ts";
 import { DEAD_LETTERS } from "../child/messages.ts";
 import { connectTo } from "../servers/client.ts";
@@ -47,13 +48,10 @@ function snapshotOf(client: pg.Client, { inputs }: OutletOptions): Snapshot {
     standing: async () => ((await find(DEAD_LETTERS)) ? (await query<Standing>(STANDING))[0] : undefined),
     async rows(target) {
       const table = await find(target);
-      const counts = new Map<string, number>();
-      if (!table) return counts;
+      if (!table) return new Map();
       const [text, values] = await rowText(target, table);
-      for (const { row } of await query<{ row: string }>(`SELECT (${text})::text AS row FROM ${table} t`, values)) {
-        counts.set(row, (counts.get(row) ?? 0) + 1);
-      }
-      return counts;
+      const rows = await query<{ row: string }>(`SELECT (${text})::text AS row FROM ${table} t`, values);
+      return tally(rows.map(({ row }) => row));
     },
   };
 }

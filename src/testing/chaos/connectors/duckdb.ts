@@ -1,6 +1,7 @@
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
+import { tally } from "../../../data/tally.ts";
 import { findEntry, findTable } from "../../../sinks/duckdb/catalog.ts";
 import type { Connection } from "../../../sinks/duckdb/connection.ts";
 import { withDatabase } from "../../../sinks/duckdb/database.ts";
@@ -11,7 +12,7 @@ import { identifier } from "../../../sinks/duckdb/sql.ts";
 import { inParentOrder } from "../../../sinks/duckdb/swap/swap.ts";
 import { indexOf } from "../../../sinks/sql/columns.ts";
 import { DEAD_LETTERS } from "../child/messages.ts";
-import type { Ground, Multiset, Outlet, OutletOptions, Snapshot, Standing } from "./kinds.ts";
+import type { Ground, Outlet, OutletOptions, Snapshot, Standing } from "./kinds.ts";
 
 const NEVER = new AbortController().signal;
 
@@ -60,11 +61,7 @@ function snapshotOf(connection: Connection, { inputs }: OutletOptions): Snapshot
     count: async (target) => Number(await total(target, "count(*)")),
     digest: (target) => total(target, 'sum(hash("row of"::text))'),
     standing: async () => ((await isInstalled(connection)) ? (await query<Standing>(STANDING))[0] : undefined),
-    async rows(target) {
-      const counts: Multiset = new Map();
-      for (const row of await texts(target)) counts.set(row, (counts.get(row) ?? 0) + 1);
-      return counts;
-    },
+    rows: async (target) => tally(await texts(target)),
   };
 }
 

@@ -2,9 +2,10 @@ import { mkdtemp, readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
+import { tally } from "../../../data/tally.ts";
 import { OWN_FOLDER } from "../../../sinks/files/desk.ts";
 import { unlessMissing } from "../../../sinks/files/disk.ts";
-import type { Ground, Multiset, Outlet, Snapshot } from "./kinds.ts";
+import type { Ground, Outlet, Snapshot } from "./kinds.ts";
 
 export interface ScratchFolder {
   readonly path: string;
@@ -96,11 +97,7 @@ export async function openFolder({ folder }: Ground): Promise<Outlet<ScratchFold
       count: async (target) => own(target).reduce((sum, file) => sum + (seen.get(file) as string[]).length, 0),
       digest: async (target) => own(target).join(),
       standing: async () => undefined,
-      async rows(target) {
-        const counts: Multiset = new Map();
-        for (const row of await rowsOf(own(target))) counts.set(row, (counts.get(row) ?? 0) + 1);
-        return counts;
-      },
+      rows: async (target) => tally(await rowsOf(own(target))),
     };
   }
 

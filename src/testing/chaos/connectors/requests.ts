@@ -1,5 +1,6 @@
+import { tally } from "../../../data/tally.ts";
 import { HttpReceiver } from "../../http-receiver.ts";
-import type { Multiset, Outlet, Snapshot } from "./kinds.ts";
+import type { Outlet, Snapshot } from "./kinds.ts";
 
 /** Of the requests to a disturbed run's receiver, every so many meets a passing error. */
 const BUSY_EVERY = 23;
@@ -10,11 +11,7 @@ function snapshotOf(rowsOf: (target: string) => string[]): Snapshot {
     count: async (target) => rowsOf(target).length,
     digest: async (target) => rowsOf(target).join(),
     standing: async () => undefined,
-    async rows(target) {
-      const counts: Multiset = new Map();
-      for (const row of rowsOf(target)) counts.set(row, (counts.get(row) ?? 0) + 1);
-      return counts;
-    },
+    rows: async (target) => tally(rowsOf(target)),
   };
 }
 

@@ -1,4 +1,5 @@
 import { localLead } from "../../../checkpoint/local/lead.ts";
+import { tally } from "../../../data/tally.ts";
 import type { LetterStore } from "../../../sinks/ledger.ts";
 import type { Multiset, Outlet } from "./kinds.ts";
 
@@ -9,10 +10,8 @@ async function lettersIn(store: LetterStore): Promise<Multiset> {
     page.length > 0;
     page = await store.page({ after: page.at(-1)?.id }, 1000)
   ) {
-    for (const { step, origin, payload } of page) {
-      const row = JSON.stringify({ step, origin, payload: Buffer.from(payload).toString() });
-      rows.set(row, (rows.get(row) ?? 0) + 1);
-    }
+    for (const { step, origin, payload } of page)
+      tally([JSON.stringify({ step, origin, payload: Buffer.from(payload).toString() })], rows);
   }
   return rows;
 }

@@ -7,6 +7,7 @@ import { fetchRaw } from "../../../clients/kafka/fetch.ts";
 import { leaderless, listOffsets } from "../../../clients/kafka/offsets.ts";
 import { knownTopic } from "../../../clients/kafka/topic.ts";
 import { type Keys, NO_KEY, type Records, TOMBSTONE } from "../../../data/formats/format.ts";
+import { tally } from "../../../data/tally.ts";
 import { MARKER_CONFIG } from "../../../sinks/kafka/markers.ts";
 import type { TopicOptions } from "../../../sinks/kafka/options.ts";
 import { type Cut, cut } from "../../../sources/kafka/cut.ts";
@@ -50,10 +51,7 @@ class Log {
 
   #take(partition: number, { bytes, from, to }: Cut): void {
     for (const records of bytes ? this.#unpack({ bytes, detail: { partition, from, to } }) : []) {
-      for (let row = 0; row < records.count; row++) {
-        const text = this.#textOf(records, row);
-        this.rows.set(text, (this.rows.get(text) ?? 0) + 1);
-      }
+      for (let row = 0; row < records.count; row++) tally([this.#textOf(records, row)], this.rows);
       this.count += records.count;
     }
     this.#next[partition] = to;
