@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { isIP } from "node:net";
 import { OnceflowError } from "../data/errors.ts";
@@ -24,7 +24,7 @@ export function refuseStranger({ headers: { host = "", origin } }: IncomingMessa
 }
 
 export function refuseTokenless({ headers }: IncomingMessage, token: string): Reply | undefined {
-  const digest = (text: string) => createHash("sha256").update(text).digest();
+  const digest = (text: string) => hash("sha256", text, "buffer");
   if (timingSafeEqual(digest(headers.authorization ?? ""), digest(`Bearer ${token}`))) return undefined;
   return plain(401, "The token is missing or wrong. Use the whole address that the run printed.");
 }

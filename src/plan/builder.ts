@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { hasChanges } from "../data/change.ts";
 import type { Schema } from "../data/types.ts";
 import type { Target } from "../sinks/sink.ts";
@@ -36,7 +36,7 @@ function describe(step: Step): string {
   const text = `${step.kind}(${detailOf(step)})`;
   if (!step.code) return text;
   const code = String(step.code).replace(/\s+/g, "");
-  return `${text}#${createHash("sha256").update(code).digest("hex").slice(0, 4)}`;
+  return `${text}#${hash("sha256", code).slice(0, 4)}`;
 }
 
 function schemaOfSource(source: Source): Schema {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { KafkaConnection } from "../clients/kafka/options.ts";
 import { bytes } from "../data/formats/raw/raw.ts";
 import type { Plan } from "../plan/plan.ts";
@@ -31,8 +31,8 @@ export function groupOf(pipeline: string, layout: Layout | undefined): string {
 
 /** The two ends of a shuffle's topic. */
 export function shuffleEnds(home: KafkaConnection, pipeline: string, layout: Layout, shuffle: string) {
-  const hash = createHash("sha256").update(shuffle).digest("hex").slice(0, 8);
-  const topic = `onceflow-${pipeline.replace(/[^\w-]+/g, "_").slice(0, 128)}-shuffle-${layout.id}-${hash}`;
+  const digest = hash("sha256", shuffle).slice(0, 8);
+  const topic = `onceflow-${pipeline.replace(/[^\w-]+/g, "_").slice(0, 128)}-shuffle-${layout.id}-${digest}`;
   const sink = kafkaSink({ ...home, name: `shuffle-${layout.id}` });
   const target: Target = { ...sink.topic(topic, { value: VALUE.name, partition: PARTITION.name }), internal: true };
   const source = { ...kafka({ ...home, topic, format: bytes() }), internal: true };

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { parseKafkaUrl } from "../../clients/kafka/url.ts";
@@ -92,17 +92,14 @@ function defaultName(source: LoadSource, table: string, place: string | undefine
   if (source.kind === "kafka") return `${source.topic ?? "*"}:${target}`;
   if (source.kind === "postgres") {
     const database = /^[^/]*\/\/(?:.*@)?[^/?]*\/([^/?@]*)(?:\?|$)/.exec(source.url ?? "")?.[1] ?? "";
-    const query = createHash("sha256")
-      .update(source.query ?? "")
-      .digest("hex")
-      .slice(0, 12);
+    const query = hash("sha256", source.query ?? "").slice(0, 12);
     return `${database}/${source.name ?? `query@${query}`}:${target}`;
   }
   const path = realPath(source.path);
   const label = basename(path)
     .replace(/[^\w.-]/g, "")
     .slice(0, 40);
-  return `${label}@${createHash("sha256").update(path).digest("hex").slice(0, 12)}:${target}`;
+  return `${label}@${hash("sha256", path).slice(0, 12)}:${target}`;
 }
 
 /** Checks the arguments of a load, and gives the built-in pipeline's parameters and default name. */

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { resolve } from "node:path";
 import { folder } from "../../sinks/files/files.ts";
 import type { FormatName } from "../../sinks/files/options.ts";
@@ -13,11 +13,7 @@ function fileScheme(format: FormatName): Scheme {
     pattern: new RegExp(`^${format}:`, "i"),
     form: `${format}:FOLDER`,
     writesFiles: true,
-    label: (url) =>
-      `${format}@${createHash("sha256")
-        .update(realPath(pathOf(url)))
-        .digest("hex")
-        .slice(0, 12)}`,
+    label: (url) => `${format}@${hash("sha256", realPath(pathOf(url))).slice(0, 12)}`,
     open(url, load) {
       const path = pathOf(url);
       const tables = folder(path);

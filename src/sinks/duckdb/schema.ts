@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { SinkContext } from "../sink.ts";
 import type { Connection } from "./connection.ts";
 import { CATALOG } from "./sql.ts";
@@ -26,7 +26,7 @@ export type Owner = Pick<SinkContext, "pipeline" | "shard">;
 
 export const keyOf = ({ pipeline, shard }: Owner) => [pipeline, shard] as const;
 
-const hashOf = (parts: unknown) => createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 16);
+const hashOf = (parts: unknown) => hash("sha256", JSON.stringify(parts)).slice(0, 16);
 
 /** Names a pipeline's shard, and begins the names of the tables that it keeps in the shapes of its targets. */
 export const sidePrefix = (owner: Owner) => `p${hashOf(keyOf(owner))}_`;

@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { OnceflowError } from "../../data/errors.ts";
@@ -47,8 +47,8 @@ export class Desk {
   #path = "";
 
   constructor(root: string, pipeline: string, shard: number, signal: AbortSignal) {
-    const hash = createHash("sha256").update(`${shard} ${pipeline}`).digest("hex").slice(0, 16);
-    this.owner = `${pipeline.replace(/[^\w-]/g, "_").slice(0, 64)}-${hash}`;
+    const digest = hash("sha256", `${shard} ${pipeline}`).slice(0, 16);
+    this.owner = `${pipeline.replace(/[^\w-]/g, "_").slice(0, 64)}-${digest}`;
     this.#root = root;
     this.#home = join(root, OWN_FOLDER, this.owner);
     this.#signal = signal;

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { mkdir, opendir } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
@@ -164,9 +164,9 @@ class FolderSession implements SinkSession<Chunk, Recipe> {
   }
 
   #filesOf({ id, epoch }: Checkpoint, contents: readonly TableContents[]): NewFile[] {
-    const hash = createHash("sha256").update(`${this.#desk.owner} ${id}`).digest("hex").slice(0, 20);
+    const digest = hash("sha256", `${this.#desk.owner} ${id}`).slice(0, 20);
     const files = this.#writers.flatMap(({ table, files: { extension } }, input) => {
-      const name = `part-${String(epoch).padStart(9, "0")}-${hash}-${input}${extension}`;
+      const name = `part-${String(epoch).padStart(9, "0")}-${digest}-${input}${extension}`;
       return [...contents[input].files].map(([path, file]) => ({
         path: `${table}/${path}${name}`,
         parts: () => file.finish(),

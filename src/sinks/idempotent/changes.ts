@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Batch } from "../../data/batch.ts";
 import { CHANGE, DELETE, TRUNCATE, UPSERT } from "../../data/change.ts";
 import { OnceflowError, type Refusal } from "../../data/errors.ts";
@@ -11,7 +11,7 @@ const OPS: Readonly<Record<number, Change["op"]>> = { [UPSERT]: "upsert", [DELET
 
 /** A UUID of version 8, which is the one for a maker's own scheme. */
 export function uuidOf(...parts: readonly (string | number)[]): string {
-  const hex = createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+  const hex = hash("sha256", JSON.stringify(parts));
   return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-8${hex.slice(12, 15)}-a${hex.slice(15, 18)}-${hex.slice(18, 30)}`;
 }
 

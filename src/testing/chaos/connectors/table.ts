@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { OnceflowError } from "../../../data/errors.ts";
 import type { Pipeline } from "../../../plan/plan.ts";
 import { duckdb, withLibrary } from "../../../sinks/duckdb/duckdb.ts";
@@ -121,5 +121,5 @@ export function sinkKindOf(pipeline: Pipeline, target: Target): SinkKind {
 
 /** Tells sinks apart without their keys, which may hold secrets. */
 export function sinkId({ kind, key }: Sink): string {
-  return `${kind} ${createHash("sha256").update(String(key)).digest("hex").slice(0, 12)}`;
+  return `${kind} ${hash("sha256", String(key)).slice(0, 12)}`;
 }
