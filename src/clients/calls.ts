@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, OnceflowError } from "../data/errors.ts";
+import { badOption, messageOf, OnceflowError } from "../data/errors.ts";
 
 /** A passing error that says how long to wait, in milliseconds, as `Retry-After` does. */
 export class RetryLater extends OnceflowError {
@@ -119,6 +119,6 @@ export class Retrier {
 export function checkLimits(who: string, limits: Readonly<Record<string, number | undefined>>): void {
   for (const [name, value] of Object.entries(limits)) {
     if (value === undefined || (Number.isInteger(value) && value >= 1 && value < 2 ** 31)) continue;
-    throw new OnceflowError("usage", "BAD_OPTION", `${who}: ${name} must be a whole number of 1 or more.`);
+    throw badOption(`${who}: ${name} must be a whole number of 1 or more.`);
   }
 }

@@ -52,6 +52,10 @@ export function classify(error: unknown): OnceflowError {
     : new OnceflowError("fatal", "UNEXPECTED", messageOf(error), { cause: error });
 }
 
+export function badOption(message: string): OnceflowError {
+  return new OnceflowError("usage", "BAD_OPTION", message);
+}
+
 /** `why` is one or more sentences. */
 export function cannotRewind(why: string): OnceflowError {
   return new OnceflowError("fatal", "CANNOT_REWIND", `Cannot rewind, and nothing was changed. ${why}`);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { checkLimits, pluginError, Retrier, within } from "../clients/calls.ts";
-import { type Conflict, OnceflowError } from "../data/errors.ts";
+import { badOption, type Conflict, OnceflowError } from "../data/errors.ts";
 import type { Format } from "../data/formats/format.ts";
 import type { Json } from "../data/types.ts";
 import { type Packed, packRecords, unpackRecords } from "./records.ts";
@@ -121,7 +121,7 @@ function faultOf(page: Page<unknown> | undefined, asked: unknown): string | unde
 export function pollingSource<Row, Cursor extends Json = string>(options: PollingOptions<Row, Cursor>): Source<Row> {
   const { id, format, poll, every, timeout } = options;
   if (!id || typeof format?.decoder !== "function" || typeof poll !== "function") {
-    throw new OnceflowError("usage", "BAD_OPTION", "pollingSource needs an id, a format and a function poll.");
+    throw badOption("pollingSource needs an id, a format and a function poll.");
   }
   checkLimits(`The source ${id}`, { every, timeout });
   const source: Source<Row, Place<Cursor>, Packed> = {

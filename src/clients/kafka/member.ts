@@ -1,4 +1,4 @@
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import { SETTLE_MS } from "./admin.ts";
 import type { Cluster } from "./cluster.ts";
 import { errorName, refusal } from "./faults.ts";
@@ -103,7 +103,7 @@ export class Member {
     if (name !== "INVALID_SESSION_TIMEOUT") throw refusal(code, `group "${this.#group}"`);
     const limits = "group.min.session.timeout.ms and group.max.session.timeout.ms, by default 6 s and 30 min";
     const message = `Kafka refuses a session timeout of ${this.#sessionTimeout} ms. It must lie between the broker's ${limits}.`;
-    throw new OnceflowError("usage", "BAD_OPTION", message);
+    throw badOption(message);
   }
 }
 

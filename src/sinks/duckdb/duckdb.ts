@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption, OnceflowError } from "../../data/errors.ts";
 import type { Sink, Target } from "../sink.ts";
 import { type TableOptions, tableTarget } from "../sql/options.ts";
 import type { Chunk, Recipe } from "./encoder/recipe.ts";
@@ -19,8 +19,6 @@ export interface DuckDb {
   /** A table to write to, such as `orders` or `sales.orders`. It is created if it does not exist. */
   table(name: string, options?: DuckDbTableOptions): Target<TableOptions>;
 }
-
-const badOption = (message: string) => new OnceflowError("usage", "BAD_OPTION", message);
 
 /** Loads a module that imports DuckDB's library, which is optional. */
 export function withLibrary<T>(load: () => Promise<T>): Promise<T> {

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import { realPath } from "../../sources/file/names.ts";
 import type { Sink, SinkInput, Target } from "../sink.ts";
 import type { Chunk, Recipe } from "./encoder.ts";
@@ -30,11 +30,7 @@ function keyOf(root: string): string {
  */
 export function folder(path: string): Folder {
   if (typeof path !== "string" || path === "" || path.includes("\0") || /^[a-z][a-z\d+.-]+:\/\//i.test(path)) {
-    throw new OnceflowError(
-      "usage",
-      "BAD_OPTION",
-      'Files are written to a local folder. Give its path, such as "lake".',
-    );
+    throw badOption('Files are written to a local folder. Give its path, such as "lake".');
   }
   const root = resolve(path);
   const sink: Sink<Chunk, Recipe> = {

@@ -1,4 +1,4 @@
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption, type OnceflowError } from "../../data/errors.ts";
 import { MAX_PRECISION } from "../../data/scaled.ts";
 import type { ValueOptions } from "../../data/types.ts";
 
@@ -50,7 +50,7 @@ export function decimalsOf({ decimals = {} }: FileOptions): [Map<string, Decimal
 }
 
 export function badTable(name: string, fault: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_OPTION", `Table ${JSON.stringify(name)}: ${fault}.`);
+  return badOption(`Table ${JSON.stringify(name)}: ${fault}.`);
 }
 
 function isDecimalType(type: unknown): boolean {

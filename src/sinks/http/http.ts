@@ -1,5 +1,5 @@
 import { checkLimits } from "../../clients/calls.ts";
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import { type IdempotentSink, idempotentSink } from "../idempotent/idempotent.ts";
 import type { HttpOptions } from "./options.ts";
 import type { Receiver } from "./receiver.ts";
@@ -15,7 +15,7 @@ export function http(given: HttpOptions | string | undefined): IdempotentSink {
   const { name, key, method = "POST", batch, maxBytes, timeout, concurrency = 8 } = options;
   checkLimits("The http sink", { batch });
   if (!["POST", "PUT", "PATCH"].includes(method)) {
-    throw new OnceflowError("usage", "BAD_OPTION", "The http sink: method must be POST, PUT or PATCH.");
+    throw badOption("The http sink: method must be POST, PUT or PATCH.");
   }
   let made: Promise<Receiver> | undefined;
   const receiver = () => {

@@ -6,7 +6,7 @@ import { unescape as unescaped } from "node:querystring";
 import { networkFault, RetryLater } from "../../clients/calls.ts";
 import { retryAfter } from "../../clients/http/retry-after.ts";
 import { TLS_FAULT } from "../../clients/http/tls.ts";
-import { CHECK_ADDRESS, OnceflowError } from "../../data/errors.ts";
+import { badOption, CHECK_ADDRESS, OnceflowError } from "../../data/errors.ts";
 import { uuidOf } from "../idempotent/changes.ts";
 import type { Change, WriteContext } from "../idempotent/options.ts";
 import { adviceFor, excerpt, kindOf } from "./answers.ts";
@@ -16,9 +16,7 @@ const MAX_ANSWER_BYTES = 64 * 1024;
 /** A shorter part of a path is a name, and is not hidden in a quoted answer. */
 const SHORTEST_TOKEN = 12;
 
-function badOption(fault: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_OPTION", `The http sink: ${fault}.`);
-}
+const misuse = (fault: string) => badOption(`The http sink: ${fault}.`);
 
 function envelope({ key, version, op, id, json }: Change<unknown>): string {
   return `{"key":"${key}","version":${version},"op":"${op}",${id === undefined ? "" : `"id":${id},`}"row":${json}}`;
@@ -46,9 +44,9 @@ export class Receiver {
   #reached = false;
 
   constructor(options: HttpOptions) {
-    if (!options.url) throw badOption("it has no URL. An environment variable may be unset");
+    if (!options.url) throw misuse("it has no URL. An environment variable may be unset");
     const url = URL.canParse(options.url) ? new URL(options.url) : undefined;
-    if (!url || !/^https?:$/.test(url.protocol)) throw badOption("its URL must look like https://host/path");
+    if (!url || !/^https?:$/.test(url.protocol)) throw misuse("its URL must look like https://host/path");
     const login = unescaped(`${url.username}:${url.password}`);
     if (login !== ":") this.#basic = { authorization: `Basic ${Buffer.from(login).toString("base64")}` };
     const tokens = url.pathname.split("/").filter((part) => part.length >= SHORTEST_TOKEN);
@@ -121,12 +119,12 @@ export class Receiver {
     const { headers } = this.#options;
     const given = Object.entries((typeof headers === "function" ? await headers() : headers) ?? {});
     const own = given.map(([name, value], i) => {
-      if (value === undefined) throw badOption(`the header ${name} has no value. An environment variable may be unset`);
+      if (value === undefined) throw misuse(`the header ${name} has no value. An environment variable may be unset`);
       try {
         http.validateHeaderName(name);
         http.validateHeaderValue(name, value);
       } catch {
-        throw badOption(`header ${i + 1} has a character that HTTP does not allow, such as a line break`);
+        throw misuse(`header ${i + 1} has a character that HTTP does not allow, such as a line break`);
       }
       return [name.toLowerCase(), String(value)];
     });

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import type { Batch } from "../../data/batch.ts";
 import { CHANGE, DELETE, TRUNCATE, UPSERT } from "../../data/change.ts";
-import { OnceflowError, type Refusal } from "../../data/errors.ts";
+import { badOption, type Refusal } from "../../data/errors.ts";
 import { batchJson, valueJson } from "../../data/render.ts";
 import { rowReader } from "../../data/values.ts";
 import type { SinkInput } from "../sink.ts";
@@ -39,7 +39,7 @@ export function changeReader({ name, schema, key, options }: SinkInput<PluginTab
     if (at >= 0) return { at, field, render: valueJson(schema[at]) };
     const known = fields.map((each) => each.name).join(", ");
     const what = `The key of ${options.plugin.kind}:${name} has ${JSON.stringify(field)}`;
-    throw new OnceflowError("usage", "BAD_OPTION", `${what}, but its rows have the fields ${known}.`);
+    throw badOption(`${what}, but its rows have the fields ${known}.`);
   });
   const toJson = batchJson(fields);
   const toRow = rowReader(fields);

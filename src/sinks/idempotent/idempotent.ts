@@ -1,5 +1,5 @@
 import { checkLimits } from "../../clients/calls.ts";
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import type { Sink, Target } from "../sink.ts";
 import type { LoadTable } from "../tables.ts";
 import { receiverAt } from "./address.ts";
@@ -35,7 +35,7 @@ export function idempotentSink<Row = Record<string, unknown>, Client = undefined
   options: IdempotentSinkOptions<Row, Client>,
 ): IdempotentSink {
   if (typeof options?.write !== "function") {
-    throw new OnceflowError("usage", "BAD_OPTION", "idempotentSink needs a function: idempotentSink({ write }).");
+    throw badOption("idempotentSink needs a function: idempotentSink({ write }).");
   }
   const { kind = "plugin", maxRows = 500, maxBytes = 1 << 20, timeout = 30_000, concurrency = 1 } = options;
   const limits = { maxRows, maxBytes, timeout, concurrency };
@@ -51,7 +51,7 @@ export function idempotentSink<Row = Record<string, unknown>, Client = undefined
   const receiver = options.address ? { receiver: receiverAt(String(options.address)) } : {};
   const table: IdempotentSink["table"] = (name, given = {}) => {
     const fault = faultOf(given);
-    if (fault) throw new OnceflowError("usage", "BAD_OPTION", `Cannot write to ${kind}:${name}: ${fault}.`);
+    if (fault) throw badOption(`Cannot write to ${kind}:${name}: ${fault}.`);
     const { key } = given;
     return { sink, name, options: { plugin } satisfies PluginTable, ...receiver, ...(key && { changes: { key } }) };
   };

@@ -1,4 +1,4 @@
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import type { ValueOptions } from "../../data/types.ts";
 import type { Sink, Target } from "../sink.ts";
 
@@ -51,7 +51,7 @@ function faultOf(options: TableOptions): string | undefined {
 
 export function tableTarget(sink: Sink, name: string, options: TableOptions): Target<TableOptions> {
   const fault = faultOf(options);
-  if (fault) throw new OnceflowError("usage", "BAD_OPTION", `Table ${name}: ${fault}.`);
+  if (fault) throw badOption(`Table ${name}: ${fault}.`);
   if (options.mode === "upsert")
     return { sink, name, options, changes: { key: options.key, versioned: options.version !== undefined } };
   return options.mode === "replace" ? { sink, name, options, reloads: true } : { sink, name, options };

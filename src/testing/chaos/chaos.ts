@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { tmpdir } from "node:os";
 import { redacted } from "../../cli/text.ts";
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import { Server } from "../services/server.ts";
 import { type Audit, audit, inspect } from "./checks/audit.ts";
 import { Findings } from "./checks/findings.ts";
@@ -23,26 +23,22 @@ const LEAST = { seed: 0, duration: 1, count: 1, rate: 1, records: 0, partitions:
 /** A reload refuses empty input, so it starts with this many records. */
 const FIRST_RELOAD = 1000;
 
-function refuse(message: string): never {
-  throw new OnceflowError("usage", "BAD_OPTION", message);
-}
-
 function check(options: ChaosOptions): void {
-  if ("pipeline" in options === "command" in options) refuse("Give chaos either a pipeline or a command.");
+  if ("pipeline" in options === "command" in options) throw badOption("Give chaos either a pipeline or a command.");
   for (const [name, least] of Object.entries(LEAST)) {
     const value = (options as unknown as Record<string, number | undefined>)[name] ?? least;
     if (!Number.isInteger(value) || value < least || value >= 2 ** 31) {
-      refuse(`${name} must be a whole number from ${least} to ${2 ** 31 - 1}, and is ${value}.`);
+      throw badOption(`${name} must be a whole number from ${least} to ${2 ** 31 - 1}, and is ${value}.`);
     }
   }
-  if (options.faults?.length === 0) refuse("The list of faults is empty.");
+  if (options.faults?.length === 0) throw badOption("The list of faults is empty.");
   if (
     "pipeline" in options &&
     options.deterministic === false &&
     !options.afterwards &&
     Object.keys({ ...options.invariants, ...options.atEnd }).length === 0
   ) {
-    refuse("A pipeline that is not deterministic needs an invariant, since its output cannot be compared.");
+    throw badOption("A pipeline that is not deterministic needs an invariant, since its output cannot be compared.");
   }
 }
 

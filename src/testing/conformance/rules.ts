@@ -1,5 +1,5 @@
 import { inspect, isDeepStrictEqual } from "node:util";
-import { messageOf, OnceflowError } from "../../data/errors.ts";
+import { badOption, messageOf, OnceflowError } from "../../data/errors.ts";
 import { tally } from "../../data/tally.ts";
 import { abortable, systemClock } from "../../runtime/clock.ts";
 
@@ -121,9 +121,9 @@ export async function tryRules(
 ): Promise<ConformanceReport> {
   const names = new Set(known.map(({ name }) => name));
   const unknown = [...(only ?? []), ...skip].find((name) => !names.has(name));
-  if (unknown !== undefined) throw misuse(`There is no rule "${unknown}". The rules are ${[...names].join(", ")}.`);
+  if (unknown !== undefined) throw badOption(`There is no rule "${unknown}". The rules are ${[...names].join(", ")}.`);
   const chosen = rules.filter(({ name }) => (!only || only.includes(name)) && !skip.includes(name));
-  if (chosen.length === 0) throw misuse("None of the chosen rules applies to this connector.");
+  if (chosen.length === 0) throw badOption("None of the chosen rules applies to this connector.");
   const breaches = new Map<Rule<Course>, Breach>();
   const queue = chosen.values();
   const work = async () => {
@@ -145,10 +145,6 @@ export async function tryRules(
   };
   if (report.broken.length > 0) throw new ConformanceError(report);
   return report;
-}
-
-export function misuse(message: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_OPTION", message);
 }
 
 /** Calls again after a passing error, as the engine would. */

@@ -1,12 +1,8 @@
 import { allOptional, CHANGE, hasChanges } from "../../change.ts";
-import { OnceflowError } from "../../errors.ts";
+import { badOption } from "../../errors.ts";
 import { Names, UNKNOWN } from "../../read/names.ts";
 import type { Schema } from "../../types.ts";
 import type { Decoded, Format } from "../format.ts";
-
-export function badOption(message: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_OPTION", message);
-}
 
 /** The schema of the changes to a format's rows. */
 export function changeSchema(wrapper: string, format: Format): Schema {

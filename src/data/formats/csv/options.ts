@@ -1,4 +1,4 @@
-import { OnceflowError } from "../../errors.ts";
+import { badOption } from "../../errors.ts";
 import type { JsonOptions } from "../json/options.ts";
 
 export interface CsvOptions extends JsonOptions {
@@ -18,10 +18,6 @@ export interface CsvOptions extends JsonOptions {
 
 /** Equals no byte. */
 const NO_QUOTE = -1;
-
-function badOption(message: string): OnceflowError {
-  return new OnceflowError("usage", "BAD_OPTION", message);
-}
 
 export function delimiterOf({ delimiter }: CsvOptions): number | undefined {
   if (delimiter === undefined) return undefined;

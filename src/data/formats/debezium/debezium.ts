@@ -1,4 +1,5 @@
-import { badOption, changeSchema, keyFields } from "../changes/stream.ts";
+import { badOption } from "../../errors.ts";
+import { changeSchema, keyFields } from "../changes/stream.ts";
 import type { Format } from "../format.ts";
 import { lateDecoder } from "../parts.ts";
 

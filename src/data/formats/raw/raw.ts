@@ -1,5 +1,5 @@
 import { NULL, PRESENT } from "../../batch.ts";
-import { OnceflowError, type Refusal } from "../../errors.ts";
+import { badOption, type Refusal } from "../../errors.ts";
 import { type Field, MAX_RECORD_BYTES } from "../../types.ts";
 import { ColumnWriter, finishColumns } from "../../writer.ts";
 import { type Decoded, type Format, type Records, TOMBSTONE } from "../format.ts";
@@ -56,7 +56,7 @@ function raw<Row>(
   { field: name = "value", tombstones = false }: RawOptions<string>,
 ): Format<Row> {
   if (typeof name !== "string" || name === "") {
-    throw new OnceflowError("usage", "BAD_OPTION", "The option field must be a name.");
+    throw badOption("The option field must be a name.");
   }
   const field: Field = { name, type: { kind }, nullable: tombstones, optional: false };
   return {

@@ -1,4 +1,4 @@
-import { OnceflowError } from "../../../data/errors.ts";
+import { badOption } from "../../../data/errors.ts";
 import { moveLeaders, restartBroker } from "./brokers.ts";
 import { crashPostgres, failOver } from "./database.ts";
 import type { Fault } from "./fault.ts";
@@ -50,7 +50,7 @@ export function faultsNamed(names: readonly string[]): { readonly kind: FaultKin
     const required = Object.hasOwn(FAULTS, name);
     if (!required && !Object.hasOwn(GROUPS, name)) {
       const known = `The groups are ${Object.keys(GROUPS).join(", ")}. The faults are ${FAULT_KINDS.join(", ")}.`;
-      throw new OnceflowError("usage", "BAD_OPTION", `There is no fault ${JSON.stringify(name)}. ${known}`);
+      throw badOption(`There is no fault ${JSON.stringify(name)}. ${known}`);
     }
     const kinds = required ? [name] : Object.keys(GROUPS[name as keyof typeof GROUPS]);
     return kinds.map((kind) => ({ kind: kind as FaultKind, required }));

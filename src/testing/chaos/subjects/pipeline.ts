@@ -1,7 +1,7 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { OnceflowError } from "../../../data/errors.ts";
+import { badOption } from "../../../data/errors.ts";
 import { inputSchema, type SinkNode } from "../../../plan/plan.ts";
 import { ownModule } from "../../../runtime/own-code.ts";
 import { loadPipeline, moduleOf, planOf } from "../../../runtime/program.ts";
@@ -38,11 +38,7 @@ const RELOADING = { until: "end", checkpointBytes: 1, connectTimeout: 3_600_000 
 async function survey({ pipeline: program, params, workers = 1, checkpointEvery = 50 }: PipelineOptions) {
   const module = moduleOf(program);
   if (module === undefined) {
-    throw new OnceflowError(
-      "usage",
-      "BAD_OPTION",
-      "pipeline must be a module's path or URL, for another process to load.",
-    );
+    throw badOption("pipeline must be a module's path or URL, for another process to load.");
   }
   const settings = settle({ workers, checkpointEvery });
   const pipeline = await loadPipeline(module);

@@ -1,4 +1,5 @@
-import { type ConformanceReport, Course, misuse, tryRules } from "../rules.ts";
+import { badOption } from "../../../data/errors.ts";
+import { type ConformanceReport, Course, tryRules } from "../rules.ts";
 import { FOLLOWING } from "./following.ts";
 import { LEADING } from "./leading.ts";
 import type { SinkRole, SinkSuiteOptions } from "./options.ts";
@@ -17,7 +18,7 @@ async function rolesOf(options: SinkSuiteOptions): Promise<SinkRole[]> {
     if (session.holds) roles.push("follower");
     if (session.idempotent) roles.push("idempotent");
   });
-  if (roles.length === 0) throw misuse("The sink's session has no ledger and no holds, and is not idempotent.");
+  if (roles.length === 0) throw badOption("The sink's session has no ledger and no holds, and is not idempotent.");
   return roles;
 }
 
