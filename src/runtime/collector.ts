@@ -67,7 +67,7 @@ export class Collector {
       const { weight, from, replay } = underWay.get(turn) ?? {};
       if (output?.kind === "rows") {
         (weight as TurnUnderWay["weight"]).output += output.bytes;
-        await this.#stage(turn, worker, output);
+        if (await this.#stage(turn, worker, output)) (weight as TurnUnderWay["weight"]).output -= output.bytes;
       } else if (output) {
         if (output.kind === "found") {
           outgrown = true;
@@ -92,13 +92,13 @@ export class Collector {
     }
   }
 
+  /** Tells whether the sink has vouched for the rows. */
   async #stage(turn: number, worker: number, { node, chunk, bytes, rows, origins, batch }: Output & { kind: "rows" }) {
     const { attempt, plan, pool, destinations } = this.#options;
     const step = plan.nodes[node] as SinkNode;
     const destination = destinations.find(({ steps }) => steps.includes(step)) as OpenDestination;
     const input = destination.steps.indexOf(step);
     const { transaction, writes } = this.#draft.staging(destination);
-    this.#pieceStaged ||= origins !== undefined && !destination.sink.takesAllEncoded;
     const parcel = destination.leads
       ? undefined
       : await packParcel(
@@ -106,9 +106,19 @@ export class Collector {
           { ...destination.inputs[input], feeder: feederOf(plan, step.id), write: writes.length },
           batch as Batch,
         );
-    writes.push({ turn, input, rows, origins, batch: parcel ? undefined : batch, parcel });
     await attempt.phase("stage", this.#draft.checkpoint.epoch, () => transaction.write(input, chunk));
     pool.refund(worker, node, bytes);
+    const vouched = destination.leads && !!transaction.vouch?.(input);
+    writes.push({
+      turn,
+      input,
+      rows,
+      origins: vouched ? undefined : origins,
+      batch: parcel || vouched ? undefined : batch,
+      parcel,
+    });
+    this.#pieceStaged ||= !vouched && origins !== undefined && !destination.sink.takesAllEncoded;
+    return vouched;
   }
 
   #endTurn(turn: number): void {

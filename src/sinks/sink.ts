@@ -102,6 +102,12 @@ export interface SinkTransaction<Chunk = unknown> {
    * of a chunk that the sink's encoder made: it may change, keep or free it, and the caller never reads it again.
    */
   write(input: number, chunk: Chunk): Promise<void>;
+  /**
+   * Asked of the lead after each `write`. True promises that none of that write's rows will be refused or held over,
+   * and that the sink bounds their memory itself. Their records are then let go, and bring no checkpoint forward. A sink
+   * that cannot keep the promise throws a passing error, so that they are read again.
+   */
+  vouch?(input: number): boolean;
   /** Does all that could refuse a row, and makes nothing visible. The other rows are kept. Only the lead gets `closing`. */
   prepare(closing?: Closing): Promise<readonly WriteRefusal[]>;
   /** After `prepare`: the rows held over from earlier checkpoints that the lead has now refused. */

@@ -7,6 +7,7 @@ import { changeRecipe } from "../sql/keying.ts";
 import type { TableOptions } from "../sql/options.ts";
 import type { Table, TableColumn } from "./catalog.ts";
 import { FLAGS_PER_MASK, type Recipe } from "./encoder/recipe.ts";
+import type { Sorting } from "./encoder/sort.ts";
 import { nameFault } from "./fit.ts";
 import { isRoundedUnseen, passageOf } from "./types.ts";
 import { type Keying, keyingOf } from "./upsert/keying.ts";
@@ -50,6 +51,8 @@ export interface Layout {
    * that the server can often move a row without taking it apart, which saves a third of the swap.
    */
   readonly bare: Shadow | undefined;
+  /** Set if the rows of a bare shadow can be put in the order of the table's key. */
+  readonly sorting: Sorting | undefined;
   /** COPY itself may reject a row: for a character that the database's encoding lacks, or as too wide for a page. */
   readonly fragile: boolean;
 }
@@ -77,10 +80,18 @@ export function isParsed({ type }: TableColumn): boolean {
 const travelsAsItself = ({ type }: TableColumn) => passageOf(type).wire === type.name && !type.delimiter;
 const wireOf = ({ type }: TableColumn) => `pg_catalog.${passageOf(type).wire}${type.delimiter ? "[]" : ""}`;
 
-function shadowOf(index: number, definitions: readonly string[], copied = definitions): Shadow {
+function namedShadow(index: number, definitions: readonly string[], copied = definitions): Shadow {
   const columns = definitions.join(", ");
   const name = `onceflow_${index}_${createHash("sha256").update(columns).digest("hex").slice(0, 16)}`;
   return { name, columns, copied: copied.map((definition) => definition.split(" ")[0]).join(", ") };
+}
+
+function sortingOf({ key }: Table, fillings: readonly Filling[], masks: number): Sorting | undefined {
+  const at = fillings.findIndex(({ column }) => key.length === 1 && column.name === key[0] && travelsAsItself(column));
+  const type = fillings[at]?.column.type.name ?? "";
+  return /^(int[48]|timestamp|timestamptz|uuid)$/.test(type)
+    ? { field: masks + at, signed: type !== "uuid" }
+    : undefined;
 }
 
 export function layoutOf(
@@ -92,6 +103,7 @@ export function layoutOf(
   const { schema, options } = input;
   const columns: Recipe["columns"][number][] = [];
   const unplaced: Recipe["unplaced"][number][] = [];
+  const required: Recipe["required"][number][] = [];
   const fillings: Filling[] = [];
   const keying = table && options.mode === "upsert" ? keyingOf(table, options) : undefined;
   const changing = schema.some(({ name }) => name === CHANGE.name);
@@ -120,6 +132,7 @@ export function layoutOf(
       absence: flagged ? { flag: flags++, test } : undefined,
     });
     columns.push({ field, type: column.type, flagged });
+    if (keying && column.required) required.push({ field, defaulted: column.fallback !== null });
   });
 
   const masks = Array.from({ length: Math.ceil(flags / FLAGS_PER_MASK) }, (_, i) => `m${i} integer`);
@@ -139,11 +152,14 @@ export function layoutOf(
     options,
     keying,
     kind: changing ? "s.kind" : `${UPSERT}`,
-    recipe: { columns, unplaced, homeless, changes, options, countsBytes: encoding === "SQL_ASCII" },
+    recipe: { columns, required, unplaced, homeless, changes, options, countsBytes: encoding === "SQL_ASCII" },
     fillings,
-    shadow: shadowOf(index, ["ordinal integer", ...(changing ? ["kind integer"] : []), ...masks, ...staged]),
+    shadow: namedShadow(index, ["ordinal integer", ...(changing ? ["kind integer"] : []), ...masks, ...staged]),
     bare:
-      appends && !orderly && !fragile ? shadowOf(index, [...inTableOrder, ...masks], [...masks, ...staged]) : undefined,
+      appends && !orderly && !fragile
+        ? namedShadow(index, [...inTableOrder, ...masks], [...masks, ...staged])
+        : undefined,
+    sorting: table && sortingOf(table, fillings, masks.length),
     fragile,
   };
 }

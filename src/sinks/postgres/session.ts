@@ -62,7 +62,7 @@ export async function openSession(url: string | undefined, context: SinkContext)
       // Through a pooler a run holds one server connection at a time. Two could deadlock with another
       // run's two, and a frozen copy could leave none for the claimant that must evict it. The same
       // holds for shards, which share their connections.
-      const after = (pooled || context.shards) && last?.id === checkpoint.parent ? last : undefined;
+      const after = (pooled || context.shards) && last?.checkpoint.id === checkpoint.parent ? last : undefined;
       last = new Transaction(checkpoint, {
         database,
         ledger,

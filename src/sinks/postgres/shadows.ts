@@ -1,18 +1,20 @@
 import { release } from "../../data/buffers.ts";
 import type { Table } from "./catalog.ts";
-import { type Chunk, numberRows } from "./encoder/recipe.ts";
-import type { Shadow } from "./layout.ts";
-import { HUGE_BYTES, type Numbered, type Staging } from "./staging.ts";
+import { type Counts, countsOf, tally } from "./counts.ts";
+import { type Numbered, numberRows } from "./encoder/recipe.ts";
+import { sortRows } from "./encoder/sort.ts";
+import type { Layout, Shadow } from "./layout.ts";
+import { HUGE_BYTES, type Staging } from "./staging.ts";
 import type { Staged } from "./statements.ts";
 import type { Targets } from "./targets.ts";
-import { thinningOf } from "./upsert/likeness.ts";
-import { findNeedless, type Thinning, withoutNeedless } from "./upsert/thin.ts";
-
-type Counts = { -readonly [Name in "rows" | "deletes" | "truncates"]: number } & { readonly absent: number[] };
+import { surelyTaken, thinningOf } from "./upsert/likeness.ts";
+import { findNeedless, type Thinning } from "./upsert/needless.ts";
+import { thin } from "./upsert/thin.ts";
+import type { Traits } from "./upsert/traits.ts";
 
 interface Input {
   readonly index: number;
-  readonly counts: Counts;
+  counts: Counts;
   /** Not yet sent. */
   held: Numbered[];
   heldBytes: number;
@@ -20,6 +22,10 @@ interface Input {
   readonly kept: Numbered[];
   /** Set if its keys repeat, so that it is held to the end and thinned. Undefined until that is known. */
   thinning: Thinning | false | undefined;
+  /** The length of its longest row, or Infinity once a row has lacked a NOT NULL value. */
+  longest: number;
+  /** Set once rows have been vouched for: what that counts on, and the `heldBytes` at which they are next thinned. */
+  vouched?: { readonly traits: Traits; thinAt: number };
 }
 
 /** Rows are held back up to this, so that a trickle keeps no transaction open and tables take turns in long runs. */
@@ -30,22 +36,18 @@ const HELD_WAITING_BYTES = 8 * 1024 * 1024;
 const KEPT_BYTES = 2 * HUGE_BYTES;
 /** If this share of the first rows is needless, then so are about half of a whole checkpoint's. */
 const WORTH_THINNING = 0.02;
+/** Rows are sorted this many at a time, which must span what one partition is read ahead of another. */
+const SORTED_BYTES = 16 * 1024 * 1024;
+/** Rows that are vouched for are thinned once they take this, and twice what the last time left. */
+const WINDOW_BYTES = 8 * 1024 * 1024;
+/** The engine does not count rows that are vouched for, so an input holds at most this much of them. */
+const VOUCHED_BYTES = 3 * WINDOW_BYTES;
 
 const releaseChunk = ({ chunk }: Numbered) => release([chunk.bytes.buffer, chunk.offsets.buffer] as ArrayBuffer[]);
-const noCounts = (): Counts => ({ rows: 0, deletes: 0, truncates: 0, absent: [] });
-
-function tally(counts: Counts, chunk: Chunk): void {
-  counts.rows += chunk.offsets.length - 1 - chunk.deletes - chunk.truncates;
-  counts.deletes += chunk.deletes;
-  counts.truncates += chunk.truncates;
-  chunk.absent.forEach((count, flag) => {
-    counts.absent[flag] = (counts.absent[flag] ?? 0) + count;
-  });
-}
 
 /**
  * Gets one checkpoint's chunks into its shadows. There are two shortcuts, for which the chunks are kept, so that they
- * can be staged in full if a row is refused: appends go to bare shadows, and the changes of hot keys are thinned.
+ * can be staged in full if a row is refused: appends go to bare shadows, in the order of their keys, and the changes of hot keys are thinned.
  */
 export class Shadows {
   readonly #targets: Targets;
@@ -65,11 +67,12 @@ export class Shadows {
     this.#bare = layouts.every(({ bare }) => bare) && !waiting.any && clean.worthTrying();
     this.#inputs = layouts.map((_, index) => ({
       index,
-      counts: noCounts(),
+      counts: countsOf([]),
       held: [],
       heldBytes: 0,
       kept: [],
       thinning: undefined,
+      longest: 0,
     }));
   }
 
@@ -100,10 +103,42 @@ export class Shadows {
     if (size >= HUGE_BYTES) this.#bytes = Infinity;
     if (this.#bytes > KEPT_BYTES && (this.#bare || this.thinned.length > 0)) await this.restage();
     tally(input.counts, numbered.chunk);
+    input.longest = Math.max(input.longest, numbered.chunk.lacking ? Infinity : numbered.chunk.longest);
     input.held.push(numbered);
     input.heldBytes += size;
-    const due = input.heldBytes >= (waits ? HELD_WAITING_BYTES : HELD_BYTES);
-    if (due || this.#staging?.isOpenFor(this.#shadowOf(input))) await this.#sendUnlessThinned(input);
+    const sorts = this.#bare && this.#layouts[index].sorting;
+    const due = input.heldBytes >= (sorts ? SORTED_BYTES : waits ? HELD_WAITING_BYTES : HELD_BYTES);
+    if (due || (!sorts && this.#staging?.isOpenFor(this.#shadowFor(input)))) await this.#sendUnlessThinned(input);
+  }
+
+  /**
+   * Whether the table is sure to take all of an input's rows so far, and their keys are hot. The needless ones are then
+   * dropped for good, so that memory follows the keys and not the changes.
+   */
+  vouch(index: number): boolean {
+    const input = this.#inputs[index];
+    const layout = this.#layouts[index];
+    if (!input.thinning || input.heldBytes > VOUCHED_BYTES || this.outdated) return false;
+    const { traits, proven } = this.#targets.habitsOf(layout.table as Table);
+    if (!proven || !traits || input.longest > surelyTaken(layout, traits)) return false;
+    input.vouched ??= { traits, thinAt: WINDOW_BYTES };
+    if (input.heldBytes < input.vouched.thinAt) return true;
+    const all = input.held;
+    input.held = thin(all, input.thinning);
+    all.forEach(releaseChunk);
+    input.counts = countsOf(input.held);
+    const left = input.held.reduce((sum, { chunk }) => sum + chunk.bytes.length, 0);
+    this.#bytes -= input.heldBytes - left;
+    input.heldBytes = left;
+    input.vouched.thinAt = Math.max(WINDOW_BYTES, 2 * left);
+    return true;
+  }
+
+  /** The tables for whose rows it has vouched, each with the traits that it counted on. */
+  get vouched(): { readonly table: Table; readonly traits: Traits }[] {
+    return this.#inputs.flatMap(({ vouched, index }) =>
+      vouched ? { table: this.#layouts[index].table as Table, traits: vouched.traits } : [],
+    );
   }
 
   async finish(): Promise<void> {
@@ -132,14 +167,9 @@ export class Shadows {
         staged.push(whole);
         continue;
       }
-      const { flags } = findNeedless(input.held, thinning);
-      const counts = noCounts();
-      for (const [i, numbered] of input.held.entries()) {
-        const chunk = withoutNeedless(numbered, flags[i], thinning);
-        tally(counts, chunk);
-        if (chunk.bytes.length > 0) await staging.write(whole.layout, whole.layout.shadow, { ...numbered, chunk });
-      }
-      staged.push({ ...whole, ...counts });
+      const thinned = thin(input.held, thinning);
+      staged.push({ ...whole, ...countsOf(thinned) });
+      await this.#sendNumbered(whole.layout, thinned);
     }
     await staging.finish();
     return staged;
@@ -158,7 +188,7 @@ export class Shadows {
     return { ...counts, layout: this.#targets.layouts[index] };
   }
 
-  #shadowOf({ index }: Input): Shadow {
+  #shadowFor({ index }: Input): Shadow {
     const { bare, shadow } = this.#layouts[index];
     return this.#bare ? (bare as Shadow) : shadow;
   }
@@ -190,17 +220,23 @@ export class Shadows {
   async #send(input: Input): Promise<void> {
     const staging = await this.#started();
     const layout = this.#layouts[input.index];
+    const { held, heldBytes } = input;
     input.thinning = false;
+    input.held = [];
     input.heldBytes = 0;
-    for (const numbered of input.held.splice(0)) {
-      const { chunk, first } = numbered;
-      if (this.#bare) {
-        await staging.write(layout, layout.bare as Shadow, numbered);
-        input.kept.push(numbered);
-      } else {
-        await staging.write(layout, layout.shadow, { chunk: numberRows(chunk, first), first });
-        releaseChunk(numbered);
-      }
+    if (!this.#bare) return this.#sendNumbered(layout, held);
+    for (const numbered of held) input.kept.push(numbered);
+    const sorted =
+      layout.sorting && heldBytes >= HELD_BYTES && heldBytes < HUGE_BYTES && sortRows(held, layout.sorting);
+    for (const numbered of sorted ? [sorted] : held) await staging.write(layout, layout.bare as Shadow, numbered);
+    if (sorted) releaseChunk(sorted);
+  }
+
+  async #sendNumbered(layout: Layout, chunks: readonly Numbered[]): Promise<void> {
+    const staging = await this.#started();
+    for (const numbered of chunks) {
+      await staging.write(layout, layout.shadow, { ...numbered, chunk: numberRows(numbered) });
+      releaseChunk(numbered);
     }
   }
 }

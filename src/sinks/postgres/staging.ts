@@ -1,14 +1,8 @@
 import type { Connection, CopyIn } from "../../clients/postgres/connection.ts";
 import { isRecordFault, serverError } from "../../clients/postgres/errors.ts";
 import { block } from "../../clients/postgres/sql.ts";
-import type { Chunk } from "./encoder/recipe.ts";
+import type { Numbered } from "./encoder/recipe.ts";
 import type { Layout, Shadow } from "./layout.ts";
-
-/** A chunk, and the ordinal of its first row. */
-export interface Numbered {
-  readonly chunk: Chunk;
-  readonly first: number;
-}
 
 export interface OrdinalRefusal {
   readonly ordinal: number;

@@ -76,10 +76,9 @@ export function swapAll(connection: Connection, staged: readonly Staged[]): Prom
   return enter(connection, loads, "ROW EXCLUSIVE", `${loads.map(applyAll).join(";")}; ${CHECK_DEFERRED}; RELEASE swap`);
 }
 
-/** Inserts the staged rows in order, and gives those that the database refuses. */
-export async function swapEach(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
+/** After `swapAll` has failed, under its locks: inserts the rows in order, and gives those that the database refuses. */
+export function swapEach(connection: Connection, staged: readonly Staged[]): Promise<OrdinalRefusal[]> {
   const loads = loadsOf(staged);
-  await enter(connection, loads, "ROW EXCLUSIVE");
   return settle(connection, async (strict) => {
     const refused: OrdinalRefusal[][] = [];
     for (const load of loads) refused.push(await refusalsOf(connection, load.table, applyEach(load, strict)));

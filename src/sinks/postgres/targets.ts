@@ -20,6 +20,8 @@ export interface Habits {
   readonly allNew: Hunch;
   /** That the table refuses none of the changes that thinning leaves. */
   readonly thinnable: Hunch;
+  /** It took all of the last ones. A session starts without this, and so gets past whatever ended the one before. */
+  proven: boolean;
   traits: Traits | undefined;
 }
 
@@ -119,7 +121,12 @@ export class Targets {
   }
 
   habitsOf({ oid }: Table): Habits {
-    const habits = this.#habits.get(oid) ?? { allNew: new Hunch(), thinnable: new Hunch(), traits: undefined };
+    const habits = this.#habits.get(oid) ?? {
+      allNew: new Hunch(),
+      thinnable: new Hunch(),
+      proven: false,
+      traits: undefined,
+    };
     this.#habits.set(oid, habits);
     return habits;
   }

@@ -4,6 +4,7 @@ import type { Database } from "../../clients/postgres/database.ts";
 import { invariant } from "../../data/errors.ts";
 import type { Checkpoint, DeadLetter, Decision } from "../ledger.ts";
 import type { Closing, SinkTransaction, WriteRefusal } from "../sink.ts";
+import { altered } from "./catalog.ts";
 import type { Chunk } from "./encoder/recipe.ts";
 import type { Follower } from "./follower.ts";
 import type { PostgresLedger } from "./ledger.ts";
@@ -27,14 +28,17 @@ export interface TransactionOptions {
   readonly after: Transaction | undefined;
 }
 
+const MOST_ROWS = 2 ** 31;
+
 /** One checkpoint, as one transaction of the server's. */
 export class Transaction implements SinkTransaction<Chunk> {
-  readonly id: string;
-  readonly #checkpoint: Checkpoint;
+  readonly checkpoint: Checkpoint;
   readonly #options: Omit<TransactionOptions, "after">;
   readonly #ending = deferred<void>();
   readonly #shadows: Shadows;
-  readonly #writes: Write[] = [];
+  readonly #writes: (Write & { readonly index: number })[] = [];
+  /** For each input, the last write that was vouched for. Rows of any write up to it may have been dropped. */
+  readonly #vouched = new Map<number, number>();
   #overdue: readonly DeadLetter[] = [];
   #refused: readonly WriteRefusal[] = [];
   /** A follower has found that it holds this checkpoint. */
@@ -47,8 +51,7 @@ export class Transaction implements SinkTransaction<Chunk> {
   #started: { readonly connection: Connection; readonly staging: Staging } | undefined;
 
   constructor(checkpoint: Checkpoint, { after, ...options }: TransactionOptions) {
-    this.id = checkpoint.id;
-    this.#checkpoint = checkpoint;
+    this.checkpoint = checkpoint;
     this.#options = options;
     this.#shadows = new Shadows(options.targets, async () => (await this.#start()).staging);
     this.#after = after;
@@ -62,20 +65,26 @@ export class Transaction implements SinkTransaction<Chunk> {
   async write(index: number, chunk: Chunk): Promise<void> {
     const rows = chunk.offsets.length - 1;
     const first = this.#next;
-    this.#writes.push({ first, rows });
+    this.#writes.push({ index, first, rows });
     if (rows === 0) return;
     // Each write starts a chunk of the swap's loop, so that no chunk holds the rows of two inputs.
     this.#next += Math.ceil(rows / CHUNK_ROWS) * CHUNK_ROWS;
-    invariant(this.#next < 2 ** 31, "a checkpoint has more than two billion rows");
+    invariant(this.#next < MOST_ROWS, "a checkpoint has more than two billion rows");
     await this.#shadows.write(index, { chunk, first }, !!this.#after);
+  }
+
+  vouch(index: number): boolean {
+    const sure = this.#next < MOST_ROWS / 2 && this.#shadows.vouch(index);
+    if (sure) this.#vouched.set(index, this.#writes.length - 1);
+    return sure;
   }
 
   async prepare(closing?: Closing): Promise<readonly WriteRefusal[]> {
     const { follower } = this.#options;
+    await this.#shadows.finish();
     if (!follower) return this.#swap(closing);
     const { connection } = await this.#start();
-    await this.#shadows.finish();
-    const earlier = await follower.enter(connection, this.#checkpoint);
+    const earlier = await follower.enter(connection, this.checkpoint);
     this.#repeated = earlier !== undefined;
     this.#refused = earlier ?? (await this.#swap(undefined));
     return this.#refused;
@@ -88,7 +97,6 @@ export class Transaction implements SinkTransaction<Chunk> {
     const final = !!closing?.final;
     if (shadows.staged.length === 0 && !(reloads ? final : targets.waiting.due(final))) return [];
     const { connection, staging } = await this.#start();
-    await shadows.finish();
     const changes = targets.waiting.any || shadows.staged.some(({ layout }) => layout.keying);
     // Two shards may have changes to one key, and each must see what the other has made of it.
     if (changes && targets.turn) await connection.query(targets.turn);
@@ -101,7 +109,21 @@ export class Transaction implements SinkTransaction<Chunk> {
     this.#swapped = this.#next;
     this.#overdue = outcome.overdue;
     const refused = [...staging.refused, ...outcome.refused].sort((a, b) => a.ordinal - b.ordinal);
-    return placesOf(this.#writes, refused);
+    const refusals = placesOf(this.#writes, refused);
+    this.#requireAsVouched(refusals);
+    return refusals;
+  }
+
+  /** The records that were vouched for are gone, so if a table has become stricter they must be read again. */
+  #requireAsVouched(refusals: readonly WriteRefusal[]): void {
+    const { targets } = this.#options;
+    for (const { table, traits } of this.#shadows.vouched) {
+      if (!isDeepStrictEqual(targets.habitsOf(table).traits, traits)) throw altered(table.label);
+    }
+    for (const { write } of refusals) {
+      const { index } = this.#writes[write];
+      if (write <= (this.#vouched.get(index) ?? -1)) throw altered(targets.nameOf(targets.layouts[index]));
+    }
   }
 
   overdue(): readonly DeadLetter[] {
@@ -116,7 +138,7 @@ export class Transaction implements SinkTransaction<Chunk> {
       invariant(this.#swapped === this.#next, "rows were committed without being prepared");
       const { connection } = await this.#start();
       if (decision) await ledger.decide(connection, decision);
-      else await follower?.record(connection, this.id, this.#refused);
+      else await follower?.record(connection, this.checkpoint.id, this.#refused);
       this.#started = undefined;
       await database.commit(connection);
       if (this.#altered) targets.altered();
@@ -152,8 +174,12 @@ export class Transaction implements SinkTransaction<Chunk> {
     const clean = await swapAll(connection, filled);
     if (bare || !clean) targets.clean.learn(clean);
     if (clean) return { refused: [], overdue: [] };
-    await connection.query("RELEASE swap");
-    if (bare) await this.#shadows.restage();
+    if (bare) {
+      // The rows that are staged again must outlast a rollback of the swap.
+      await connection.query("RELEASE swap");
+      await this.#shadows.restage();
+      await connection.query("SAVEPOINT swap");
+    }
     return { refused: await swapEach(connection, staged), overdue: [] };
   }
 
@@ -166,7 +192,10 @@ export class Transaction implements SinkTransaction<Chunk> {
     await connection.query("SAVEPOINT thinned");
     const outcome = await upsert({ ...round, staged: await this.#shadows.sendThinned() });
     const taken = outcome.refused.length === 0 && !targets.waiting.any;
-    for (const { thinnable } of habits) thinnable.learn(taken);
+    for (const habit of habits) {
+      habit.thinnable.learn(taken);
+      habit.proven = taken;
+    }
     if (taken && habits.every(({ traits }, i) => isDeepStrictEqual(traits, seen[i]))) return outcome;
     await connection.query("ROLLBACK TO thinned");
     await this.#shadows.restage();

@@ -1,4 +1,4 @@
-import { ABSENT, type Batch, type Column } from "../../../data/batch.ts";
+import { ABSENT, type Batch, type Column, NULL } from "../../../data/batch.ts";
 import { DELETE, TRUNCATE, UPSERT } from "../../../data/change.ts";
 import { takeColumn } from "../../../data/select.ts";
 import type { Schema } from "../../../data/types.ts";
@@ -18,6 +18,13 @@ function flagAbsent({ gaps }: Column, kinds: Int32Array | undefined, mask: Int32
     count++;
   }
   return count;
+}
+
+function lacks({ gaps }: Column, defaulted: boolean, kinds: Int32Array | undefined, length: number): boolean {
+  for (let row = 0; gaps && row < length; row++) {
+    if ((gaps[row] === NULL || (gaps[row] === ABSENT && !defaulted)) && (!kinds || kinds[row] === UPSERT)) return true;
+  }
+  return false;
 }
 
 function countOf(kinds: Int32Array | undefined, kind: number, length: number): number {
@@ -45,6 +52,9 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
     let columns = recipe.columns.map(({ field }, i) =>
       conversions[i](batch.columns[field], batch.length, refusals.of(field)),
     );
+    const lacking = recipe.required.some(({ field, defaulted }) =>
+      lacks(batch.columns[field], defaulted, kinds, batch.length),
+    );
     let gaps: readonly Column[] = flagged.map(({ field }) => ({ gaps: batch.columns[field].gaps }));
     const kept = refusals.kept();
     const length = (kept ?? batch).length;
@@ -59,10 +69,10 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
       flagAbsent(column, kinds, masks[Math.floor(flag / FLAGS_PER_MASK)], 1 << (flag % FLAGS_PER_MASK)),
     );
     const leading = (kinds ? [kinds, ...masks] : masks).map((values) => ({ values }));
-    const { bytes, offsets } = write([...leading, ...columns], length);
+    const { bytes, offsets, longest } = write([...leading, ...columns], length);
     const [deletes, truncates] = [DELETE, TRUNCATE].map((kind) => countOf(kinds, kind, length));
     return {
-      chunk: { bytes, offsets, absent, deletes, truncates },
+      chunk: { bytes, offsets, longest, absent, deletes, truncates, lacking },
       buffers: [bytes.buffer as ArrayBuffer, offsets.buffer as ArrayBuffer],
       refused: refusals.list(),
     };

@@ -6,6 +6,8 @@ import type { ColumnType } from "../types.ts";
 export interface Recipe extends Admission {
   /** The shadow's columns. One that is `flagged` has a default, so rows must say whether its field is absent. */
   readonly columns: readonly { readonly field: number; readonly type: ColumnType; readonly flagged: boolean }[];
+  /** The fields of NOT NULL columns, and whether a default stands in for one that is absent. */
+  readonly required: readonly { readonly field: number; readonly defaulted: boolean }[];
   readonly options: ValueOptions;
   /** The database takes each byte for a character. */
   readonly countsBytes: boolean;
@@ -19,10 +21,22 @@ export interface Chunk {
   readonly bytes: Uint8Array;
   /** Where each row starts, and where the last one ends. */
   readonly offsets: Uint32Array;
+  /** No row has more bytes. */
+  readonly longest: number;
   /** For each flagged column, the number of rows that lack its field. Deletes and truncates do not count. */
   readonly absent: readonly number[];
   readonly deletes: number;
   readonly truncates: number;
+  /** Some row may leave a NOT NULL column without a value. */
+  readonly lacking: boolean;
+}
+
+/** A chunk, and the ordinal of its first row. */
+export interface Numbered {
+  readonly chunk: Chunk;
+  readonly first: number;
+  /** Set once rows have been dropped: how far each one's ordinal is from `first`. */
+  readonly places?: Uint32Array;
 }
 
 export const FLAGS_PER_MASK = 30;
@@ -33,7 +47,7 @@ export const ORDINAL_BYTES = 8;
 export const COUNT_BYTES = 2;
 
 /** Gives each row its ordinal as a first field, in place. Only the main thread knows the ordinals. */
-export function numberRows(chunk: Chunk, first: number): Chunk {
+export function numberRows({ chunk, first, places }: Numbered): Chunk {
   const { offsets } = chunk;
   const rows = offsets.length - 1;
   const bytes = new Uint8Array(chunk.bytes.buffer, 0, offsets[rows] + rows * ORDINAL_BYTES);
@@ -44,7 +58,7 @@ export function numberRows(chunk: Chunk, first: number): Chunk {
     bytes.copyWithin(start + COUNT_BYTES + ORDINAL_BYTES, offsets[row] + COUNT_BYTES, offsets[row + 1]);
     view.setInt16(start, fields);
     view.setInt32(start + COUNT_BYTES, 4);
-    view.setInt32(start + COUNT_BYTES + 4, first + row);
+    view.setInt32(start + COUNT_BYTES + 4, first + (places ? places[row] : row));
     offsets[row + 1] += (row + 1) * ORDINAL_BYTES;
   }
   return { ...chunk, bytes };

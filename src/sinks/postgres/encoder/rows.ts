@@ -10,6 +10,8 @@ export interface Written {
   readonly bytes: Uint8Array;
   /** Where each row starts, and where the last one ends. */
   readonly offsets: Uint32Array;
+  /** The bytes of the longest row. */
+  readonly longest: number;
 }
 
 /** Writes some columns of each row at its cursor, and moves that on. */
@@ -107,15 +109,17 @@ export function rowWriter(
     const offsets = new Uint32Array(length + 1);
     const cursors = new Uint32Array(sizes.buffer);
     let size = 0;
+    let longest = 0;
     for (let row = 0; row < length; row++) {
       const start = size;
       size += common + sizes[row];
+      if (size - start > longest) longest = size - start;
       offsets[row + 1] = size;
       cursors[row] = start;
     }
     const bytes = allocate(size + (tuples ? length * ORDINAL_BYTES : 0)).subarray(0, size);
     const view = viewOf(bytes);
     for (const pass of passes) pass(columns, length, bytes, view, cursors);
-    return { bytes, offsets };
+    return { bytes, offsets, longest };
   };
 }

@@ -12,7 +12,6 @@ import {
   UNLESS_PASSING,
   whenNotMatched,
 } from "../statements.ts";
-import { passageOf } from "../types.ts";
 import {
   assignmentsOf,
   type Changes,
@@ -25,7 +24,7 @@ import {
   stagedValue,
 } from "./change.ts";
 import { outlivesDeletes } from "./deleted.ts";
-import { hasOneSpelling, INDEXABLE_BYTES, isGuarded, partOfKey } from "./likeness.ts";
+import { hasFixedSize, hasOneSpelling, INDEXABLE_BYTES, isGuarded, partOfKey } from "./likeness.ts";
 import { keyNames } from "./steps.ts";
 import type { Traits } from "./traits.ts";
 
@@ -62,7 +61,11 @@ function likenesses({ keying, traits }: Changes, staged: Staged): string[] {
   const watched = givenIn(staged).filter((filling) => {
     const part = partOfKey(keying, filling);
     if (part >= 0) return !hasOneSpelling(filling, part, traits);
-    return isGuarded(filling, staged.layout, traits) || untried.includes(filling.column.name) || untried.includes(null);
+    return (
+      isGuarded(filling, staged.layout.options, traits) ||
+      untried.includes(filling.column.name) ||
+      untried.includes(null)
+    );
   });
   const masks = givenIn(staged).flatMap((filling) =>
     filling.absence && absentIn(staged, filling) > 0 ? `s.m${Math.floor(filling.absence.flag / FLAGS_PER_MASK)}` : [],
@@ -74,9 +77,10 @@ function likenesses({ keying, traits }: Changes, staged: Staged): string[] {
 /** Whether a change is too long for an index to be sure to take it. */
 function isLong({ keying, traits }: Changes, staged: Staged): string {
   const sizes = givenIn(staged).flatMap(({ column, source }) => {
-    const fixed = !column.type.delimiter && !["text", "bytea", "numeric"].includes(passageOf(column.type).wire);
     const inKey = keying.key.some(({ name }) => name === column.name);
-    return fixed || inKey || !traits.indexed.includes(column.name) ? [] : `coalesce(octet_length(${source}::text), 0)`;
+    return hasFixedSize(column) || inKey || !traits.indexed.includes(column.name)
+      ? []
+      : `coalesce(octet_length(${source}::text), 0)`;
   });
   return sizes.length > 0 ? `${sizes.join(" + ")} > ${INDEXABLE_BYTES}` : "false";
 }

@@ -27,6 +27,8 @@ export interface Traits {
   readonly columnTriggers: boolean;
   /** Rows of different keys can conflict: in a second unique index, or under an exclusion constraint. */
   readonly rivalry: boolean;
+  /** A foreign key refers to it. */
+  readonly referred: boolean;
   /** The names of its foreign keys to itself. */
   readonly selfKeys: readonly string[];
   /** A check is `plain` if it gives the same on the staged values as on a row. A column is null if it is the whole row. */
@@ -68,6 +70,8 @@ const TRAITS = `WITH family AS MATERIALIZED (SELECT $1::oid AS rel UNION SELECT 
     EXISTS (SELECT FROM indexes other WHERE indisexclusion OR indisunique AND NOT (other.names @> $2
       AND (other.names = chosen.names AND other.indcollation = chosen.indcollation OR NOT EXISTS (
         SELECT FROM pg_collation WHERE oid = ANY (other.indcollation::oid[]) AND NOT collisdeterministic)))) AS rivalry,
+    EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (ARRAY (SELECT rel FROM family))
+      AND tgconstraint <> 0 AND (SELECT confrelid = tgrelid FROM pg_constraint WHERE oid = tgconstraint)) AS referred,
     ARRAY (SELECT conname::text FROM rules WHERE contype = 'f' AND confrelid IN (SELECT rel FROM family)) AS "selfKeys",
     ARRAY (SELECT json_build_object('test', pg_get_expr(conbin, conrelid), 'columns', coalesce(array_agg(attname), '{}'),
         'plain', conrelid = $1 AND bool_and(attcollation IN (0, 100)))

@@ -41,6 +41,7 @@ export function tapped(sink: Sink, id: string): Sink {
         added[inputs[input].name] += rows;
         return inner.write(input, chunk);
       },
+      vouch: inner.vouch?.bind(inner),
       overdue: inner.overdue?.bind(inner),
       decided: inner.decided?.bind(inner),
       async prepare(closing) {
