@@ -3,6 +3,7 @@ import fc from "fast-check";
 import protobufjs from "protobufjs";
 import { expect, test } from "vitest";
 import { avro, type Field, type Format, json, protobuf, type Type, t } from "../../src/index.ts";
+import { LONG, mutate, picker, rounds, SEED, tally } from "../fuzz/fuzzing.ts";
 import type { Row } from "../support/database.ts";
 import { framed, startRegistry } from "./mock-registry.ts";
 import { infer, read, record } from "./reading.ts";
@@ -129,7 +130,12 @@ function protobufjsCodec(shape: Shape): Codec {
       type
         .encode(type.fromObject(mapLeaves(row, (leaf) => (typeof leaf === "bigint" ? String(leaf) : leaf)) as Row))
         .finish(),
-    again: (bytes) => type.encode(type.decode(bytes)).finish(),
+    again(bytes) {
+      const reader = protobufjs.Reader.create(bytes);
+      // The library looks at only the low 32 of a bool's 64 bits.
+      reader.bool = () => String(reader.uint64()) !== "0";
+      return type.encode(type.decode(reader)).finish();
+    },
   };
 }
 
@@ -180,19 +186,14 @@ for (const { name, type, format, scalars, codecOf } of FORMATS) {
     await fc.assert(property, RUNS);
   });
 
-  test(`${name}: a damaged record is refused or read as the library reads it, and harms no other`, async () => {
+  test(`${name}: a damaged record is refused or read as the library reads it, and harms no other`, LONG, async () => {
     const register = await setUp();
-    const damages = fc.array(fc.tuple(fc.nat(), fc.option(fc.nat(255))), { minLength: 30, maxLength: 30 });
-    const outcomes = { refused: 0, read: 0 };
-    const property = fc.asyncProperty(cases, damages, async ([shape, [row]], damages) => {
+    const outcomes = tally("read", "refused");
+    const property = fc.asyncProperty(cases, fc.noBias(fc.nat()), async ([shape, [row]], seed) => {
       const { codec, declared, frame } = register(shape);
       const sound = codec.encode(row);
-      const damaged = damages.map(([place, byte]) => {
-        const at = place % Math.max(sound.length, 1);
-        const copy = Buffer.from(sound);
-        copy[at] = byte ?? 0;
-        return byte === null ? copy.subarray(0, at) : copy;
-      });
+      const pick = picker(seed);
+      const damaged = Array.from({ length: 30 }, () => mutate(sound, pick));
       const results = await read(
         declared,
         damaged.flatMap((bytes) => [frame(bytes), frame(sound)]),
@@ -209,7 +210,7 @@ for (const { name, type, format, scalars, codecOf } of FORMATS) {
       outcomes.read += taken.length;
       outcomes.refused += damaged.length - taken.length;
     });
-    await fc.assert(property, RUNS);
+    await fc.assert(property, { seed: SEED, numRuns: rounds(40), endOnFailure: true });
     expect(Math.min(outcomes.read, outcomes.refused)).toBeGreaterThan(100);
   });
 }

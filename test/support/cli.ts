@@ -11,6 +11,8 @@ export interface CliOptions {
   /** Default: a new scratch folder, and so a new state folder. */
   readonly cwd?: string;
   readonly env?: Record<string, string | undefined>;
+  /** A command that ends by executing its further arguments. */
+  readonly through?: readonly string[];
 }
 
 export interface CliResult {
@@ -34,7 +36,8 @@ export interface CliProcess {
 
 /** Starts the built command line. Started inside a test, it is killed after it. */
 export function startCli(args: readonly string[], options: CliOptions = {}): CliProcess {
-  const child = spawn(process.execPath, [CLI, ...args], {
+  const [program, ...rest] = [...(options.through ?? []), process.execPath, CLI, ...args];
+  const child = spawn(program, rest, {
     cwd: options.cwd ?? scratchFolder(),
     env: { ...process.env, ...options.env },
     stdio: ["ignore", "pipe", "pipe"],
