@@ -39,9 +39,22 @@ const INSIDES = [
 /** Plain JavaScript that most runs load. Other packages are loaded from where they are installed. */
 const COPIED = ["@platformatic/kafka", "commander", "ms", "pg", "pg-copy-streams", "pino"];
 
+/** Node.js 20 parses a CommonJS package twice if it is imported, the first time slowly. So these are required. */
+const REQUIRED = ["@bokuweb/zstd-wasm", "@node-rs/crc32", "classic-level", "jiti"];
+
 const installed = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies, "pg-native": "" }).filter(
   (name) => !COPIED.includes(name),
 );
+
+const packages: Plugin = {
+  name: "packages",
+  resolveId(id, _, { kind }) {
+    if (REQUIRED.includes(id) && kind !== "require-call") return `\0required/${id}.cjs`;
+    return installed.some((name) => id === name || id.startsWith(`${name}/`)) ? { id, external: true } : null;
+  },
+  load: (id) =>
+    id.startsWith("\0required/") ? id.replace(/^.+?\/(.+)\.cjs$/, 'module.exports = require("$1");') : null,
+};
 
 const licences: Plugin = {
   name: "licences",
@@ -64,7 +77,6 @@ const licences: Plugin = {
 await build({
   input: Object.fromEntries([...ENTRIES, ...INSIDES].map((entry) => [entry, `src/${entry}.ts`])),
   platform: "node",
-  external: (id) => installed.some((name) => id === name || id.startsWith(`${name}/`)),
   // An entry that awaits at its top level could never finish if a chunk that it loads imported from it.
   preserveEntrySignatures: "strict",
   // Node.js 20 has no navigator, and pg would then load all of `fetch` to learn where it runs.
@@ -75,7 +87,7 @@ await build({
     moduleSideEffects: (id, external) => !external && !/@platformatic[\\/]kafka/.test(id),
   },
   checks: { ineffectiveDynamicImport: false },
-  plugins: [licences],
+  plugins: [packages, licences],
   output: {
     dir: "dist",
     cleanDir: true,
