@@ -1,4 +1,5 @@
 import { IS_WORKFLOW, isWorkflow, loadExported } from "../runtime/program.ts";
+import { keepYoungGenerationsSmall } from "../runtime/tuning.ts";
 import { run as streamed } from "../shards/front.ts";
 import type { BatchFlags } from "./batch/flags.ts";
 import { exitCodeFor, usageError } from "./exit.ts";
@@ -14,6 +15,7 @@ export async function execute(job: Job, flags: ObserveFlags & BatchFlags): Promi
   const asWorkflow = async () => (await import("./batch/workflow.ts")).executeWorkflow(job, flags, signal);
   if (flags.retry || (isObserved(flags) && isWorkflow(await loadExported(job.program)))) return asWorkflow();
   if (flags.spool !== undefined && !flags.staged) throw usageError("--spool is for a staged run. Add --staged.");
+  if (!flags.staged) keepYoungGenerationsSmall();
   const run = flags.staged ? (await import("./batch/staged.ts")).stagedRunner(flags) : streamed;
   const reporter = await createReporter({ still: !!(flags.debug || flags.break) });
   signal.addEventListener("abort", reporter.stopping);

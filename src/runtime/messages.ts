@@ -27,11 +27,15 @@ export interface DealtTurn extends Turn {
   readonly cue?: unknown;
 }
 
-export interface Setup {
+/** What a worker builds its own plan from. */
+export interface Planning {
   readonly params: unknown;
   readonly planOptions: PlanOptions;
   /** What the worker's own plan must look like. */
   readonly outline: string;
+}
+
+export interface Setup {
   /** By the index of the sink's node. */
   readonly sinks: Readonly<Record<number, { readonly recipe: unknown; readonly follows: boolean }>>;
   readonly state: StateOptions;
@@ -40,8 +44,9 @@ export interface Setup {
 }
 
 export type ToWorker =
+  | ({ readonly kind: "plan" } & Planning)
   | ({ readonly kind: "setup" } & Setup)
-  | { readonly kind: "restore"; readonly segment: Segment }
+  | { readonly kind: "restore"; readonly segments: readonly Segment[] }
   /** Comes before the first turn, if at all. */
   | { readonly kind: "observe"; readonly setup: ObserveSetup }
   | { readonly kind: "order"; readonly order: ToObserver }

@@ -4,14 +4,14 @@ import type { Segment } from "../sinks/ledger.ts";
 import type { Piece } from "../sources/source.ts";
 import { workerOf } from "../state/state.ts";
 import type { Environment, WorkerHandle } from "./environment.ts";
-import type { DealtTurn, FromWorker, Setup } from "./messages.ts";
+import type { DealtTurn, FromWorker, Planning, Setup } from "./messages.ts";
 import type { Program } from "./options.ts";
 import type { FromObserver } from "./probes/orders.ts";
 
 export type TurnMessage = Extract<FromWorker, { turn: number }>;
 
-/** The most bytes of state on their way to the workers at once. */
-const RESTORE_WINDOW = 8 << 20;
+/** The workers take in this many bytes of state while as many more are read. */
+const RESTORE_WINDOW = 4 << 20;
 
 /** The main thread's side of the workers of one attempt. */
 export class Pool {
@@ -40,6 +40,11 @@ export class Pool {
     }
   }
 
+  /** Comes first. If it fails, `setUp` does. */
+  plan(planning: Planning): void {
+    for (const { port } of this.handles) port.postMessage({ kind: "plan", ...planning });
+  }
+
   /** `setup.state` is for all workers together, and each gets its share. */
   setUp(setup: Setup): Promise<void> {
     const memoryBytes = Math.ceil(setup.state.memoryBytes / this.handles.length);
@@ -53,18 +58,25 @@ export class Pool {
 
   /** The steps in `whole` have all their key groups in one worker. */
   async restore(segments: AsyncIterable<Segment>, whole: readonly string[]): Promise<void> {
+    let parcels = this.handles.map((): Segment[] => []);
     let bytes = 0;
-    for await (const segment of segments) {
-      this.#unanswered++;
-      // A copy of its own, since the bytes may be a view of a buffer that is in use.
-      const own = new Uint8Array(segment.bytes);
-      const { port } = this.handles[workerOf(whole.includes(segment.step) ? 0 : segment.group, this.handles.length)];
-      port.postMessage({ kind: "restore", segment: { ...segment, bytes: own } }, [own.buffer]);
-      bytes += segment.bytes.length + 1024;
-      if (bytes < RESTORE_WINDOW) continue;
+    const send = async () => {
       await this.#answered();
-      bytes = 0;
+      for (const [worker, { port }] of this.handles.entries()) {
+        this.#unanswered++;
+        const transfer = parcels[worker].map((segment) => segment.bytes.buffer as ArrayBuffer);
+        port.postMessage({ kind: "restore", segments: parcels[worker] }, transfer);
+      }
+      [parcels, bytes] = [this.handles.map(() => []), 0];
+    };
+    for await (const segment of segments) {
+      const worker = workerOf(whole.includes(segment.step) ? 0 : segment.group, this.handles.length);
+      // A copy of its own, since the bytes may be a view of a buffer that is in use.
+      parcels[worker].push({ ...segment, bytes: new Uint8Array(segment.bytes) });
+      bytes += segment.bytes.length + 1024;
+      if (bytes >= RESTORE_WINDOW) await send();
     }
+    if (bytes > 0) await send();
     await this.#answered();
   }
 

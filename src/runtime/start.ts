@@ -110,6 +110,8 @@ export async function start(
     return { kind: "done" };
   }
   if (state.guest && !ledger.letters?.waiting) return { kind: "done" };
+  const planOptions = { workers: settings.workers, optimize: settings.optimize };
+  pool.plan({ params, planOptions, outline: outlineOf(plan) });
   const disk = own(await environment.openDisk(settings.state, plan.name));
 
   const claimed = await (state.guest ? visit(state, found) : claim(attempt, state, found));
@@ -143,9 +145,6 @@ export async function start(
     steps.map((step, input) => [plan.nodes.indexOf(step), { recipe: recipes[input], follows: !leads }]),
   );
   await pool.setUp({
-    params,
-    planOptions: { workers: settings.workers, optimize: settings.optimize },
-    outline: outlineOf(plan),
     sinks: Object.fromEntries(sinks),
     state: { spillFolder: disk.scratch, memoryBytes: settings.stateMemory, sharers: environment.sharers },
     bufferBytes: settings.bufferBytes,

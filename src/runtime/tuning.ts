@@ -8,3 +8,15 @@ export function tuneV8(): void {
   // This is the most that V8 would choose by itself.
   setFlagsFromString("--heap-growing-percent=300");
 }
+
+/**
+ * For a process of our own whose steps run in workers, before they start. V8 would grow each thread's young generation
+ * to 32 MB or more, and hold as much again in dead buffers. Rows are in columns, so few objects outlive a batch.
+ */
+export function keepYoungGenerationsSmall(): void {
+  if (/semi.space/.test(`${process.execArgv} ${process.env.NODE_OPTIONS}`)) return;
+  const pin = () => setFlagsFromString("--min-semi-space-size=4 --semi-space-growth-factor=1");
+  pin();
+  // The V8 of Node.js 20 puts the factor back whenever it makes a heap.
+  process.on("worker", (worker) => worker.once("online", pin));
+}

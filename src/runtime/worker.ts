@@ -1,8 +1,8 @@
 import { classify, OnceflowError } from "../data/errors.ts";
-import type { Pipeline } from "../plan/plan.ts";
+import type { Pipeline, Plan } from "../plan/plan.ts";
 import type { Clock } from "./clock.ts";
 import { Graph } from "./graph.ts";
-import type { FromWorker, Port, Seat, Setup, ToWorker } from "./messages.ts";
+import type { FromWorker, Planning, Port, Seat, Setup, ToWorker } from "./messages.ts";
 import { planOf } from "./program.ts";
 import { outlineOf } from "./topology.ts";
 
@@ -16,6 +16,7 @@ export class WorkerLoop {
   readonly #seat: Seat;
   readonly #clock: Clock;
   readonly #ended = new AbortController();
+  #plan: Plan | undefined;
   #graph: Graph | undefined;
   /** Messages from the main thread are handled in order, though some take time. */
   #handled: Promise<unknown>;
@@ -54,20 +55,29 @@ export class WorkerLoop {
       await graph.observe(message.setup, this.#clock);
     } else if (message.kind === "order") {
       this.#guarded(() => graph.observer?.obey(message.order));
+    } else if (message.kind === "plan") {
+      this.#plan = await this.#planned(message);
     } else {
-      await (message.kind === "setup" ? this.#build(message) : graph.restore(message.segment));
+      if (message.kind === "setup") this.#build(message);
+      else for (const segment of message.segments) await graph.restore(segment);
       this.#port.postMessage({ kind: "ready" });
     }
   }
 
-  async #build(setup: Setup): Promise<void> {
-    const plan = planOf(await this.#pipeline, setup.params, setup.planOptions);
-    if (outlineOf(plan) !== setup.outline) {
+  async #planned({ params, planOptions, outline }: Planning): Promise<Plan> {
+    const plan = planOf(await this.#pipeline, params, planOptions);
+    if (outlineOf(plan) !== outline) {
       const advice =
         "The pipeline's code must not change during a run, nor build its steps from the clock or at random.";
       throw new OnceflowError("usage", "PLAN_DIFFERS", `A worker built another plan than the main thread. ${advice}`);
     }
-    this.#graph = new Graph(plan, setup, {
+    // Their codecs load while the main thread claims the ledger, and not while the first records wait.
+    await Promise.all(plan.nodes.map((node) => node.kind === "source" && node.source.unpacker()));
+    return plan;
+  }
+
+  #build(setup: Setup): void {
+    this.#graph = new Graph(this.#plan as Plan, setup, {
       seat: this.#seat,
       signal: this.#ended.signal,
       post: (message, transfer) => this.#port.postMessage(message, transfer),
