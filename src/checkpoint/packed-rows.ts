@@ -1,7 +1,7 @@
 import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
-import { fromIpc, toIpc } from "../data/arrow.ts";
 import type { Batch } from "../data/batch.ts";
 import { release } from "../data/buffers.ts";
+import { ALIGNMENT, fromIpc, ipcParts } from "../data/ipc.ts";
 import type { Schema } from "../data/types.ts";
 import { seal, unseal } from "./seal.ts";
 
@@ -11,25 +11,37 @@ export interface LabelledRows {
   readonly batch: Batch;
 }
 
-/** A small Buffer is a part of a pool that others share. */
-const ownsBuffer = ({ buffer, length }: Uint8Array) => buffer.byteLength === length;
+/** An IPC stream starts with it. Its size is even, so a Snappy block of it, which starts with that, cannot. */
+const IPC_MARK = 0xff;
+const SEAL_BYTES = seal().length;
 
-/** Rows as the outbox and spools store them. Under the seal: the label as a line of JSON, then Arrow IPC as a Snappy block. */
-export function packRows({ label, schema, batch }: LabelledRows): Uint8Array {
-  const ipc = toIpc(schema, batch);
-  const compressed = snappyCompress(Buffer.from(ipc.buffer, ipc.byteOffset, ipc.length));
-  const sealed = seal(Buffer.from(`${JSON.stringify(label)}\n`), compressed);
-  release([ipc, compressed].filter(ownsBuffer).map(({ buffer }) => buffer as ArrayBuffer));
+/**
+ * Rows as the outbox and spools store them. Under the seal: the label as a line of JSON, then Arrow IPC, as a Snappy
+ * block unless it is to stay `plain`.
+ */
+export function packRows({ label, schema, batch }: LabelledRows, plain = false): Uint8Array {
+  const line = Buffer.from(`${JSON.stringify(label)}\n`);
+  const parts = ipcParts(schema, batch);
+  // Spaces align the columns, so that they can be read in place.
+  if (plain) return seal(Buffer.alloc(-(SEAL_BYTES + line.length) & (ALIGNMENT - 1), " "), line, ...parts);
+  const ipc = Buffer.concat(parts);
+  const compressed = snappyCompress(ipc);
+  const sealed = seal(line, compressed);
+  // A small Buffer is a part of a pool that others share.
+  release(
+    [ipc, compressed].flatMap(({ buffer, length }) => (buffer.byteLength === length ? (buffer as ArrayBuffer) : [])),
+  );
   return sealed;
 }
 
-/** `what` starts the sentence about any damage, such as "The outbox". */
+/** `what` starts the sentence about any damage, such as "The outbox". The columns may share memory with `sealed`. */
 export function unpackRows(sealed: Uint8Array, what: string): LabelledRows {
   const { buffer, byteOffset, length } = unseal(sealed, what);
   const bytes = Buffer.from(buffer, byteOffset, length);
   const end = bytes.indexOf(0x0a);
-  const ipc = snappyDecompress(bytes.subarray(end + 1));
-  // A copy aligns the columns in memory.
-  const rows = fromIpc(ownsBuffer(ipc) ? new Uint8Array(ipc.buffer) : new Uint8Array(ipc));
+  const block = bytes.subarray(end + 1);
+  const ipc = block[0] === IPC_MARK ? block : snappyDecompress(block);
+  // Columns must not lie in the pool that small Buffers share.
+  const rows = fromIpc(ipc.length < Buffer.poolSize ? new Uint8Array(ipc) : ipc);
   return { label: JSON.parse(bytes.toString("utf8", 0, end)), ...rows };
 }

@@ -17,6 +17,13 @@ export function seal(...parts: Uint8Array[]): Uint8Array {
   return sealed;
 }
 
+/** What `seal` would put in front of these bytes, for those that are too many to copy. */
+export function sealOf(bytes: Uint8Array): Uint8Array {
+  const header = seal();
+  new DataView(header.buffer).setUint32(0, crc32(bytes, checksumOf(header)), true);
+  return header;
+}
+
 export function checksumOf(sealed: Uint8Array): number {
   return sealed.length < HEADER ? -1 : new DataView(sealed.buffer, sealed.byteOffset).getUint32(0, true);
 }

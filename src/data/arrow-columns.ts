@@ -1,46 +1,20 @@
 import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { DataType as Arrow, type Data, Vector } from "apache-arrow";
-import { type Column, NULL, PRESENT, type Values } from "./batch.ts";
+import type { Column } from "./batch.ts";
 import { dateText, floorDivide } from "./calendar.ts";
 import { OnceflowError } from "./errors.ts";
 import type { Field } from "./types.ts";
 import { columnBuilder } from "./values.ts";
-import { childFields, FIXED, VARIABLE } from "./writer.ts";
+import { FIXED } from "./writer.ts";
 
 /** The column behind each piece of Arrow data that `toArrow` made. */
 export const made = new WeakMap<Data, { readonly field: Field; readonly column: Column }>();
 
-function bytesOfBits(bits: Uint8Array, length: number): Uint8Array {
+export function bytesOfBits(bits: Uint8Array, length: number): Uint8Array {
   const bytes = new Uint8Array(length);
   for (let row = 0; row < length; row++) bytes[row] = (bits[row >> 3] >> (row & 7)) & 1;
   return bytes;
-}
-
-function gapsOf(data: Data): Uint8Array | undefined {
-  if (Arrow.isNull(data.type)) return new Uint8Array(data.length).fill(NULL);
-  if (data.nullCount === 0) return undefined;
-  const gaps = new Uint8Array(data.length);
-  for (let row = 0; row < data.length; row++) gaps[row] = data.getValid(row) ? PRESENT : NULL;
-  return gaps;
-}
-
-/** Unsliced data in the layout that `toArrow` gives this field, taken on trust. */
-export function storedColumn(field: Field, data: Data, child: (field: Field, index: number) => Column): Column {
-  const { kind } = field.type;
-  const { length } = data;
-  const gaps = gapsOf(data);
-  const offsets = kind === "list" || VARIABLE.has(kind) ? data.valueOffsets.subarray(0, length + 1) : undefined;
-  // Arrow stores no offsets for no rows.
-  const rows = offsets?.length === 0 ? new Int32Array(1) : (offsets as Int32Array | undefined);
-  if (kind === "list" || kind === "record")
-    return { gaps, offsets: rows, children: childFields(field.type).map(child) };
-  if (kind === "bool") return { gaps, values: bytesOfBits(data.values, length) };
-  return {
-    gaps,
-    offsets: rows,
-    values: (data.values as Values | undefined)?.subarray(0, rows ? rows[length] : length),
-  };
 }
 
 function misfit(reason: string): OnceflowError {

@@ -1,7 +1,6 @@
 import * as arrow from "apache-arrow";
-import { checkedColumns, made, storedColumn } from "./arrow-columns.ts";
-import { ABSENT, type Batch, type Column, NULL, PRESENT } from "./batch.ts";
-import { OnceflowError } from "./errors.ts";
+import { checkedColumns, made } from "./arrow-columns.ts";
+import { ABSENT, type Batch, type Column, PRESENT } from "./batch.ts";
 import { concatBatches } from "./select.ts";
 import type { DataType, Field, ScalarKind, Schema } from "./types.ts";
 import { batchOf } from "./values.ts";
@@ -24,13 +23,13 @@ const TYPES: Record<ScalarKind, () => arrow.DataType> = {
   localTimestamp: () => new arrow.TimestampMicrosecond(),
 };
 
-const VERSION = "1";
-const VERSION_KEY = "onceflow.version";
-const SCHEMA_KEY = "onceflow.schema";
+export const VERSION = "1";
+export const VERSION_KEY = "onceflow.version";
+export const SCHEMA_KEY = "onceflow.schema";
 /** On a field, a bit for each row that is absent, in base64. Arrow itself knows only null. */
-const ABSENT_KEY = "onceflow.absent";
+export const ABSENT_KEY = "onceflow.absent";
 
-function bitsOf(bytes: Uint8Array, length: number, set: number): Uint8Array {
+export function bitsOf(bytes: Uint8Array, length: number, set: number): Uint8Array {
   const bits = new Uint8Array(Math.ceil(length / 64) * 8);
   for (let row = 0; row < length; row++) if (bytes[row] === set) bits[row >> 3] |= 1 << (row & 7);
   return bits;
@@ -87,37 +86,4 @@ export function fromArrow(schema: Schema, table: arrow.Table | arrow.RecordBatch
   const parts = ("batches" in table ? table.batches : [table]).filter((part) => part.numRows > 0);
   const batches = parts.map(({ data }) => ({ length: data.length, columns: checkedColumns(schema, data) }));
   return batches.length > 0 ? concatBatches(batches) : batchOf(schema, []);
-}
-
-/** An Arrow IPC stream of the rows, with their schema and which are absent. Origins are left out. */
-export function toIpc(schema: Schema, batch: Batch): Uint8Array {
-  return arrow.tableToIPC(toArrow(schema, batch), "stream");
-}
-
-function restore(field: Field, described: arrow.Field, data: arrow.Data): Column {
-  const column = storedColumn(field, data, (child, i) => restore(child, described.type.children[i], data.children[i]));
-  const absent = Buffer.from(described.metadata.get(ABSENT_KEY) ?? "", "base64");
-  const { gaps } = column;
-  if (gaps && absent.length > 0) {
-    for (let row = 0; row < gaps.length; row++)
-      if (gaps[row]) gaps[row] = (absent[row >> 3] >> (row & 7)) & 1 ? ABSENT : NULL;
-  }
-  return column;
-}
-
-/** Reads what `toIpc` wrote. The columns may share memory with the bytes. */
-export function fromIpc(bytes: Uint8Array): { schema: Schema; batch: Batch } {
-  const table = arrow.tableFromIPC(bytes);
-  const { metadata, fields } = table.schema;
-  if (metadata.get(VERSION_KEY) !== VERSION || table.batches.length > 1) {
-    throw new OnceflowError(
-      "fatal",
-      "UNKNOWN_FORMAT",
-      "Stored rows are in a format that this version of Onceflow cannot read.",
-    );
-  }
-  const schema: Schema = JSON.parse(metadata.get(SCHEMA_KEY) as string);
-  if (table.numRows === 0) return { schema, batch: batchOf(schema, []) };
-  const { length, children } = table.batches[0].data;
-  return { schema, batch: { length, columns: schema.map((field, i) => restore(field, fields[i], children[i])) } };
 }

@@ -2,7 +2,7 @@ import type { ClockReading } from "../checkpoint/past.ts";
 import { rowRange, takeRows } from "../data/select.ts";
 import type { Operator } from "../operators/operator.ts";
 import type { Step } from "../runtime/step.ts";
-import { type Effects, packBatch, type RowsHead } from "./rows.ts";
+import { type Effects, Packer, packBatch, type RowsHead } from "./rows.ts";
 import { packValue, SegmentWriter } from "./segment-file.ts";
 import type { Cue } from "./spool.ts";
 import type { Spooled } from "./tape.ts";
@@ -38,12 +38,15 @@ export class Recorder {
 
   /** Takes one output of the step. */
   output(step: Step, output: number): Operator {
+    const packer = new Packer();
     return {
       push: (given) => {
         const room = this.#limit - this.#rows;
         if (room <= 0) return undefined;
         const batch = given.length > room ? takeRows(given, rowRange(0, room)) : given;
-        packBatch(step.input, batch, (layout, parts) => this.#file.append({ kind: "batch", output, layout }, ...parts));
+        packBatch(packer, step.input, batch, (layout, parts) =>
+          this.#file.append({ kind: "batch", output, layout }, ...parts),
+        );
         this.#rows += batch.length;
         this.#open = true;
         return undefined;

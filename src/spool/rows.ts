@@ -2,6 +2,7 @@ import { packRows, unpackRows } from "../checkpoint/packed-rows.ts";
 import type { ClockReading } from "../checkpoint/past.ts";
 import type { Batch, Values } from "../data/batch.ts";
 import { release } from "../data/buffers.ts";
+import { ipcParts } from "../data/ipc.ts";
 import { t } from "../data/t.ts";
 import type { Schema } from "../data/types.ts";
 import { HIDDEN } from "../plan/fields.ts";
@@ -49,8 +50,30 @@ const partsRead = new WeakMap<object, Part>();
 /** Smaller parts are packed again with others, so that a batch does not fall into ever more of them. */
 const LEAST_KEPT = 32 * 1024;
 
+/** After a batch that compression has not halved, so many are left plain: it would take longer than their step. */
+const LEFT_PLAIN = 31;
+
+/** Packs the rows of one spool, and compresses them where that pays. */
+export class Packer {
+  #plain = 0;
+
+  pack(schema: Schema, batch: Batch): Uint8Array {
+    const rows = { label: "", schema, batch };
+    if (this.#plain-- > 0) return packRows(rows, true);
+    const packed = packRows(rows);
+    const size = ipcParts(schema, batch).reduce((sum, { length }) => sum + length, 0);
+    this.#plain = size >= LEAST_KEPT && 2 * packed.length > size ? LEFT_PLAIN : 0;
+    return packed;
+  }
+}
+
 /** Has `write` write a batch. Origins and watermarks travel as two more columns. */
-export function packBatch(schema: Schema, batch: Batch, write: (layout: Layout, parts: Uint8Array[]) => void): void {
+export function packBatch(
+  packer: Packer,
+  schema: Schema,
+  batch: Batch,
+  write: (layout: Layout, parts: Uint8Array[]) => void,
+): void {
   const { length, origins, watermarks } = batch;
   const items = batch.columns.map((column, at) => ({ member: column as object, field: schema[at], column }));
   if (origins) {
@@ -68,7 +91,7 @@ export function packBatch(schema: Schema, batch: Batch, write: (layout: Layout, 
       schema: rest.map(({ field }) => field),
       batch: { length, columns: rest.map(({ column }) => column) },
     };
-    parts.push({ bytes: packRows({ label: "", ...rows }), length, members: rest.map(({ member }) => member) });
+    parts.push({ bytes: packer.pack(rows.schema, rows.batch), length, members: rest.map(({ member }) => member) });
   }
   const stored = parts.flatMap((part) => part.members);
   const layout = {

@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
-import { seal, unseal } from "../checkpoint/seal.ts";
-import { release } from "../data/buffers.ts";
+import { sealOf, unseal } from "../checkpoint/seal.ts";
 import type { Json } from "../data/types.ts";
 import type { Backlog, Piece, Positions, Source, SourceEvent } from "../sources/source.ts";
 import { type Segment, SegmentReader, type SegmentWriter } from "./segment-file.ts";
@@ -41,9 +40,7 @@ export function writeEvent(tape: TapeWriter, event: SourceEvent): void {
   if (event.kind !== "piece") tape.append(event);
   else {
     const { piece, ...place } = event;
-    const body = seal(piece.bytes);
-    tape.append({ ...place, detail: piece.detail }, body);
-    release([body.buffer as ArrayBuffer]);
+    tape.append({ ...place, detail: piece.detail }, sealOf(piece.bytes), piece.bytes);
   }
 }
 

@@ -22,7 +22,7 @@ export interface TaperOptions {
 }
 
 /** The input between two cuts. It is the least that a later checkpoint can hold. */
-const PASSAGE_BYTES = 16 * 1024 * 1024;
+const PASSAGE_BYTES = 32 * 1024 * 1024;
 
 /** Deals the turns of a live author, and writes its tape. */
 export class Taper {

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import fc from "fast-check";
@@ -238,6 +239,27 @@ test.for(["streamed", "cleared"])("a half-written staged run that is then %s dou
   expect(staged.ran).toEqual(STAGES);
   expect(staged.contents()).toEqual(await expected());
   expect(readdirSync(folder)).toEqual([]);
+});
+
+test("a spool is compressed where that pays, and its rows are the same where it does not", async () => {
+  const Text = t.record({ text: t.string() });
+  for (const [textOf, least, most] of [
+    [(n: number) => `${n}`.padEnd(400), 0, 0.2],
+    [() => randomBytes(300).toString("base64"), 1, 1.1],
+  ] as const) {
+    const rows = Array.from({ length: 1000 }, (_, n) => ({ text: textOf(n) }));
+    const [sink, sizes] = [new MemorySink(), [] as number[]];
+    const source = new MemorySource({ format: json(Text), records: rows.map(recordOf), batchSize: 200 });
+    const program = pipeline("texts", (p) =>
+      p
+        .from(source)
+        .filter(["text"], () => true)
+        .to(sink.table("out")),
+    );
+    await runStaged(program, { state: scratchFolder(), onStage: ({ bytes }) => bytes && sizes.push(bytes / 400_000) });
+    expect(sizes.map((size) => size > least && size < most)).toEqual([true, true]);
+    expect(sink.rows("out")).toEqual(rows);
+  }
 });
 
 test("endless input, and a second copy, are refused", async () => {

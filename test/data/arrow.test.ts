@@ -2,10 +2,14 @@ import { deepStrictEqual } from "node:assert";
 import * as arrow from "apache-arrow";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { fromArrow, fromIpc, toArrow, toIpc } from "../../src/data/arrow.ts";
+import { packRows, unpackRows } from "../../src/checkpoint/packed-rows.ts";
+import { fromArrow, toArrow } from "../../src/data/arrow.ts";
+import { fromIpc, ipcParts } from "../../src/data/ipc.ts";
 import { fieldsOf, t } from "../../src/data/t.ts";
 import { batchOf, rowsOf } from "../../src/data/values.ts";
 import { SEEDED, table } from "./arbitraries.ts";
+
+const toIpc = (...given: Parameters<typeof ipcParts>) => Buffer.concat(ipcParts(...given));
 
 test("schema, values, null and absent survive Arrow and IPC", () => {
   fc.assert(
@@ -17,6 +21,23 @@ test("schema, values, null and absent survive Arrow and IPC", () => {
       deepStrictEqual(rowsOf(schema, stored.batch), rows);
     }),
     { ...SEEDED, numRuns: 200 },
+  );
+});
+
+test("the library reads our IPC, we read the library's, and packed rows come back compressed or plain", () => {
+  fc.assert(
+    fc.property(table, fc.string(), ({ schema, rows }, label) => {
+      const batch = batchOf(schema, rows);
+      const theirs = arrow.tableToIPC(toArrow(schema, batch), "stream");
+      deepStrictEqual(rowsOf(schema, fromIpc(theirs).batch), rows);
+      const again = arrow.tableToIPC(arrow.tableFromIPC(toIpc(schema, batch)), "stream");
+      deepStrictEqual(rowsOf(schema, fromIpc(again).batch), rows);
+      for (const plain of [false, true]) {
+        const back = unpackRows(packRows({ label, schema, batch }, plain), "It");
+        deepStrictEqual([back.label, rowsOf(schema, back.batch)], [label, rows]);
+      }
+    }),
+    { ...SEEDED, numRuns: 100 },
   );
 });
 
