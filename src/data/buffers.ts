@@ -13,6 +13,8 @@ const GRAIN = 128 * 1024;
 const LARGEST = 16 * GRAIN;
 const MOST_SPARE_BYTES = 72 * 1024 * 1024;
 
+const WORTH_RELEASING = 32 * 1024;
+
 const spares: ArrayBuffer[] = [];
 let spareBytes = 0;
 
@@ -36,6 +38,11 @@ export function allocatePiece(size: number): Uint8Array {
 /** Frees buffers now, by sending them to a closed port. No I/O may still be using them. */
 export function release(buffers: readonly ArrayBuffer[]): void {
   nowhere.postMessage(null, buffers);
+}
+
+/** Frees a buffer that has been outgrown or copied, if it is large enough to be worth a message. */
+export function discard({ buffer }: ArrayBufferView): void {
+  if (buffer.byteLength >= WORTH_RELEASING) release([buffer as ArrayBuffer]);
 }
 
 /** Takes back the buffers of pieces that nothing refers to any more. */

@@ -9,7 +9,7 @@ import type { Plan, SinkNode } from "../plan/plan.ts";
 import type { Source } from "../sources/source.ts";
 import type { Attempt } from "./attempt.ts";
 import { Bell } from "./bell.ts";
-import type { TurnUnderWay } from "./dealer.ts";
+import { STATE_COPIES, type TurnUnderWay } from "./dealer.ts";
 import type { Output, TurnReport } from "./messages.ts";
 import type { Pool } from "./pool.ts";
 
@@ -140,8 +140,9 @@ export class Collector {
         ),
       );
     }
+    weight.state = STATE_COPIES * reports.reduce((sum, { evicted = 0 }) => sum + evicted, 0);
     const kept = this.#draft.pieces.get(turn);
-    // Input that went into state alone then brings no checkpoint forward.
+    // Input that went into state alone then brings no checkpoint forward, unless that spills.
     if (kept?.piece && kept.refusals.length === 0 && !this.#pieceStaged) {
       recycle([kept.piece.bytes.buffer as ArrayBuffer]);
       kept.piece = undefined;

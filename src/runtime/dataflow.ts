@@ -173,7 +173,7 @@ export class Dataflow {
       now: this.#attempt.clock.elapsed(),
       lastBarrierAt,
       lastTurnAt,
-      bytes: Math.max(weight.input, weight.output),
+      bytes: Math.max(weight.input, weight.output, weight.state),
       turnsUnderWay: underWay.size,
       committing: this.#barrier !== "none" || this.#prompter.uncut,
       reading: (this.#finale.left > 0 || this.#replayer.busy) && !halted && !this.#outgrown && !this.#outdated,

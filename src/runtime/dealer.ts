@@ -14,6 +14,7 @@ import type { Pool } from "./pool.ts";
 export interface Weight {
   input: number;
   output: number;
+  state: number;
 }
 
 /** What the main thread remembers of a turn until all workers have ended it. */
@@ -27,13 +28,13 @@ export interface TurnUnderWay {
   readonly flushed?: (again: boolean) => void;
 }
 
-/** How many copies of a deposit are in memory while it commits. */
-const DEPOSIT_COPIES = 4;
+/** How many copies of state or of a deposit are in memory while it commits. */
+export const STATE_COPIES = 4;
 
 /** Turns source events into numbered turns, and knows how far the sources have been dealt. */
 export class Dealer {
   readonly underWay = new Map<number, TurnUnderWay>();
-  weight: Weight = { input: 0, output: 0 };
+  weight: Weight = { input: 0, output: 0, state: 0 };
   lastTurnAt: number;
   lastBarrierAt: number;
   readonly #pool: Pool;
@@ -69,7 +70,7 @@ export class Dealer {
     else positions.set(partition, position);
     if (event.kind === "moved") {
       if (event.deposit) this.#deposits.add(source.id, event.deposit);
-      this.weight.input += DEPOSIT_COPIES * (event.deposit?.part?.length ?? 0);
+      this.weight.input += STATE_COPIES * (event.deposit?.part?.length ?? 0);
       return;
     }
     const bytes = event.piece.bytes.buffer.byteLength;
@@ -119,7 +120,7 @@ export class Dealer {
     const deposits = this.#deposits.take(epoch);
     this.#deal({ barrier: epoch }, { barrier: { positions: this.#noted, moved: this.#moved, deposits, final } });
     this.#moved = false;
-    this.weight = { input: 0, output: 0 };
+    this.weight = { input: 0, output: 0, state: 0 };
     this.lastBarrierAt = this.lastTurnAt;
   }
 

@@ -182,6 +182,7 @@ export class Graph {
     const open = this.#turns.get(number) as OpenTurn;
     if (--open.left > 0) return;
     this.#turns.delete(number);
+    open.report.evicted = this.#store.evictedBytes;
     const transfer = open.report.segments.map((segment) => segment.bytes.buffer as ArrayBuffer);
     this.#host.post({ kind: "mark", turn: number, report: open.report }, transfer);
   }

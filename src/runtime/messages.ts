@@ -79,6 +79,8 @@ export interface TurnReport {
   again?: boolean;
   /** The rows that came from other shards. */
   crossed?: number;
+  /** The bytes of state beyond its budget that the worker holds until the next barrier. */
+  evicted?: number;
 }
 
 export type FromWorker =

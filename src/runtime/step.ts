@@ -1,6 +1,7 @@
 import { refusedRow, rowLetter } from "../checkpoint/dead-letters.ts";
 import { seal } from "../checkpoint/seal.ts";
 import type { Batch } from "../data/batch.ts";
+import { discard } from "../data/buffers.ts";
 import { invariant } from "../data/errors.ts";
 import type { Schema } from "../data/types.ts";
 import type { Halt } from "../operators/halt.ts";
@@ -175,6 +176,7 @@ export class Step implements OperatorContext {
   async #snapshot(epoch: number): Promise<void> {
     for (const { group, full, bytes } of await this.state.snapshot()) {
       this.report.segments.push({ step: this.#options.id, group, epoch, full, bytes: seal(bytes) });
+      discard(bytes);
     }
   }
 

@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { allocate, release } from "../data/buffers.ts";
+import { allocate, discard } from "../data/buffers.ts";
 import { DUE, KEY, keyBytesOf, REMOVED, VALUE_BYTES } from "./records.ts";
 import { copyWords, type Words } from "./words.ts";
 
@@ -21,9 +21,6 @@ export const SEED = randomInt(2 ** 30);
 export function hashOf(view: DataView, entry: number): number {
   return view.getInt32(entry + HASH, true);
 }
-
-/** A buffer of this size is freed as soon as it is outgrown. */
-const LARGE_BYTES = 256 * 1024;
 
 const NO_BYTES = new DataView(new ArrayBuffer(0));
 const NO_SLOTS = new Int32Array(2);
@@ -133,12 +130,12 @@ export class Arena {
   }
 
   #reallocate(capacity: number): void {
-    const old = this.view.buffer as ArrayBuffer;
+    const old = this.view;
     const bytes = allocate(capacity);
-    bytes.set(new Uint8Array(old, 0, this.used));
+    bytes.set(new Uint8Array(old.buffer, 0, this.used));
     this.view = new DataView(bytes.buffer);
     this.#capacity = capacity;
-    if (old.byteLength >= LARGE_BYTES) release([old]);
+    discard(old);
   }
 
   #growIndex(): void {

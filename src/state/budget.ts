@@ -21,6 +21,13 @@ export class Budget {
     this.#options = options;
   }
 
+  /** The changes that wait in memory for a barrier, though their entries were evicted. No eviction frees them. */
+  get evictedBytes(): number {
+    let bytes = 0;
+    if (this.#spill) for (const table of this.tables) bytes += table.evictedBytes;
+    return bytes;
+  }
+
   /** Runs `work` after any other. A failure sticks, since the tables may then lack entries. */
   exclusive<Result>(work: () => Promise<Result>): Promise<Result> {
     const done: Promise<Result> = Promise.resolve(this.busy).then(async () => {

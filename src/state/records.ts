@@ -1,3 +1,4 @@
+import { discard } from "../data/buffers.ts";
 import { copyWords } from "./words.ts";
 
 /*
@@ -48,6 +49,7 @@ export class Records {
     if (this.length + bytes <= this.#room) return;
     const grown = new Uint8Array(this.length + bytes + (this.length >> 1));
     grown.set(this.bytes);
+    discard(this.view);
     this.view = new DataView(grown.buffer);
     this.#room = grown.length;
   }

@@ -1,5 +1,5 @@
 import { mkdir, rm } from "node:fs/promises";
-import type { ChainedBatch, ClassicLevel } from "classic-level";
+import type { BatchOperation, ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { hashOf, SEED } from "./arena.ts";
 import { KeyFilter } from "./key-filter.ts";
@@ -22,7 +22,8 @@ export function spillFailure(folder: string, cause: unknown): OnceflowError {
 /** One worker's LevelDB for the entries that do not fit in memory. */
 export class Spill {
   readonly level: Level;
-  #batch: ChainedBatch<Level, Buffer, Buffer> | undefined;
+  /** Not a chained batch: that keeps a copy of all that it wrote until a full garbage collection, and brings none on. */
+  readonly #writes: BatchOperation<Level, Buffer, Buffer>[] = [];
   #tables = 0;
 
   private constructor(level: Level) {
@@ -46,20 +47,21 @@ export class Spill {
     return new Spill(level);
   }
 
-  /** Writes that wait for `flush`. */
-  get batch(): ChainedBatch<Level, Buffer, Buffer> {
-    this.#batch ??= this.level.batch();
-    return this.#batch;
+  /** It waits for `flush`, as `remove` does. */
+  put(key: Buffer, value: Buffer): void {
+    this.#writes.push({ type: "put", key, value });
+  }
+
+  remove(key: Buffer): void {
+    this.#writes.push({ type: "del", key });
   }
 
   get waiting(): number {
-    return this.#batch?.length ?? 0;
+    return this.#writes.length;
   }
 
   async flush(): Promise<void> {
-    const batch = this.#batch;
-    this.#batch = undefined;
-    await batch?.write();
+    await this.level.batch(this.#writes.splice(0));
   }
 
   group(): SpilledGroup {
@@ -107,14 +109,14 @@ export class SpilledGroup {
       throw spillFailure(this.#spill.level.location, error);
     }
     const record = stored && recordOf(name, stored);
-    if (record && record[0] & TIMED) this.#spill.batch.del(this.#timerName(viewOf(record), 0));
+    if (record && record[0] & TIMED) this.#spill.remove(this.#timerName(viewOf(record), 0));
     return record;
   }
 
   put(view: DataView, entry: number, changed: boolean): void {
     if (changed) {
       this.#filter.add(hashOf(view, entry));
-      this.#spill.batch.put(this.#recordName(view, entry), withoutKey(view, entry));
+      this.#spill.put(this.#recordName(view, entry), withoutKey(view, entry));
     }
     const head = view.getInt32(entry, true);
     if (!(head & TIMED)) return;
@@ -123,11 +125,11 @@ export class SpilledGroup {
     const first = this.#firstName[lane];
     if (!first || (view.getFloat64(entry + DUE, true) <= this.earliest[lane] && name.compare(first) < 0))
       this.#startAt(lane, name);
-    this.#spill.batch.put(name, NOTHING);
+    this.#spill.put(name, NOTHING);
   }
 
   remove(view: DataView, entry: number): void {
-    this.#spill.batch.del(this.#recordName(view, entry));
+    this.#spill.remove(this.#recordName(view, entry));
   }
 
   /** Visits every record. The filter is made anew on the way, so that it forgets keys that are gone. */

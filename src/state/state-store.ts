@@ -17,6 +17,11 @@ export class StateStore {
     return state;
   }
 
+  /** See `Budget`. */
+  get evictedBytes(): number {
+    return this.#budget.evictedBytes;
+  }
+
   /** Deletes what was spilled. */
   close(): Promise<void> {
     return this.#budget.close();

@@ -71,6 +71,11 @@ export class Table {
     return this.#arena.bytes + this.#heaps[CLOSE].bytes + this.#heaps[EXPIRE].bytes;
   }
 
+  /** What the next delta takes for the changes that were evicted. */
+  get evictedBytes(): number {
+    return this.#changes?.length ?? (this.spilled ? this.liveBytes : 0);
+  }
+
   /** The key's entry, or `NONE`. */
   find(key: Words): number {
     const entry = this.#locate(key, key.quickHash(SEED));
@@ -222,7 +227,9 @@ export class Table {
     const changes = this.#changes;
     const view = this.view;
     // A guess, since a pass to add up the sizes would miss the cache at every entry.
-    changes?.reserve(Math.ceil((this.liveBytes * this.#dirty.length) / (this.#arena.count + 1)));
+    changes?.reserve(
+      Math.ceil((Math.min(this.liveBytes, this.#arena.used) * this.#dirty.length) / (this.#arena.count + 1)),
+    );
     for (const entry of this.#dirty) {
       const flags = this.#flags(entry);
       if (flags & MOVED) continue;

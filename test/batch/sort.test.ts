@@ -77,6 +77,26 @@ test.for([
   },
 );
 
+test("rows that spill bring a checkpoint forward, however far off its time is", async () => {
+  const records = Array.from({ length: 40_000 }, (_, key) => recordOf({ key, text: `${key}`.padEnd(1000) }));
+  const source = new MemorySource({ format: json(Wide), records, batchSize: 200 });
+  const stop = new AbortController();
+  const program = pipeline("wide", (p) => p.from(source).sort("by-key", ["key"]).to(new MemorySink().table("out")));
+  const { committed } = await run(program, {
+    ...{
+      state: scratchFolder(),
+      workers: 1,
+      stateMemory: BUDGET,
+      checkpointBytes: 4 * BUDGET,
+      checkpointEvery: 600_000,
+    },
+    signal: stop.signal,
+    onEvent: ({ kind }) => kind === "checkpoint" && stop.abort(),
+  });
+  expect(committed.records).toBeGreaterThan(0);
+  expect(committed.records).toBeLessThan(records.length);
+});
+
 const Timed = t.record({ n: t.int32(), at: t.timestamp() });
 const timed = (...seconds: number[]) => seconds.map((n) => ({ n, at: new Date(1000 * n) }));
 
