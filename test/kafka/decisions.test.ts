@@ -110,5 +110,8 @@ describe("options", () => {
     expect(() => securityOf({ ...base, sasl: { mechanism: "plain", username: "a", password: undefined } })).toThrow(
       "needs a `username` and a `password`",
     );
+    const sasl = { mechanism: "plain", username: "a", password: "b" } as const;
+    expect(() => securityOf({ ...base, sasl })).toThrow("sends its secret as it is. Add `ssl: true`");
+    expect(securityOf({ ...base, sasl, ssl: false })).toEqual({ tls: undefined, sasl });
   });
 });

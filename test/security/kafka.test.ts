@@ -129,7 +129,7 @@ describe.skipIf(lacks("java", "mvn", "openssl"))("a broker with TLS, SASL and AC
   test("a password file is read anew at each sign-in", async () => {
     const passwordFile = files.save("replaced", PASSWORD);
     const sasl = { mechanism: "plain", username: "admin", passwordFile } as const;
-    const { follow, values } = await open(topic, { brokers: [server.at.sasl], sasl, until: "follow" });
+    const { follow, values } = await open(topic, { brokers: [server.at.sasl], ssl: false, sasl, until: "follow" });
     const following = follow();
     await following.until(() => values().length > 0);
     files.save("replaced", "revoked");

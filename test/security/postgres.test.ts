@@ -22,13 +22,18 @@ hostssl all all 127.0.0.1/32 scram-sha-256
 local all all scram-sha-256
 `;
 
-test("with no sslmode, another machine gets verified TLS if it offers TLS", () => {
-  const planned = (host: string) => {
+test("with no sslmode, another machine gets verified TLS, and only a private one may go without", async () => {
+  // Nothing is connected to, and a numeric address is not even looked up.
+  const planned = async (host: string) => {
     const address = parseAddress(`postgres://${host}/shop`);
-    return [tlsOf(address).ssl, isTlsOptional(address)];
+    return [tlsOf(address).ssl, await isTlsOptional(address)];
   };
-  expect(planned("db.invalid")).toMatchObject([{ rejectUnauthorized: true }, true]);
-  for (const host of ["localhost", "127.0.0.1:5432", "[::1]", "%2Ftmp"]) expect(planned(host)).toEqual([false, false]);
+  const verified = { rejectUnauthorized: true };
+  for (const host of ["10.1.2.3", "172.18.0.2", "[fd00::1]"])
+    expect(await planned(host)).toMatchObject([verified, true]);
+  for (const host of ["203.0.113.7", "[2001:db8::1]"]) expect(await planned(host)).toMatchObject([verified, false]);
+  for (const host of ["localhost", "127.0.0.1:5432", "[::1]", "%2Ftmp"])
+    expect(await planned(host)).toEqual([false, false]);
 });
 
 describe.skipIf(lacks("openssl"))("a PostgreSQL that wants TLS", () => {

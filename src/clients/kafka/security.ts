@@ -14,6 +14,14 @@ export interface Security {
 
 const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"];
 
+/** `ssl: false` says that the secret may travel as it is. */
+function requireProtected(login: Login, ssl: KafkaConnection["ssl"]): Login {
+  if (ssl || ssl === false || login.mechanism.startsWith("scram")) return login;
+  throw badOption(
+    `SASL ${login.mechanism} sends its secret as it is. Add \`ssl: true\`, or \`ssl: false\` if the broker has no TLS.`,
+  );
+}
+
 function saslOf(given: KafkaSasl): Login {
   const sasl = { ...given, mechanism: String(given.mechanism).toLowerCase() } as KafkaSasl;
   if (!MECHANISMS.includes(sasl.mechanism)) {
@@ -34,7 +42,7 @@ export function securityOf({ ssl, sasl }: KafkaConnection): Security {
     // Made once, since reading certificates is slow, and so that a bad one is reported before any connection.
     return {
       tls: tls && { secureContext: createSecureContext(tls), rejectUnauthorized: true, ...tls },
-      sasl: sasl && saslOf(sasl),
+      sasl: sasl && requireProtected(saslOf(sasl), ssl),
     };
   } catch (error) {
     if (error instanceof OnceflowError) throw error;

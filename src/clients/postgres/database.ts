@@ -160,8 +160,8 @@ export class Database {
   }
 
   async #connect(): Promise<Connection> {
-    return this.#open(new Connection(this.address)).catch((error) => {
-      if (!offersNoTls(error) || !isTlsOptional(this.address)) throw error;
+    return this.#open(new Connection(this.address)).catch(async (error) => {
+      if (!offersNoTls(error) || !(await isTlsOptional(this.address))) throw error;
       return this.#open(new Connection(this.address, NO_TLS));
     });
   }

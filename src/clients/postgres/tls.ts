@@ -1,3 +1,5 @@
+import { lookup } from "node:dns/promises";
+import { BlockList } from "node:net";
 import type { ClientConfig } from "pg";
 import { OnceflowError } from "../../data/errors.ts";
 import { secretFile, secretVariable } from "../secret.ts";
@@ -22,6 +24,30 @@ interface Server {
 
 const THIS_MACHINE = /^(|localhost|127(\.\d+){3}|\[?::1\]?)$/i;
 
+/** As `prefer` in a private network, and as `require` elsewhere: anyone on the way can claim that a server has no TLS. */
+const UNSAID = "unsaid";
+
+const PRIVATE = [
+  "10.0.0.0/8",
+  "100.64.0.0/10",
+  "127.0.0.0/8",
+  "172.16.0.0/12",
+  "192.168.0.0/16",
+  "::1/128",
+  "fc00::/7",
+];
+
+async function isPrivate(host: string): Promise<boolean> {
+  const networks = new BlockList();
+  for (const [start, bits] of PRIVATE.map((network) => network.split("/"))) {
+    networks.addSubnet(start, Number(bits), start.includes(":") ? "ipv6" : "ipv4");
+  }
+  const found = await lookup(host.replace(/^\[|\]$/g, ""), { all: true }).catch(() => []);
+  return (
+    found.length > 0 && found.every(({ address, family }) => networks.check(address, family === 6 ? "ipv6" : "ipv4"))
+  );
+}
+
 function settingOf({ parameters }: Server, name: string): string | undefined {
   return parameters.get(name) || process.env[`PG${name.toUpperCase()}`] || undefined;
 }
@@ -37,12 +63,13 @@ function modeOf(server: Server): string {
   if (given) return given;
   if (FILES.some(setting) || setting("sslnegotiation") === "direct") return "verify-full";
   // Packaged servers come with a certificate that nobody can verify, and here nothing crosses a network.
-  return THIS_MACHINE.test(host) ? "disable" : "prefer";
+  return THIS_MACHINE.test(host) ? "disable" : UNSAID;
 }
 
 /** Whether a server that says it has no TLS may be used without. One with a bad certificate never is. */
-export function isTlsOptional(server: Server): boolean {
-  return ["prefer", "allow"].includes(modeOf(server));
+export async function isTlsOptional(server: Server): Promise<boolean> {
+  const mode = modeOf(server);
+  return mode === UNSAID ? isPrivate(server.host) : ["prefer", "allow"].includes(mode);
 }
 
 export const NO_TLS = { ssl: false, sslnegotiation: "postgres" } as const;
