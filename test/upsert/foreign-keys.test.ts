@@ -27,6 +27,16 @@ test.for(["", "ON DELETE RESTRICT", "ON DELETE CASCADE", "DEFERRABLE INITIALLY D
   },
 );
 
+test.for(["CASCADE", "SET NULL"])("change data is refused while a key is ON DELETE %s", async (action) => {
+  const db = await family(`ON DELETE ${action}`);
+  const feed = await feedFor(db, WAITING);
+  const message = expect.stringMatching(/parent .* child, .* child_parent_fkey\. Make the key ON DELETE NO ACTION/);
+  expect(await feed.run({ parent: [put({ id: 1 })] })).toMatchObject({ error: { code: "UPSERT_CASCADES", message } });
+  await db.query("ALTER TABLE child DROP CONSTRAINT child_parent_fkey, ADD FOREIGN KEY (parent) REFERENCES parent");
+  await feed.load();
+  expect(await db.count("parent")).toBe(1);
+});
+
 test("a delete that a deferred key refuses leaves its row for the next change to update", async () => {
   const db = await family("INITIALLY DEFERRED");
   await db.query("INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1, 1)");

@@ -11,6 +11,7 @@ import { lostTargets, registerTarget } from "./registry.ts";
 import { requireNoCascade } from "./replace.ts";
 import { lockKey, sidePrefix, sideTable } from "./schema.ts";
 import { Shelves } from "./shelves.ts";
+import { requireNoRacingCascade } from "./upsert/cascade.ts";
 import { readTraits, type Traits } from "./upsert/traits.ts";
 import { Waiting } from "./upsert/waiting.ts";
 
@@ -84,6 +85,7 @@ export class Targets {
       if (table && keying) this.habitsOf(table).traits = await readTraits(connection, table, keying);
     }
     if (layouts.some(({ options }) => options.mode === "replace")) await requireNoCascade(connection, layouts);
+    await requireNoRacingCascade(connection, layouts);
     const held = await this.shelves.open(connection, layouts);
     this.waiting.resume(
       held.map(({ layout, rows, deletes }) => ({ table: layout.table as Table, count: rows + deletes })),
