@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { pipelineFolder } from "../checkpoint/folder.ts";
+import { rethrowTooNew } from "../data/stored.ts";
 import type { Program, ProgramOptions } from "../runtime/options.ts";
 import { loadPipeline } from "../runtime/program.ts";
 import { settle } from "../runtime/settings.ts";
@@ -36,7 +37,8 @@ export function stagedFolder(state: string | undefined, pipeline: string): strin
 export function stagedPages(folder: string): Pages | undefined {
   try {
     return readJournal(folder);
-  } catch {
+  } catch (error) {
+    rethrowTooNew(error);
     return undefined;
   }
 }

@@ -92,9 +92,11 @@ export class Books {
 
   failure(error: unknown): OnceflowError {
     if (error instanceof OnceflowError) return error;
-    const { cause = error } = error as Error;
-    if ((cause as NodeJS.ErrnoException).code !== "LEVEL_CORRUPTION") return failure(this.folder, error);
-    return this.damaged(messageOf(cause));
+    const { code, cause = error } = error as NodeJS.ErrnoException;
+    // To LevelDB, a store that names a file which is not there is an error of I/O.
+    const lacksFile = code === "LEVEL_DATABASE_NOT_OPEN" && /^IO error.*No such file/s.test(messageOf(cause));
+    const corrupt = (cause as NodeJS.ErrnoException).code === "LEVEL_CORRUPTION";
+    return lacksFile || corrupt ? this.damaged(messageOf(cause)) : failure(this.folder, error);
   }
 
   damaged(how: string): OnceflowError {
