@@ -30,7 +30,7 @@ export function refusing(schema: Schema, refused: readonly Refusal[]): Decoded {
   return blank(schema, new Uint32Array(0), refused);
 }
 
-/** Has a decoder read these rows alone. None of them may have been refused. */
+/** Has a decoder read these rising rows alone. None of them may have been refused. */
 export async function decodeRows(
   decode: Decoder,
   records: Records,
@@ -38,6 +38,10 @@ export async function decodeRows(
   { starts, ends }: Spans = records,
 ): Promise<Decoded> {
   const count = rows.length;
+  if (count === records.count) {
+    const all = await decode({ count, bytes: records.bytes, starts, ends, positions: records.positions });
+    return { ...all, batch: { ...all.batch, origins: all.batch.origins.subarray(0, all.batch.length) } };
+  }
   const part = { starts: new Uint32Array(count), ends: new Uint32Array(count), positions: new Float64Array(count) };
   for (let i = 0; i < count; i++) {
     part.starts[i] = starts[rows[i]];

@@ -52,22 +52,30 @@ async function withKeys(rows: Decoded, records: Records, schema: Schema, key: Sc
   return { ...rows, batch: { ...rows.batch, columns }, found: foundIn([rows, keys]) };
 }
 
+/** The records that have a value, those that delete, and the rest. */
+function sortOut(records: Records) {
+  const { count, starts, ends } = records;
+  const flags = records.keys?.flags ?? new Uint8Array(count);
+  const skipped = refusedMask(count, records.refused);
+  const refused = [...(records.refused ?? [])];
+  const values = new Uint32Array(count);
+  const tombstones: number[] = [];
+  let length = 0;
+  for (let row = 0; row < count; row++) {
+    if (skipped[row] !== 0) continue;
+    if (flags[row] === TOMBSTONE) tombstones.push(row);
+    else if (ends[row] > starts[row]) values[length++] = row;
+    else refused.push({ row, reason: flags[row] === (TOMBSTONE | NO_KEY) ? KEYLESS : EMPTY });
+  }
+  return { values: values.subarray(0, length), tombstones: Uint32Array.from(tombstones), refused };
+}
+
 export function tombstoneDecoder(format: Format, key: Schema): Decoder {
   const { schema } = format;
   const decode = wholeDecoder(format);
   const readKeys = keyDecoder(format, key, {});
   return async (records) => {
-    const { count, starts, ends } = records;
-    const flags = records.keys?.flags ?? new Uint8Array(count);
-    const skipped = refusedMask(count, records.refused);
-    const refused = [...(records.refused ?? [])];
-    for (let row = 0; row < count; row++) {
-      if (skipped[row] || ends[row] > starts[row] || flags[row] === TOMBSTONE) continue;
-      refused.push({ row, reason: flags[row] === (TOMBSTONE | NO_KEY) ? KEYLESS : EMPTY });
-      skipped[row] = 1;
-    }
-    const values = rowsWhere(count, (row) => !skipped[row] && flags[row] !== TOMBSTONE);
-    const tombstones = rowsWhere(count, (row) => !skipped[row] && flags[row] === TOMBSTONE);
+    const { values, tombstones, refused } = sortOut(records);
     const upserts = await withKeys(await decodeRows(decode, records, values), records, schema, key, readKeys);
     const deletes = key.length > 0 ? await readKeys(records, tombstones) : blank(key, tombstones);
     return merged(
@@ -76,7 +84,7 @@ export function tombstoneDecoder(format: Format, key: Schema): Decoder {
         marked(refitted(deletes, key, schema), DELETE),
         marked(refusing(schema, refused), UPSERT),
       ],
-      count,
+      records.count,
     );
   };
 }

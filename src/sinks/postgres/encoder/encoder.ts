@@ -1,5 +1,5 @@
 import { ABSENT, type Batch, type Column, NULL } from "../../../data/batch.ts";
-import { DELETE, TRUNCATE, UPSERT } from "../../../data/change.ts";
+import { DELETE, UPSERT } from "../../../data/change.ts";
 import { takeColumn } from "../../../data/select.ts";
 import type { Schema } from "../../../data/types.ts";
 import type { Encoded } from "../../sink.ts";
@@ -27,10 +27,15 @@ function lacks({ gaps }: Column, defaulted: boolean, kinds: Int32Array | undefin
   return false;
 }
 
-function countOf(kinds: Int32Array | undefined, kind: number, length: number): number {
-  let count = 0;
-  for (let row = 0; kinds && row < length; row++) if (kinds[row] === kind) count++;
-  return count;
+function countKinds(kinds: Int32Array | undefined, length: number): Pick<Chunk, "deletes" | "truncates"> {
+  let deletes = 0;
+  let truncates = 0;
+  for (let row = 0; kinds && row < length; row++) {
+    if (kinds[row] === UPSERT) continue;
+    if (kinds[row] === DELETE) deletes++;
+    else truncates++;
+  }
+  return { deletes, truncates };
 }
 
 /** Columns to rows of a binary COPY. Each column is first checked and converted as a whole, so writing cannot fail. */
@@ -70,9 +75,8 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
     );
     const leading = (kinds ? [kinds, ...masks] : masks).map((values) => ({ values }));
     const { bytes, offsets, longest } = write([...leading, ...columns], length);
-    const [deletes, truncates] = [DELETE, TRUNCATE].map((kind) => countOf(kinds, kind, length));
     return {
-      chunk: { bytes, offsets, longest, absent, deletes, truncates, lacking },
+      chunk: { bytes, offsets, longest, absent, ...countKinds(kinds, length), lacking },
       buffers: [bytes.buffer as ArrayBuffer, offsets.buffer as ArrayBuffer],
       refused: refusals.list(),
     };
