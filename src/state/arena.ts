@@ -25,6 +25,8 @@ export function hashOf(view: DataView, entry: number): number {
 const NO_BYTES = new DataView(new ArrayBuffer(0));
 const NO_SLOTS = new Int32Array(2);
 
+const slotsFor = (count: number) => 2 ** Math.ceil(Math.log2(4 * count));
+
 /** Records end to end in one buffer, and an open-addressing index of them. Only `compact` frees space. */
 export class Arena {
   view = NO_BYTES;
@@ -75,9 +77,16 @@ export class Arena {
     view.setInt32(entry + VALUE_BYTES, 0, true);
     view.setFloat64(entry + DUE, Infinity, true);
     key.store(view, entry + KEY);
-    if (4 * ++this.count > this.#slots.length) this.#growIndex();
+    if (4 * ++this.count > this.#slots.length) this.#growIndex(this.count);
     this.#index(hash, entry);
     return entry;
+  }
+
+  /** Makes room at once for this many more entries, whose keys and values have this many bytes. */
+  reserve(count: number, bytes: number): void {
+    const needed = this.used + count * (PREFIX + KEY) + bytes;
+    if (needed > this.#capacity) this.#reallocate(needed + (this.used >> 1));
+    if (4 * (this.count + count) > this.#slots.length) this.#growIndex(this.count + count);
   }
 
   /** Gives an entry more or less room, in a new place. */
@@ -117,7 +126,7 @@ export class Arena {
       this.count++;
     }
     this.#reallocate(this.used + (this.used >> 2));
-    this.#slots = this.count === 0 ? NO_SLOTS : new Int32Array(2 ** Math.ceil(Math.log2(4 * this.count)));
+    this.#slots = this.count === 0 ? NO_SLOTS : new Int32Array(slotsFor(this.count));
     this.each((entry) => this.#index(hashOf(this.view, entry), entry));
   }
 
@@ -138,9 +147,9 @@ export class Arena {
     discard(old);
   }
 
-  #growIndex(): void {
+  #growIndex(count: number): void {
     const old = this.#slots;
-    this.#slots = new Int32Array(Math.max(64, 2 * old.length));
+    this.#slots = new Int32Array(Math.max(64, slotsFor(count)));
     for (let slot = 0; slot < old.length; slot += 2) if (old[slot + 1] !== NONE) this.#index(old[slot], old[slot + 1]);
   }
 

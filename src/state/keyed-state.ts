@@ -1,7 +1,6 @@
 import { invariant } from "../data/errors.ts";
 import type { Budget } from "./budget.ts";
 import { groupOf } from "./keys.ts";
-import { packedBytes } from "./records.ts";
 import { type Checkpointed, type Delta, KEY_GROUPS } from "./state.ts";
 import { type Lane, NONE, Table } from "./table.ts";
 import { Tournament } from "./tournament.ts";
@@ -77,9 +76,7 @@ export class KeyedState implements Checkpointed {
     let at = 0;
     while (at < bytes.length) {
       while (this.busy) await this.busy;
-      const stop = Math.min(bytes.length, at + RESTORED_AT_ONCE);
-      for (; at < stop; at += packedBytes(view, at)) table.apply(view, at);
-      table.markStored();
+      at = table.restore(view, at, Math.min(bytes.length, at + RESTORED_AT_ONCE));
       await this.settle();
     }
     invariant(at === bytes.length, "a delta ends inside a record");

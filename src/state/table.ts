@@ -215,11 +215,30 @@ export class Table {
     this.schedule(entry, head & EXPIRING ? EXPIRE : CLOSE, head & TIMED ? from.getFloat64(at + DUE, true) : Infinity);
   }
 
-  /** Counts all changes so far as stored. */
-  markStored(): void {
+  /** Applies the stored records that start from `start` up to `stop`, and gives where they end. */
+  restore(from: DataView, start: number, stop: number): number {
+    const arena = this.#arena;
+    let at = start;
+    if (arena.count === 0) {
+      let [count, bytes] = [0, 0];
+      for (; at < stop; at += packedBytes(from, at), count++)
+        bytes += packedBytes(from, at) - packedKeyAt(from.getInt32(at, true));
+      arena.reserve(count, bytes);
+    }
+    for (at = start; at < stop; at += packedBytes(from, at)) {
+      const head = from.getInt32(at, true);
+      const key = scratchKey.cut().pushStored(from, at + packedKeyAt(head), head >>> 3);
+      const hash = key.quickHash(SEED);
+      if (head & REMOVED || this.spilled || arena.find(key, hash) !== NONE) this.apply(from, at);
+      else {
+        this.#adopt(key, hash, from, at, STORED | NEWER);
+        this.liveBytes += packedBytes(from, at);
+      }
+    }
     for (const entry of this.#dirty) this.#setFlags(entry, (this.#flags(entry) & ~DIRTY) | STORED);
     this.#dirty = [];
     this.#changes = new Records();
+    return at;
   }
 
   /** Packs what changed since the last call. Undefined if only the whole group can tell. */
@@ -311,13 +330,18 @@ export class Table {
   }
 
   #load(key: Words, hash: number, record: Uint8Array | undefined): number {
-    if (!record) return NONE;
-    const from = viewOf(record);
-    const keyAt = packedKeyAt(from.getInt32(0, true));
-    const entry = this.#arena.add(key, hash, from.getInt32(VALUE_BYTES, true));
-    copyWords(from, 0, this.view, entry, keyAt);
-    copyWords(from, keyAt, this.view, entry + KEY, record.length - keyAt);
-    this.#setFlags(entry, STORED | SPILLED);
+    return record ? this.#adopt(key, hash, viewOf(record), 0, STORED | SPILLED) : NONE;
+  }
+
+  /** Adds a packed record whose key is not in memory. */
+  #adopt(key: Words, hash: number, from: DataView, at: number, flags: number): number {
+    const keyAt = packedKeyAt(from.getInt32(at, true));
+    const bytes = from.getInt32(at + VALUE_BYTES, true);
+    const entry = this.#arena.add(key, hash, bytes);
+    const view = this.view;
+    copyWords(from, at, view, entry, keyAt);
+    copyWords(from, at + keyAt + 4 * key.length, view, entry + KEY + 4 * key.length, bytes);
+    this.#setFlags(entry, flags);
     this.#enqueue(entry);
     return entry;
   }
