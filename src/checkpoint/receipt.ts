@@ -1,6 +1,7 @@
-import { open, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { syncFolder } from "../data/durable.ts";
 import { makeFolder } from "../data/folders.ts";
 import { rethrowTooNew } from "../data/stored.ts";
 import type { Checkpoint, Ledger } from "../sinks/ledger.ts";
@@ -8,7 +9,7 @@ import type { Held, WriteRefusal } from "../sinks/sink.ts";
 import { FloodGuard } from "./flood.ts";
 import { pipelineFolder } from "./folder.ts";
 import { failure } from "./level-disk.ts";
-import { seal, unseal } from "./seal.ts";
+import { sealJson, unsealJson } from "./seal.ts";
 
 interface Note {
   readonly id: string;
@@ -93,7 +94,7 @@ export class Receipt {
       error.code === "ENOENT" ? undefined : this.#fail(error),
     );
     try {
-      return sealed && JSON.parse(new TextDecoder().decode(unseal(sealed, `The note ${this.#path}`)));
+      return sealed && unsealJson<Note>(sealed, `The note ${this.#path}`);
     } catch (error) {
       rethrowTooNew(error);
       return undefined;
@@ -105,10 +106,9 @@ export class Receipt {
     const draft = `${this.#path}.new`;
     try {
       await makeFolder(folder, 0o700);
-      await writeFile(draft, seal(Buffer.from(JSON.stringify(note))), { flush: true });
+      await writeFile(draft, sealJson(note), { flush: true });
       await rename(draft, this.#path);
-      const handle = await open(folder);
-      await handle.sync().finally(() => handle.close());
+      await syncFolder(folder);
     } catch (error) {
       this.#fail(error);
     }

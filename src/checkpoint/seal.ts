@@ -39,3 +39,9 @@ export function unseal(sealed: Uint8Array, what: string): Uint8Array {
   requireFormat(sealed[4], what);
   return sealed.subarray(HEADER);
 }
+
+export const sealJson = (value: object) => seal(Buffer.from(JSON.stringify(value)));
+
+export function unsealJson<Value>(sealed: Uint8Array, what: string): Value {
+  return JSON.parse(new TextDecoder().decode(unseal(sealed, what)));
+}

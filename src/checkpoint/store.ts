@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import type { LedgerEntry, Segment } from "../sinks/ledger.ts";
 import type { Disk, Write } from "./disk.ts";
-import { checksumOf, damaged, seal, unseal } from "./seal.ts";
+import { checksumOf, damaged, sealJson, unsealJson } from "./seal.ts";
 
 interface Snapshot {
   readonly name: string;
@@ -18,15 +18,6 @@ interface Pending extends Snapshot {
 const SEGMENTS = "segment/";
 const REBUILD_BATCH_BYTES = 4 << 20;
 
-function groupPrefix({ step, group }: Segment): string {
-  return `${SEGMENTS}${encodeURIComponent(step)}/${group}/`;
-}
-
-function keyOf(segment: Segment): string {
-  const epoch = String(segment.epoch).padStart(16, "0");
-  return `${groupPrefix(segment)}${epoch}/${segment.full ? "full" : "delta"}/${checksumOf(segment.bytes)}`;
-}
-
 function segmentOf(key: string, bytes: Uint8Array): Segment {
   const [, step, group, epoch, kind] = key.split("/");
   return { step: decodeURIComponent(step), group: Number(group), epoch: Number(epoch), full: kind === "full", bytes };
@@ -38,21 +29,22 @@ class Digest {
   /** Each group's keys. */
   readonly #groups = new Map<string, string[]>();
 
-  /** `replaces`: the group's earlier segments are gone. Gives their keys. */
-  add(segment: Segment, replaces = false): string[] {
-    const group = groupPrefix(segment);
+  /** Gives the segment's key. With `replaces` the group's earlier segments are gone, and it gives their keys too. */
+  add(segment: Segment, replaces = false): { readonly key: string; readonly gone: string[] } {
+    const group = `${SEGMENTS}${encodeURIComponent(segment.step)}/${segment.group}/`;
+    const epoch = String(segment.epoch).padStart(16, "0");
+    const key = `${group}${epoch}/${segment.full ? "full" : "delta"}/${checksumOf(segment.bytes)}`;
     const keys = this.#groups.get(group) ?? [];
     const gone = replaces ? keys.splice(0) : [];
-    const key = keyOf(segment);
     keys.push(key);
     this.#groups.set(group, keys);
     this.value = gone.reduce((sum, old) => (sum - crc32(old)) >>> 0, (this.value + crc32(key)) >>> 0);
-    return gone;
+    return { key, gone };
   }
 }
 
 function put(key: string, value: Snapshot): Write {
-  return { type: "put", key, value: seal(Buffer.from(JSON.stringify(value))) };
+  return { type: "put", key, value: sealJson(value) };
 }
 
 function deletions(keys: readonly string[]): Write[] {
@@ -103,8 +95,7 @@ export class SnapshotStore {
     let batch: Write[] = [];
     let bytes = 0;
     for await (const segment of segments) {
-      this.#digest.add(segment);
-      batch.push({ type: "put", key: keyOf(segment), value: segment.bytes });
+      batch.push({ type: "put", key: this.#digest.add(segment).key, value: segment.bytes });
       bytes += segment.bytes.length;
       if (bytes >= REBUILD_BATCH_BYTES) {
         await this.#disk.write(batch, false);
@@ -123,8 +114,8 @@ export class SnapshotStore {
 
   /** Durably writes a checkpoint as pending, and gives the name by which the ledger will know it. */
   async propose(id: string, positions: Snapshot["positions"], segments: readonly Segment[]): Promise<string> {
-    const added = segments.map(keyOf);
-    const superseded = segments.flatMap((segment) => this.#digest.add(segment, segment.full));
+    const keyed = segments.map((segment) => this.#digest.add(segment, segment.full));
+    const [added, superseded] = [keyed.map(({ key }) => key), keyed.flatMap(({ gone }) => gone)];
     const digest = this.#digest.value;
     this.#pending = { name: `${id}:${digest}`, digest, positions, added, superseded };
     const writes = segments.map((segment, i): Write => ({ type: "put", key: added[i], value: segment.bytes }));
@@ -142,6 +133,6 @@ export class SnapshotStore {
 
   async #read<Value>(key: string): Promise<Value | undefined> {
     const sealed = await this.#disk.get(key);
-    return sealed && JSON.parse(new TextDecoder().decode(unseal(sealed, "The local snapshot")));
+    return sealed && unsealJson<Value>(sealed, "The local snapshot");
   }
 }

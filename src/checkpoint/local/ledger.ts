@@ -11,9 +11,10 @@ import {
 } from "../../sinks/ledger.ts";
 import type { Write } from "../disk.ts";
 import { type Level, range } from "../level-disk.ts";
+import { sealJson } from "../seal.ts";
 import type { Books } from "./books.ts";
 import { LocalLetters } from "./letters.ts";
-import { padded, parseRecord, recordHistory, recordOf, writeDurably } from "./records.ts";
+import { padded, parseRecord, recordHistory, writeDurably } from "./records.ts";
 
 interface Head {
   readonly entry: LedgerEntry;
@@ -149,7 +150,7 @@ export class LocalLedger implements Ledger {
   }
 
   async #store(level: Level, head: Head, writes: readonly Write[]): Promise<void> {
-    await level.batch([...writes, { type: "put", key: HEAD, value: recordOf(head) }], { sync: true });
+    await level.batch([...writes, { type: "put", key: HEAD, value: sealJson(head) }], { sync: true });
     await this.letters.look(level);
     await this.#sweep(head);
   }

@@ -14,8 +14,9 @@ import type {
 import { checkCorrection, lettersChanged, pagesOf, QUEUE_PAGE, shortened, sortLetters } from "../../sinks/letters.ts";
 import type { Write } from "../disk.ts";
 import { type Level, range } from "../level-disk.ts";
+import { sealJson } from "../seal.ts";
 import type { Books } from "./books.ts";
-import { padded, parseRecord, recordHistory, recordOf } from "./records.ts";
+import { padded, parseRecord, recordHistory } from "./records.ts";
 import { base64, corrected, firstOf, kept, LETTERS, type Letter, QUEUED, removed, withBytes } from "./stored-letter.ts";
 
 const LAST_ID = "last letter";
@@ -52,7 +53,7 @@ export class LocalLetters implements LetterStore {
       };
       writes.push(kept({ id: String(++last), ...texts, ...bytes, at, context, ticket })[0]);
     }
-    if (writes.length > 0) writes.push({ type: "put", key: LAST_ID, value: recordOf([last]) });
+    if (writes.length > 0) writes.push({ type: "put", key: LAST_ID, value: sealJson([last]) });
     for (const letter of await this.#stillQueued(level, decision.replayed ?? [])) {
       if (!letter) throw lettersChanged();
       const refused = again.get(letter.id);

@@ -1,7 +1,8 @@
 import type { StoredLetter } from "../../sinks/ledger.ts";
 import { PAGE_BYTES } from "../../sinks/letters.ts";
 import type { Write } from "../disk.ts";
-import { padded, recordOf } from "./records.ts";
+import { sealJson } from "../seal.ts";
+import { padded } from "./records.ts";
 
 /** A letter as it is stored, with its bytes in base64. */
 export interface Letter extends Pick<StoredLetter, "id" | "step" | "origin" | "reason" | "at" | "context" | "held"> {
@@ -24,7 +25,7 @@ const bytesOf = (text: string | undefined) => (text === undefined ? undefined : 
 
 export function kept(letter: Letter): Write[] {
   const [key, value] = [QUEUED + padded(letter.id), NOTHING];
-  const stored: Write = { type: "put", key: LETTERS + padded(letter.id), value: recordOf(letter) };
+  const stored: Write = { type: "put", key: LETTERS + padded(letter.id), value: sealJson(letter) };
   return [stored, letter.queued ? { type: "put", key, value } : { type: "del", key }];
 }
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { packRows, unpackRows } from "../../checkpoint/packed-rows.ts";
-import { seal, unseal } from "../../checkpoint/seal.ts";
+import { sealJson, unsealJson } from "../../checkpoint/seal.ts";
 import type { Batch } from "../../data/batch.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Schema } from "../../data/types.ts";
@@ -16,13 +16,13 @@ export function rowsMessage(schema: Schema, batch: Batch): Uint8Array {
 }
 
 export function markMessage(sender: number, watermark: number): Uint8Array {
-  return Buffer.concat([Uint8Array.of(MARK), seal(Buffer.from(JSON.stringify({ sender, watermark })))]);
+  return Buffer.concat([Uint8Array.of(MARK), sealJson({ sender, watermark })]);
 }
 
 /** The rows come with the fields of `schema`, which may be fewer than were sent. */
 export function unpackMessage(bytes: Uint8Array, schema: Schema, step: string): Message {
   const record = `A record of the shuffle before ${step}`;
-  if (bytes[0] === MARK) return JSON.parse(new TextDecoder().decode(unseal(bytes.subarray(1), record)));
+  if (bytes[0] === MARK) return unsealJson(bytes.subarray(1), record);
   const sent = unpackRows(bytes.subarray(1), record);
   const columns = schema.map((field) => {
     const index = sent.schema.findIndex((other) => isDeepStrictEqual(other, field));

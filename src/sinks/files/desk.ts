@@ -1,9 +1,10 @@
 import { hash, randomBytes } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { syncFolder } from "../../data/durable.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import { makeFolder } from "../../data/folders.ts";
-import { forEach, jsonParts, readJson, syncFolder, unlessMissing, writeSynced } from "./disk.ts";
+import { forEach, jsonParts, readJson, unlessMissing, writeSynced } from "./disk.ts";
 
 /** Beside the tables. Query engines pass over names that start with an underscore. */
 export const OWN_FOLDER = "_onceflow";

@@ -61,13 +61,6 @@ export async function writeSynced(path: string, parts: readonly Uint8Array[]): P
 
 export const jsonParts = (value: unknown) => [Buffer.from(sealJson({ value }))];
 
-/** Waits until the names in a folder are on the disk. Windows has no call for that. */
-export async function syncFolder(path: string): Promise<void> {
-  if (process.platform === "win32") return;
-  const folder = await open(path, "r");
-  await folder.sync().finally(() => folder.close());
-}
-
 /** Works on a few items at once. After a failure it starts no more, and throws once nothing is under way. */
 export async function forEach<T>(items: Iterable<T>, signal: AbortSignal, work: (item: T) => Promise<unknown>) {
   const queue = items[Symbol.iterator]();
