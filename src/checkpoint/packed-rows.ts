@@ -1,6 +1,6 @@
 import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import type { Batch } from "../data/batch.ts";
-import { release } from "../data/buffers.ts";
+import { bufferOf, release } from "../data/buffers.ts";
 import { ALIGNMENT, fromIpc, ipcParts } from "../data/ipc.ts";
 import type { Schema } from "../data/types.ts";
 import { seal, unseal } from "./seal.ts";
@@ -36,8 +36,7 @@ export function packRows({ label, schema, batch }: LabelledRows, plain = false):
 
 /** `what` starts the sentence about any damage, such as "The outbox". The columns may share memory with `sealed`. */
 export function unpackRows(sealed: Uint8Array, what: string): LabelledRows {
-  const { buffer, byteOffset, length } = unseal(sealed, what);
-  const bytes = Buffer.from(buffer, byteOffset, length);
+  const bytes = bufferOf(unseal(sealed, what));
   const end = bytes.indexOf(0x0a);
   const block = bytes.subarray(end + 1);
   const ipc = block[0] === IPC_MARK ? block : snappyDecompress(block);

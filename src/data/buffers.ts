@@ -23,6 +23,12 @@ export function allocate(size: number): Uint8Array<ArrayBuffer> {
   return new Uint8Array(Buffer.allocUnsafeSlow(size).buffer);
 }
 
+/** The same bytes, not copied. */
+export const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+export const viewOf = (array: ArrayBufferView): DataView =>
+  new DataView(array.buffer, array.byteOffset, array.byteLength);
+
 /** As `allocate`, for a piece. The buffer may be longer than the view, and one that `recycle` took back. */
 export function allocatePiece(size: number): Uint8Array {
   if (size < GRAIN || size > LARGEST) return allocate(size);

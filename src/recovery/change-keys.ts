@@ -1,4 +1,5 @@
 import { keyOf } from "../checkpoint/letter-context.ts";
+import { bufferOf } from "../data/buffers.ts";
 import { CHANGE, TRUNCATE } from "../data/change.ts";
 import type { Records } from "../data/formats/format.ts";
 import { valueJson } from "../data/render.ts";
@@ -27,7 +28,7 @@ function loosely(value: string): string {
 /** A record's message key, fit for a `Map`. */
 export function messageKey(records: Records, row: number): string | undefined {
   const key = keyOf(records, row);
-  return key && Buffer.from(key.buffer, key.byteOffset, key.length).toString("latin1");
+  return key && bufferOf(key).toString("latin1");
 }
 
 /** Tells what each record touches, in the targets whose keys these lists of the source's fields are. */

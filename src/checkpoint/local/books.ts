@@ -3,14 +3,14 @@ import { copyFile, link, mkdtemp, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { makeFolder } from "../../data/folders.ts";
+import { type Queue, queue } from "../../data/queue.ts";
 import { failure, type Level, openLevel } from "../level-disk.ts";
 
 /** The store of a ledger that this process holds. Its sessions share it, since LevelDB locks out its own process too. */
 interface Holding {
   readonly level: Promise<Level | undefined>;
   users: number;
-  /** The end of the queue of changes. */
-  last: Promise<unknown>;
+  readonly changes: Queue;
   /** LevelDB would write on behind half a record in its log, and lose all of that when it is next opened. */
   broken?: OnceflowError;
 }
@@ -74,7 +74,7 @@ export class Books {
   /** Runs alone among the changes to this store. */
   async change<T>(work: (level: Level) => Promise<T>): Promise<T> {
     const holding = this.#hold();
-    const done = holding.last.then(async () => {
+    const done = holding.changes(async () => {
       const level = await holding.level;
       if (holding.broken) throw holding.broken;
       if (level) {
@@ -86,7 +86,6 @@ export class Books {
       const what = `Another copy of the pipeline is running, and holds its ledger in ${this.folder}.`;
       throw new OnceflowError("passing", "LEDGER_LOCKED", `${what} Only one can: stop that one first.`);
     });
-    holding.last = done.catch(() => undefined);
     return done.catch((error) => Promise.reject(this.failure(error)));
   }
 
@@ -111,7 +110,7 @@ export class Books {
     this.#closed = true;
     if (holding && --holding.users === 0) {
       if (holdings.get(this.#path) === holding) holdings.delete(this.#path);
-      const closing = holding.last.then(async () => (await holding.level)?.close()).catch(() => undefined);
+      const closing = holding.changes(async () => (await holding.level)?.close()).catch(() => undefined);
       closings.set(this.#path, closing);
       await closing;
       if (closings.get(this.#path) === closing) closings.delete(this.#path);
@@ -124,7 +123,7 @@ export class Books {
   #hold(): Holding {
     if (this.#closed) throw new OnceflowError("passing", "GIVEN_UP", "The ledger was closed.");
     if (this.#holding) return this.#holding;
-    const holding = holdings.get(this.#path) ?? { level: this.#open(), users: 0, last: Promise.resolve() };
+    const holding = holdings.get(this.#path) ?? { level: this.#open(), users: 0, changes: queue() };
     holdings.set(this.#path, holding);
     // The next session must try again, whoever still uses this one.
     const forget = () => holdings.get(this.#path) === holding && holdings.delete(this.#path);

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { gunzipSync, gzipSync } from "node:zlib";
+import { bufferOf } from "../../data/buffers.ts";
 import { messageOf } from "../../data/errors.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";
 import * as zstd from "../../data/zstd.ts";
@@ -77,8 +78,6 @@ const CODECS: readonly ({ readonly expand: Codec; shrink(data: Buffer): Uint8Arr
   { expand: lz4, shrink: (data) => wasm().lz4Compress(data) },
   { expand: (data) => zstd.expand(data, MAX_BATCH_BYTES), shrink: (data) => zstd.compress(data, 3) },
 ];
-
-const bufferOf = (data: Uint8Array) => Buffer.from(data.buffer, data.byteOffset, data.length);
 
 /** Expands a batch's records. Undefined if they are past `MAX_BATCH_BYTES`. */
 export function decompress(id: number, data: Uint8Array): Uint8Array | undefined {

@@ -1,3 +1,4 @@
+import { queue } from "../../data/queue.ts";
 import type { Connection } from "./connection.ts";
 
 /** An idle connection's temporary tables hold back vacuum, and firewalls forget it. */
@@ -41,7 +42,7 @@ class Seats {
 /** The connections to one server that a session may have, or that the shards of a process share. */
 export class Allowance {
   /** Silent connections are asked about one at a time. */
-  probing: Promise<unknown> = Promise.resolve();
+  readonly probing = queue();
   readonly #idle = new Map<Connection, NodeJS.Timeout>();
   readonly #mostIdle: number;
   readonly #long: Seats;

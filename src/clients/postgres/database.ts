@@ -182,11 +182,7 @@ export class Database {
       if (message !== told) this.#options.notice?.(code, message);
       told = message;
     };
-    return () => {
-      const diagnosis = this.#allowance.probing.then(() => this.#probe(backend, tell));
-      this.#allowance.probing = diagnosis;
-      return diagnosis;
-    };
+    return () => this.#allowance.probing(() => this.#probe(backend, tell));
   }
 
   async #probe({ pid, started }: Backend, tell: (code: string, message: string) => void): Promise<Diagnosis> {

@@ -65,7 +65,7 @@ export class Database {
 
   /** A transaction that no other of its kind, and no decision, overlaps. */
   exclusive<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    return this.file.writing.take(() => this.transaction(work));
+    return this.file.writing(() => this.transaction(work));
   }
 
   /** A transaction, or `none` if there is no file. */

@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { makeFolder } from "../../data/folders.ts";
+import { queue } from "../../data/queue.ts";
 import { realPath } from "../../sources/file/names.ts";
 import { Connection } from "./connection.ts";
 import type { DuckDbOptions } from "./duckdb.ts";
@@ -15,17 +16,6 @@ const LINGER = 1500;
 const MIB = 2 ** 20;
 const FIRST_MEMORY = 256 * MIB;
 
-/** Runs tasks one after another. */
-class Turns {
-  #last: Promise<unknown> = Promise.resolve();
-
-  take<T>(task: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(task);
-    this.#last = result.catch(() => undefined);
-    return result;
-  }
-}
-
 const files = new Map<string, DatabaseFile>();
 
 /**
@@ -35,10 +25,10 @@ const files = new Map<string, DatabaseFile>();
 export class DatabaseFile {
   readonly path: string;
   /** For whatever moves a ledger or changes a table's definition. */
-  readonly writing = new Turns();
+  readonly writing = queue();
   /** The connections of open checkpoints, each with its pipeline and shard. */
   readonly enlisted = new Map<Connection, string>();
-  readonly #opening = new Turns();
+  readonly #opening = queue();
   #instance: DuckDBInstance | undefined;
   #connections = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -64,7 +54,7 @@ export class DatabaseFile {
   /** Creates the file if it is missing. The settings are those of whoever opens it. */
   connect(settings: DuckDbOptions): Promise<Connection> {
     const classify = (error: unknown) => this.#classify(error, settings);
-    return this.#opening.take(async () => {
+    return this.#opening(async () => {
       try {
         this.#instance ??= await this.#open(settings);
         const raw = await this.#instance.connect();
@@ -85,7 +75,7 @@ export class DatabaseFile {
 
   /** Closes the file now, unless it is in use. */
   release(): Promise<void> {
-    return this.#opening.take(async () => {
+    return this.#opening(async () => {
       const instance = this.#instance;
       if (!instance || this.#connections > 0) return;
       this.#instance = undefined;
@@ -146,7 +136,7 @@ export class DatabaseFile {
     }
     this.#memory = Math.min(most, 2 * limit);
     const raised = `SET memory_limit = '${this.#memory}B'`;
-    this.#opening.take(async () => this.#instance && run(this.#instance, raised)).catch(() => undefined);
+    this.#opening(async () => this.#instance && run(this.#instance, raised)).catch(() => undefined);
     return new OnceflowError("passing", error.code, `${what} It gets twice as much from now on.`, { cause });
   }
 }

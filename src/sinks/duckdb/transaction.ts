@@ -78,7 +78,7 @@ export class Transaction implements SinkTransaction<Chunk> {
       if (!this.#refused) await this.prepare();
       if (this.#repeated) return [];
       const connection = this.#connection as Connection;
-      await database.file.writing.take(async () => {
+      await database.file.writing(async () => {
         if (decision) await ledger?.decide(connection, decision);
         else await hold(connection, targets.context, this.#checkpoint.id, this.#refused);
         await connection.query("COMMIT");

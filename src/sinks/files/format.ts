@@ -1,5 +1,6 @@
 import { gzipSync } from "node:zlib";
 import type { Batch } from "../../data/batch.ts";
+import { bufferOf } from "../../data/buffers.ts";
 import type { Refusal } from "../../data/errors.ts";
 import type { SinkInput } from "../sink.ts";
 import { type Compression, compressionOf, type FileOptions } from "./options.ts";
@@ -44,7 +45,7 @@ async function compressorOf(compression: Compression): Promise<Compress> {
     return (bytes) => compress(bytes, 1);
   }
   const { snappyCompress } = await import("@platformatic/wasm-utils");
-  return ({ buffer, byteOffset, length }) => snappyCompress(Buffer.from(buffer, byteOffset, length));
+  return (bytes) => snappyCompress(bufferOf(bytes));
 }
 
 /** `stored` are the columns of the input that files hold. Batches come with those alone. */

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import type { Batch } from "../../data/batch.ts";
+import { bufferOf } from "../../data/buffers.ts";
 import { CHANGE, DELETE, TRUNCATE, UPSERT } from "../../data/change.ts";
 import { badOption, type Refusal } from "../../data/errors.ts";
 import { batchJson, valueJson } from "../../data/render.ts";
@@ -60,7 +61,7 @@ export function changeReader({ name, schema, key, options }: SinkInput<PluginTab
     read(batch) {
       const columns = batch.columns.filter((_, i) => i !== kindAt);
       const { bytes, offsets } = toJson({ length: batch.length, columns });
-      const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      const text = bufferOf(bytes);
       return (row, { key, version }) => {
         const op = opOf(batch, row);
         const values = op === "truncate" ? undefined : keys?.map(({ at, render }) => render(batch.columns[at], row));

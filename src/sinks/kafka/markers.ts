@@ -8,7 +8,6 @@ import {
   Malformed,
   readInt64,
   TRANSACTIONAL,
-  viewOf,
 } from "../../clients/kafka/batch.ts";
 import { verifyChecksum } from "../../clients/kafka/checksum.ts";
 import type { Cluster, TopicInfo } from "../../clients/kafka/cluster.ts";
@@ -17,6 +16,7 @@ import { fetchRaw, READ_UNCOMMITTED } from "../../clients/kafka/fetch.ts";
 import { leaderless, listOffsets, partitionText } from "../../clients/kafka/offsets.ts";
 import { knownTopic } from "../../clients/kafka/topic.ts";
 import { isAbort, RecordWalker } from "../../clients/kafka/walker.ts";
+import { viewOf } from "../../data/buffers.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import { FORMAT, requireFormat, rethrowTooNew } from "../../data/stored.ts";
 import type { Schema } from "../../data/types.ts";

@@ -1,5 +1,5 @@
-import { viewOf } from "../../clients/kafka/batch.ts";
 import type { Batch, Column } from "../../data/batch.ts";
+import { viewOf } from "../../data/buffers.ts";
 import { batchJson } from "../../data/render.ts";
 import type { Schema } from "../../data/types.ts";
 import { VARIABLE } from "../../data/writer.ts";

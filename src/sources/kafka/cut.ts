@@ -8,12 +8,11 @@ import {
   Malformed,
   readInt64,
   TRANSACTIONAL,
-  viewOf,
 } from "../../clients/kafka/batch.ts";
 import { verifyChecksum } from "../../clients/kafka/checksum.ts";
 import type { AbortedTransaction } from "../../clients/kafka/fetch.ts";
 import { isAbort } from "../../clients/kafka/walker.ts";
-import { allocatePiece } from "../../data/buffers.ts";
+import { allocatePiece, viewOf } from "../../data/buffers.ts";
 import { OnceflowError } from "../../data/errors.ts";
 
 /** One partition's share of a fetch, and the offsets that are wanted of it. */

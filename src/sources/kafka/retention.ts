@@ -1,9 +1,10 @@
 import { topicConfig } from "../../clients/kafka/admin.ts";
-import { batchSize, HEADER, readInt64, viewOf } from "../../clients/kafka/batch.ts";
+import { batchSize, HEADER, readInt64 } from "../../clients/kafka/batch.ts";
 import type { Cluster, TopicInfo } from "../../clients/kafka/cluster.ts";
 import { errorName, refusal } from "../../clients/kafka/faults.ts";
 import { fetchRaw } from "../../clients/kafka/fetch.ts";
 import { listOffsets, partitionText } from "../../clients/kafka/offsets.ts";
+import { viewOf } from "../../data/buffers.ts";
 import type { OnceflowError } from "../../data/errors.ts";
 import type { Positions } from "../source.ts";
 import { type KafkaPosition, NO_EPOCH } from "./position.ts";

@@ -1,17 +1,8 @@
-import {
-  batchSize,
-  CODEC,
-  corrupt,
-  HEADER,
-  LOG_APPEND_TIME,
-  Malformed,
-  readInt64,
-  viewOf,
-} from "../../clients/kafka/batch.ts";
+import { batchSize, CODEC, corrupt, HEADER, LOG_APPEND_TIME, Malformed, readInt64 } from "../../clients/kafka/batch.ts";
 import { verifyChecksum } from "../../clients/kafka/checksum.ts";
 import { decompress, MAX_BATCH_BYTES } from "../../clients/kafka/codecs.ts";
 import { RecordWalker } from "../../clients/kafka/walker.ts";
-import { allocate } from "../../data/buffers.ts";
+import { allocate, viewOf } from "../../data/buffers.ts";
 import type { Refusal } from "../../data/errors.ts";
 import { type Keys, NO_KEY, type Records, TOMBSTONE } from "../../data/formats/format.ts";
 import { MAX_RECORD_BYTES } from "../../data/types.ts";

@@ -1,3 +1,4 @@
+import { viewOf } from "../../../data/buffers.ts";
 import { DECIMAL_BYTES, type SchemaElement } from "./schema.ts";
 
 type Bound = number | bigint | Uint8Array;
@@ -108,7 +109,7 @@ export function boundsOf(element: SchemaElement, values: Uint8Array): string | u
   const order = orderOf(element);
   if (!order) return undefined;
   if (values.length === 0) return "";
-  const view = new DataView(values.buffer, values.byteOffset, values.length);
+  const view = viewOf(values);
   const bounds = order.scan(view)?.map((at) => values.subarray(at, at + (order.width ?? 4 + view.getInt32(at, true))));
   return bounds?.every(({ length }) => length <= LONGEST) ? Buffer.concat(bounds).toString("latin1") : undefined;
 }

@@ -1,5 +1,5 @@
-import type { Column, Values } from "../../../data/batch.ts";
-import { allocate } from "../../../data/buffers.ts";
+import type { Column } from "../../../data/batch.ts";
+import { allocate, viewOf } from "../../../data/buffers.ts";
 import { scaler } from "../../../data/scaled.ts";
 import type { Lane } from "../format.ts";
 import type { Entries } from "./levels.ts";
@@ -10,8 +10,6 @@ export type Plain = (column: Column, entries: Entries, refuse: (entry: number, r
 
 /** The length from which a native copy repays the view that it needs. */
 const LONG_COPY = 64;
-
-const viewOf = ({ buffer, byteOffset, byteLength }: Values) => new DataView(buffer, byteOffset, byteLength);
 
 /** `fill` writes the entries from `first` up to `end` at `at`, and gives where it ended. */
 function laneOf(bytes: Uint8Array, { cuts }: Entries, fill: (first: number, end: number, at: number) => number): Lane {

@@ -6,7 +6,9 @@ import { refusal } from "../../../clients/kafka/faults.ts";
 import { fetchRaw } from "../../../clients/kafka/fetch.ts";
 import { leaderless, listOffsets } from "../../../clients/kafka/offsets.ts";
 import { knownTopic } from "../../../clients/kafka/topic.ts";
+import { bufferOf } from "../../../data/buffers.ts";
 import { type Keys, NO_KEY, type Records, TOMBSTONE } from "../../../data/formats/format.ts";
+import { queue } from "../../../data/queue.ts";
 import { tally } from "../../../data/tally.ts";
 import { MARKER_CONFIG } from "../../../sinks/kafka/markers.ts";
 import type { TopicOptions } from "../../../sinks/kafka/options.ts";
@@ -59,7 +61,7 @@ class Log {
 
   #textOf({ bytes, starts, ends, ...records }: Records, row: number): string {
     const keys = records.keys as Keys;
-    const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    const buffer = bufferOf(bytes);
     const deleted = keys.flags[row] & TOMBSTONE;
     if (this.#whole && !deleted) return buffer.toString("utf8", starts[row], ends[row]);
     // Latin-1 keeps any two runs of bytes apart.
@@ -116,7 +118,7 @@ export async function openTopics({ servers }: Ground, { inputs }: OutletOptions)
   const names = topics.map(({ topic }) => topic);
   const admin = kafka.client({ retries: 1 }).admin();
   const cluster = new Cluster({ brokers: kafka.direct });
-  let reading: Promise<unknown> = Promise.resolve();
+  const inTurn = queue();
 
   async function close(): Promise<void> {
     cluster.close();
@@ -137,17 +139,13 @@ export async function openTopics({ servers }: Ground, { inputs }: OutletOptions)
 
   return {
     place: (disturbed) => ({ brokers: disturbed ? kafka.proxied : kafka.direct, markers }),
-    read(use) {
-      const read = async () => {
+    read: (use) =>
+      inTurn(async () => {
         const steady = await catchUp(cluster, [...logs.values()]).catch((error) => {
           if (error.kind !== "passing") throw error;
         });
         return steady ? use(snapshotOf(logs)) : undefined;
-      };
-      const result = reading.then(read, read);
-      reading = result;
-      return result;
-    },
+      }),
     close,
   };
 }
