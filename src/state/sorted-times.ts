@@ -20,7 +20,7 @@ export class SortedTimes {
 
   get size(): number {
     if (this.#entry === NONE) return 0;
-    return (this.#table.valueAt(this.#entry) + this.#table.valueBytes(this.#entry) - this.#offset(0)) / 8;
+    return (this.#table.valueAt(this.#entry) + this.#table.valueBytes(this.#entry) - this.#offset(0)) >> 3;
   }
 
   /** `Infinity` past the last. */
@@ -30,10 +30,13 @@ export class SortedTimes {
 
   /** How many of the times are `time` or earlier. */
   countUpTo(time: number): number {
+    if (this.#entry === NONE) return 0;
+    const { view } = this.#table;
+    const first = this.#offset(0);
     let low = 0;
     for (let high = this.size; low < high; ) {
       const middle = (low + high) >> 1;
-      if (this.at(middle) <= time) low = middle + 1;
+      if (view.getFloat64(first + 8 * middle, true) <= time) low = middle + 1;
       else high = middle;
     }
     return low;
