@@ -9,7 +9,7 @@ import { childFields } from "./writer.ts";
 type Render = (column: Column, row: number) => void;
 
 /** Each use takes what it wrote before it returns, so one serves the whole thread. */
-const out = new JsonOutput();
+export const out = new JsonOutput();
 
 function putFloat(value: number): void {
   if (!Number.isFinite(value)) out.ascii(`"${value}"`);
@@ -71,7 +71,7 @@ function close(bracket: number): void {
   out.byte(bracket);
 }
 
-function presentJson(type: DataType): Render {
+export function presentJson(type: DataType): Render {
   const viewOf = viewer();
   switch (type.kind) {
     case "null":

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { expect } from "vitest";
 import { Table } from "../../src/data/formats/parquet/table.ts";
+import { out } from "../../src/data/render.ts";
 import { loopProofTest, mutate, oneOf, picker, rounds, tally } from "./fuzzing.ts";
 
 const FOLDER = new URL("../csv/parquet/", import.meta.url);
@@ -11,7 +12,8 @@ const CHECKSUMMED = /^(none|snappy|gzip|brotli|zstd|lz4)\./;
 function rowsIn(file: Buffer): string[] | undefined {
   try {
     const table = Table.open((at, length) => Uint8Array.from(file.subarray(at, at + length)), file.length);
-    return table && [...table.read(0)];
+    out.at = 0;
+    return table && Array.from(table.read(0), () => Buffer.from(out.takeBytes()).toString("latin1"));
   } catch {
     return undefined;
   }

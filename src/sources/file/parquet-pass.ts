@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { allocatePiece } from "../../data/buffers.ts";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { Table } from "../../data/formats/parquet/table.ts";
+import { out } from "../../data/render.ts";
 import { Digest } from "./digest.ts";
 import type { OpenFile } from "./open-file.ts";
 import type { Pass } from "./pass.ts";
@@ -21,17 +21,16 @@ function reading<T>(file: OpenFile, where: string, read: () => T): T {
   }
 }
 
-function take(rows: Iterator<string>, most: number): { readonly text: string; readonly frames: Uint32Array } {
+function take(rows: Iterator<void>, most: number): { readonly json: Uint8Array; readonly frames: Uint32Array } {
   const frames: number[] = [];
-  let text = "";
+  out.at = 0;
   // The last row is followed to the end of its group, whose checks come last.
-  for (let count = 0; text.length < PIECE_BYTES || count === most; count++) {
-    const { done, value } = rows.next();
-    if (done) break;
-    frames.push(text.length, text.length + value.length, count);
-    text += value;
+  for (let count = 0; out.at < PIECE_BYTES || count === most; count++) {
+    const start = out.at;
+    if (rows.next().done) break;
+    frames.push(start, out.at, count);
   }
-  return { text, frames: Uint32Array.from(frames) };
+  return { json: out.takeBytes(), frames: Uint32Array.from(frames) };
 }
 
 /** A Parquet file is only ever whole, so its position hashes all of it, and `line` is the next row. */
@@ -56,10 +55,9 @@ export const parquetPass: Pass = async function* (file, from, { finite, quiet, u
   let line = from?.line ?? 1;
   if (from && line > table.rows) yield { position: from, piece: undefined, last: true, ended: true };
   for (const rows = table.read(line - 1); line <= table.rows; await setImmediate()) {
-    const { text, frames } = reading(file, `at or after row ${line}`, () => take(rows, table.rows - line + 1));
+    const { json, frames } = reading(file, `at or after row ${line}`, () => take(rows, table.rows - line + 1));
     file.checkUnchanged();
-    const piece = { bytes: allocatePiece(text.length), detail: { name, line, frames, header: table.header } };
-    Buffer.from(piece.bytes.buffer).write(text, "latin1");
+    const piece = { bytes: json, detail: { name, line, frames, header: table.header } };
     line += frames.length / 3;
     const last = line > table.rows;
     yield { position: { bytes, hash, line, ...(head && { head }) }, piece, last, ended: last };

@@ -4,10 +4,12 @@ import { assembleColumn } from "hyparquet/src/assemble.js";
 import { parquetHeader, readPage } from "hyparquet/src/column.js";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { isFlatColumn, isListLike, isMapLike } from "hyparquet/src/schema.js";
+import { out } from "../../render.ts";
 import { MAX_RECORD_BYTES } from "../../types.ts";
+import { Cursor } from "./cursor.ts";
 import { checkPage, expandPage, expect, readerOf, valuesIn } from "./page.ts";
 import type { ParquetHeader } from "./parquet.ts";
-import { type Leaf, leafOf, type Stored } from "./values.ts";
+import { type Leaf, leafOf, putBytes, type Stored } from "./values.ts";
 
 /** Reads a run of the file, into memory of its own. */
 export type Slice = (at: number, length: number) => Uint8Array;
@@ -23,11 +25,37 @@ const [FLAT_COST, NESTED_COST] = [8, 40];
 
 const keyOf = (name: string) => Buffer.from(JSON.stringify(name)).toString("latin1");
 
+const viewOf = (text: string) => new DataView(new TextEncoder().encode(text).buffer);
+
+/** A row past the limit of a record is cut behind it, and is still refused. */
+function putRow(keys: readonly DataView[], columns: readonly Cursor[]): void {
+  const limit = out.at + MAX_RECORD_BYTES;
+  out.reserve(1);
+  out.byte(0x7b);
+  for (let i = 0; i < columns.length; i++) {
+    const value = columns[i].next();
+    if (out.at > limit) continue;
+    out.run(keys[i], 0, keys[i].byteLength);
+    columns[i].put(value);
+  }
+  out.byte(0x7d);
+}
+
+/** With one character for each byte. It leaves `out` as it was. */
+function jsonOf(leaf: Leaf, value: Stored): string {
+  const start = out.at;
+  out.reserve(0);
+  leaf.put(value);
+  const json = out.bytes.toString("latin1", start, out.at);
+  out.at = start;
+  return json;
+}
+
 function joined(parts: readonly (ArrayLike<number> | undefined)[]): Uint8Array {
   return Buffer.concat(parts.map((part) => Uint8Array.from(part ?? [])));
 }
 
-/** A Parquet file, whose rows come as JSON with one character for each byte. Any fault is thrown as a plain error. */
+/** A Parquet file, whose rows come as JSON. Any fault is thrown as a plain error. */
 export class Table {
   readonly header: ParquetHeader;
   readonly rows: number;
@@ -83,9 +111,12 @@ export class Table {
     }));
   }
 
-  /** The rows after the first `skipped`. It holds one row group's bytes, and a page of each flat column. */
-  *read(skipped: number): Generator<string> {
-    const keys = this.header.map(({ name }, i) => `${i > 0 ? "," : ""}${keyOf(name)}:`);
+  /**
+   * Each step appends a row to `out`, from the first after `skipped` on. It holds one row group's bytes, and a page of
+   * each flat column.
+   */
+  *read(skipped: number): Generator<void> {
+    const keys = this.header.map(({ name }, i) => viewOf(`${i > 0 ? "," : ""}${JSON.stringify(name)}:`));
     for (const group of this.#groups) {
       const rows = Number(group.num_rows);
       if (skipped < rows) {
@@ -93,18 +124,10 @@ export class Table {
         this.#held = 0;
         const columns = this.#root.children.map((node) => this.#column(group, node));
         for (let row = 0; row < rows; row++) {
-          let json = "{";
-          for (let i = 0; i < columns.length; i++) {
-            const { done, value } = columns[i].next();
-            expect(!done, "a column has fewer values than its row group has rows");
-            if (json.length <= MAX_RECORD_BYTES) json += keys[i] + value;
-          }
-          if (row >= skipped) yield `${json}}`;
+          if (row < skipped) for (const column of columns) column.next();
+          else yield putRow(keys, columns);
         }
-        expect(
-          columns.every((column) => column.next().done),
-          "a column has more values than its row group has rows",
-        );
+        expect(!columns.some((column) => column.hasMore()), "a column has more values than its row group has rows");
       }
       skipped = Math.max(skipped - rows, 0);
     }
@@ -120,14 +143,12 @@ export class Table {
     expect(this.#held <= MAX_HELD_BYTES, `a row group expands past the limit of ${limit}, and must be written smaller`);
   }
 
-  *#column(group: RowGroup, node: SchemaTree): Generator<string> {
+  #column(group: RowGroup, node: SchemaTree): Cursor {
     const leaves = this.#leaves.flatMap((entry, index) => (entry.path[1] === node ? { ...entry, index } : []));
     if (isFlatColumn([this.#root, node])) {
       const [{ index, leaf }] = leaves;
-      for (const { data = [] } of this.#pages(group, index)) {
-        for (let i = 0; i < data.length; i++) yield data[i] === null ? "null" : leaf.json(present(data[i]));
-      }
-      return;
+      const put = (value: unknown) => (value === null ? out.ascii("null") : leaf.put(present(value)));
+      return new Cursor(this.#pages(group, index), put);
     }
     const chunks = leaves.map(({ path, index, leaf }) => {
       this.#hold(NESTED_COST * Number(group.columns[index].meta_data?.num_values ?? 0));
@@ -136,7 +157,7 @@ export class Table {
       for (const { data = [] } of pages) for (const value of data) this.#hold(value?.length ?? 0);
       const chunk = {
         skipped: 0,
-        data: pages.map(({ data = [] }) => Array.from(data, (value) => leaf.json(present(value)))),
+        data: pages.map(({ data = [] }) => Array.from(data, (value) => jsonOf(leaf, present(value)))),
         definitionLevels: joined(pages.map((page) => page.definitionLevels)),
         repetitionLevels: joined(pages.map((page) => page.repetitionLevels)),
       };
@@ -148,9 +169,8 @@ export class Table {
       return [path[path.length - 1].path.join("."), chunk] as const;
     });
     const render = this.#renderer(node);
-    for (const value of assembleColumn(node, new Map(chunks), DEFAULT_PARSERS, 0, Number(group.num_rows))) {
-      yield render(value);
-    }
+    const data = assembleColumn(node, new Map(chunks), DEFAULT_PARSERS, 0, Number(group.num_rows));
+    return new Cursor([{ data }].values(), (value) => putBytes(render(value)));
   }
 
   /** Follows the library's way of nesting, whose leaves are JSON already. */

@@ -3,17 +3,18 @@ import { parseFloat16 } from "hyparquet/src/convert.js";
 import type { Column, Values } from "../../batch.ts";
 import { DAY_MICROS, FIRST_DAY, floorDivide, LAST_DAY } from "../../calendar.ts";
 import { MAX_SCALE } from "../../read/numbers.ts";
-import { valueJson } from "../../render.ts";
+import { out, presentJson } from "../../render.ts";
 import type { ScalarKind } from "../../types.ts";
 import { FIXED } from "../../writer.ts";
 
 /** A value as it is stored, with no annotation applied: the library's own conversions round decimals and times. */
 export type Stored = boolean | number | bigint | Uint8Array;
 
-/** A leaf column's kind, and its values as JSON with one character for each byte, so that no text is repaired. */
+/** A leaf column's kind, and how its values are written as JSON. Text is copied byte for byte, and never repaired. */
 export interface Leaf {
   readonly kind: ScalarKind;
-  readonly json: (value: Stored) => string;
+  /** Appends to `out`, which has its slack free. */
+  readonly put: (value: Stored) => void;
 }
 
 const JULIAN_1970 = 2_440_588n;
@@ -25,36 +26,42 @@ const bufferOf = (value: Stored) => {
   return Buffer.from(buffer, byteOffset, length);
 };
 
-/** Spells a value as a column of that kind would. */
-function speller(kind: ScalarKind): (value: number | bigint) => string {
+/** Appends text that has one character for each byte. */
+export function putBytes(text: string): void {
+  out.reserve(text.length);
+  out.ascii(text);
+}
+
+/** Spells values as a column of that kind would. */
+function spelt(kind: ScalarKind, read?: (value: Stored) => number): Leaf {
   const values = new (FIXED[kind] as NonNullable<(typeof FIXED)[ScalarKind]>)(new ArrayBuffer(8), 0, 1) as Values;
   const column: Column = { values };
-  const render = valueJson({ name: "", type: { kind }, nullable: false, optional: false });
-  return (value) => {
-    values[0] = value;
-    return render(column, 0);
+  const render = presentJson({ kind });
+  return {
+    kind,
+    put(value) {
+      values[0] = (read ? read(value) : value) as number | bigint;
+      render(column, 0);
+    },
   };
 }
 
-function float(kind: "float32" | "float64", read = (value: Stored) => value as number): Leaf {
-  const spell = speller(kind);
-  return { kind, json: (value) => spell(read(value)) };
-}
+const printed = (kind: ScalarKind, json: (value: Stored) => string): Leaf => ({
+  kind,
+  put: (value) => putBytes(json(value)),
+});
 
 function decimal(scale: number): Leaf {
   if (scale < 0 || scale > MAX_SCALE) throw new Error(`a decimal has the scale ${scale}`);
-  return {
-    kind: "decimal",
-    json(value) {
-      if (value instanceof Uint8Array && value.length > LONGEST_DECIMAL) return `"out of range: ${value.length} bytes"`;
-      const whole =
-        value instanceof Uint8Array
-          ? BigInt.asIntN(8 * value.length, BigInt(`0x0${bufferOf(value).toString("hex")}`))
-          : BigInt(value);
-      const digits = String(whole < 0n ? -whole : whole).padStart(scale + 1, "0");
-      return (whole < 0n ? "-" : "") + (scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits);
-    },
-  };
+  return printed("decimal", (value) => {
+    if (value instanceof Uint8Array && value.length > LONGEST_DECIMAL) return `"out of range: ${value.length} bytes"`;
+    const whole =
+      value instanceof Uint8Array
+        ? BigInt.asIntN(8 * value.length, BigInt(`0x0${bufferOf(value).toString("hex")}`))
+        : BigInt(value);
+    const digits = String(whole < 0n ? -whole : whole).padStart(scale + 1, "0");
+    return (whole < 0n ? "-" : "") + (scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits);
+  });
 }
 
 function microsIn(unit: string): (value: Stored) => bigint {
@@ -64,28 +71,40 @@ function microsIn(unit: string): (value: Stored) => bigint {
 
 /** A value out of range becomes words, which the value rules refuse and a dead letter can show. */
 function moment(kind: "time" | "timestamp" | "localTimestamp", micros: (value: Stored) => bigint): Leaf {
-  const spell = speller(kind);
+  const spell = spelt(kind).put;
   const first = kind === "time" ? 0n : BigInt(FIRST_DAY) * DAY_MICROS;
   const last = kind === "time" ? DAY_MICROS : BigInt(LAST_DAY + 1) * DAY_MICROS - 1n;
   return {
     kind,
-    json(value) {
+    put(value) {
       const count = micros(value);
-      return count >= first && count <= last ? spell(count) : `"out of range: ${count} microseconds"`;
+      if (count >= first && count <= last) spell(count);
+      else putBytes(`"out of range: ${count} microseconds"`);
     },
   };
 }
 
 function date(): Leaf {
-  const spell = speller("date");
+  const spell = spelt("date").put;
   const within = (day: number) => day >= FIRST_DAY && day <= LAST_DAY;
   return {
     kind: "date",
-    json: (day) => (within(day as number) ? spell(day as number) : `"out of range: ${day} days"`),
+    put: (day) => (within(day as number) ? spell(day) : putBytes(`"out of range: ${day} days"`)),
   };
 }
 
-const text = (value: Stored) => JSON.stringify(bufferOf(value).toString("latin1"));
+function text(): Leaf {
+  // The values of a page share its buffer.
+  let [page, view]: [unknown?, DataView?] = [];
+  return {
+    kind: "string",
+    put(value) {
+      const { buffer, byteOffset, length } = value as Uint8Array;
+      if (buffer !== page) [page, view] = [buffer, new DataView(buffer)];
+      out.quoted(view as DataView, byteOffset, byteOffset + length);
+    },
+  };
+}
 
 /** What is not JSON is kept as a string, so that it cannot reach into the rest of its row. */
 function embedded(value: Stored): string {
@@ -94,7 +113,7 @@ function embedded(value: Stored): string {
     JSON.parse(json);
     return json;
   } catch {
-    return text(value);
+    return JSON.stringify(json);
   }
 }
 
@@ -110,7 +129,7 @@ function interval(value: Stored): string {
 
 export function leafOf({ type, converted_type: converted, logical_type: logical, scale = 0 }: SchemaElement): Leaf {
   const is = (...names: string[]) => names.includes(logical?.type ?? "") || names.includes(converted ?? "");
-  if (is("NULL")) return { kind: "null", json: () => "null" };
+  if (is("NULL")) return printed("null", () => "null");
   if (is("DECIMAL")) return decimal(logical?.type === "DECIMAL" ? logical.scale : scale);
   if (is("DATE")) return date();
   if (logical?.type === "TIMESTAMP") {
@@ -120,32 +139,30 @@ export function leafOf({ type, converted_type: converted, logical_type: logical,
   if (converted?.startsWith("TIME")) {
     return moment(converted.startsWith("TIMESTAMP") ? "timestamp" : "time", microsIn(converted.split("_")[1]));
   }
-  if (is("STRING", "UTF8", "ENUM")) return { kind: "string", json: text };
-  if (is("JSON")) return { kind: "json", json: embedded };
-  if (is("UUID")) return { kind: "string", json: uuid };
-  if (is("INTERVAL")) return { kind: "string", json: interval };
-  if (is("FLOAT16")) return float("float32", (value) => parseFloat16(value as Uint8Array) as number);
+  if (is("STRING", "UTF8", "ENUM")) return text();
+  if (is("JSON")) return printed("json", embedded);
+  if (is("UUID")) return printed("string", uuid);
+  if (is("INTERVAL")) return printed("string", interval);
+  if (is("FLOAT16")) return spelt("float32", (value) => parseFloat16(value as Uint8Array) as number);
   const unsigned = logical?.type === "INTEGER" ? !logical.isSigned : converted?.startsWith("UINT");
   switch (type) {
     case "BOOLEAN":
-      return { kind: "bool", json: (value) => (value ? "true" : "false") };
+      return spelt("bool", Number);
     case "INT32":
-      return unsigned
-        ? { kind: "int64", json: (value) => String((value as number) >>> 0) }
-        : { kind: "int32", json: String };
+      return unsigned ? printed("int64", (value) => String((value as number) >>> 0)) : spelt("int32");
     case "INT64":
-      if (!unsigned) return { kind: "int64", json: String };
-      return { kind: "decimal", json: (value) => String(BigInt.asUintN(64, value as bigint)) };
+      if (!unsigned) return spelt("int64");
+      return printed("decimal", (value) => String(BigInt.asUintN(64, value as bigint)));
     case "INT96":
       return moment("timestamp", (value) => {
         const nanos = BigInt.asIntN(64, value as bigint);
         return (((value as bigint) >> 64n) - JULIAN_1970) * DAY_MICROS + floorDivide(nanos, 1000n);
       });
     case "FLOAT":
-      return float("float32");
+      return spelt("float32");
     case "DOUBLE":
-      return float("float64");
+      return spelt("float64");
     default:
-      return { kind: "bytes", json: (value) => `"${bufferOf(value).toString("base64")}"` };
+      return printed("bytes", (value) => `"${bufferOf(value).toString("base64")}"`);
   }
 }
