@@ -31,6 +31,8 @@ export interface Shadow {
   readonly columns: string;
   /** Their names, in the order of a row's fields. */
   readonly copied: string;
+  /** COPY parses some of its values, and so may fail for a row's fault. */
+  readonly parsing?: boolean;
 }
 
 /** How one input reaches its table. */
@@ -50,7 +52,7 @@ export interface Layout {
    * Set if only a refusal can make the order of rows matter. It has no ordinals, and the table's order of columns, so
    * that the server can often move a row without taking it apart, which saves a third of the swap.
    */
-  readonly bare: Shadow | undefined;
+  readonly bare: (Shadow & { readonly fillings: readonly Filling[] }) | undefined;
   /** Set if the rows of a bare shadow can be put in the order of the table's key. */
   readonly sorting: Sorting | undefined;
   /** COPY itself may reject a row: for a character that the database's encoding lacks, or as too wide for a page. */
@@ -107,6 +109,11 @@ export function layoutOf(
   const fillings: Filling[] = [];
   const keying = table && options.mode === "upsert" ? keyingOf(table, options) : undefined;
   const changing = schema.some(({ name }) => name === CHANGE.name);
+  const appends = (options.mode ?? "append") === "append" && !changing;
+  const orderly = !table || table.oneByOne || table.triggered || table.columns.some(({ volatile }) => volatile);
+  // A bare shadow takes jsonb as itself, which leaves the swap nothing to convert.
+  const binaryJsonb = appends && !orderly;
+  const isBinaryJsonb = ({ type }: TableColumn) => binaryJsonb && type.name === "jsonb" && !type.delimiter;
   let flags = 0;
   matchColumns(schema, table?.columns ?? []).forEach((column, field) => {
     if (schema[field].name === CHANGE.name) return;
@@ -120,7 +127,9 @@ export function layoutOf(
     const flagged = schema[field].optional && (keying ? !needed : column.fallback !== null || column.identity !== "");
     const source = `s.c${columns.length}`;
     // A cast would drop the modifier, which assignment would then apply again.
-    const value = travelsAsItself(column) ? source : castOf(source, column, options);
+    const value = travelsAsItself(column)
+      ? source
+      : castOf(isBinaryJsonb(column) ? `substr(${source}, 2)` : source, column, options);
     const test = `s.m${Math.floor(flags / FLAGS_PER_MASK)} & ${1 << (flags % FLAGS_PER_MASK)} <> 0`;
     fillings.push({
       column,
@@ -139,12 +148,17 @@ export function layoutOf(
   const staged = fillings.map(({ column }, i) => `c${i} ${wireOf(column)}`);
   // The encoder has checked each value against its modifier, unless it is to be rounded.
   const exact = fillings.map(({ column }, i) =>
-    travelsAsItself(column) && !options.round ? `c${i} ${column.modified}` : staged[i],
+    (travelsAsItself(column) && !options.round) || isBinaryJsonb(column) ? `c${i} ${column.modified}` : staged[i],
   );
   const inTableOrder = table?.columns.flatMap((own) => exact.filter((_, i) => fillings[i].column === own)) ?? [];
   const fragile = columns.length > ALWAYS_NARROW || (encoding !== "UTF8" && encoding !== "SQL_ASCII");
-  const appends = (options.mode ?? "append") === "append" && !changing && staged.length > 0;
-  const orderly = !table || table.oneByOne || table.triggered || table.columns.some(({ volatile }) => volatile);
+  const bare = {
+    ...namedShadow(index, [...inTableOrder, ...masks], [...masks, ...staged]),
+    parsing: fillings.some(({ column }) => isBinaryJsonb(column)),
+    fillings: fillings.map((filling) =>
+      isBinaryJsonb(filling.column) ? { ...filling, value: filling.source } : filling,
+    ),
+  };
   const homeless = table ? undefined : homelessReason(input);
   const changes = table && keying && changeRecipe(table, keying, schema, fillings);
   return {
@@ -152,13 +166,19 @@ export function layoutOf(
     options,
     keying,
     kind: changing ? "s.kind" : `${UPSERT}`,
-    recipe: { columns, required, unplaced, homeless, changes, options, countsBytes: encoding === "SQL_ASCII" },
+    recipe: {
+      columns,
+      binaryJsonb,
+      required,
+      unplaced,
+      homeless,
+      changes,
+      options,
+      countsBytes: encoding === "SQL_ASCII",
+    },
     fillings,
     shadow: namedShadow(index, ["ordinal integer", ...(changing ? ["kind integer"] : []), ...masks, ...staged]),
-    bare:
-      appends && !orderly && !fragile
-        ? namedShadow(index, [...inTableOrder, ...masks], [...masks, ...staged])
-        : undefined,
+    bare: appends && !orderly && !fragile && staged.length > 0 ? bare : undefined,
     sorting: table && sortingOf(table, fillings, masks.length),
     fragile,
   };

@@ -1,5 +1,5 @@
 import type { Connection, CopyIn } from "../../clients/postgres/connection.ts";
-import { isRecordFault, serverError } from "../../clients/postgres/errors.ts";
+import { isRecordFault, isRefusal, serverError } from "../../clients/postgres/errors.ts";
 import { block } from "../../clients/postgres/sql.ts";
 import type { Numbered } from "./encoder/recipe.ts";
 import type { Layout, Shadow } from "./layout.ts";
@@ -37,6 +37,8 @@ export function declareTemporary(name: string, columns: string): string {
 export class Staging {
   /** The rows that COPY rejected. */
   readonly refused: OrdinalRefusal[] = [];
+  /** A shadow that parses has rejected some row, and lacks others with it. */
+  spoiled = false;
   readonly #connection: Connection;
   #open: { readonly shadow: Shadow; readonly copy: CopyIn } | undefined;
 
@@ -61,14 +63,24 @@ export class Staging {
     }
     if (this.#open?.shadow !== shadow) {
       await this.finish();
-      this.#open = { shadow, copy: this.#connection.copy(`${declareTemporary(name, columns)}; ${copy}`) };
+      if (shadow.parsing && this.spoiled) return;
+      const savepoint = shadow.parsing ? "SAVEPOINT parsing;" : "";
+      this.#open = { shadow, copy: this.#connection.copy(`${declareTemporary(name, columns)}; ${savepoint} ${copy}`) };
     }
-    await this.#open.copy.write(bytes);
+    await this.#open.copy.write(bytes).catch((error) => this.#spoil(error));
   }
 
   async finish(): Promise<void> {
-    await this.#open?.copy.end();
+    await this.#open?.copy.end().catch((error) => this.#spoil(error));
+    if (this.#open?.shadow.parsing) await this.#connection.query("RELEASE parsing");
     this.#open = undefined;
+  }
+
+  async #spoil(error: unknown): Promise<void> {
+    if (!this.#open?.shadow.parsing || !isRefusal(error)) throw error;
+    this.#open = undefined;
+    this.spoiled = true;
+    await this.#connection.query("ROLLBACK TO parsing; RELEASE parsing");
   }
 
   /** Copies the rows from `start` up to `end` under a savepoint, and halves them until a rejected one stands alone. */

@@ -35,6 +35,12 @@ export const REFUSALS = {
 export const absentIn = ({ absent }: Staged, { absence }: Filling) => (absence ? absent[absence.flag] : 0);
 export const shadowOf = ({ layout, relation }: Staged) => relation ?? `pg_temp.${layout.shadow.name}`;
 
+/** The same rows, as the layout's bare shadow holds them. */
+export function inBareShadow(staged: Staged): Staged {
+  const { name, fillings } = staged.layout.bare as NonNullable<Layout["bare"]>;
+  return { ...staged, layout: { ...staged.layout, fillings }, relation: `pg_temp.${name}` };
+}
+
 /** The fillings whose field some row has. */
 export function givenIn(staged: Staged): Filling[] {
   return staged.layout.fillings.filter((filling) => !filling.absence || absentIn(staged, filling) < staged.rows);

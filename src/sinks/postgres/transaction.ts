@@ -12,7 +12,7 @@ import { reload } from "./replace.ts";
 import { placesOf, type Round, type RoundOutcome, type Write } from "./round.ts";
 import { Shadows } from "./shadows.ts";
 import { Staging, stagingSetup } from "./staging.ts";
-import { CHUNK_ROWS } from "./statements.ts";
+import { CHUNK_ROWS, inBareShadow } from "./statements.ts";
 import { swapAll, swapEach } from "./swap.ts";
 import type { Targets } from "./targets.ts";
 import { upsert } from "./upsert/upsert.ts";
@@ -102,7 +102,7 @@ export class Transaction implements SinkTransaction<Chunk> {
     if (changes && targets.turn) await connection.query(targets.turn);
     await targets.alter(connection);
     this.#altered = true;
-    if (shadows.outdated) await shadows.restage();
+    if (shadows.outdated || staging.spoiled) await shadows.restage();
     const round = { connection, targets, staged: shadows.staged, closing, writes: this.#writes };
     const outcome = await (reloads ? reload(round) : changes ? this.#upsert(round) : this.#append(round));
     shadows.release();
@@ -170,8 +170,7 @@ export class Transaction implements SinkTransaction<Chunk> {
 
   async #append({ connection, targets, staged }: Round): Promise<RoundOutcome> {
     const { bare } = this.#shadows;
-    const filled = staged.map((one) => (bare ? { ...one, relation: `pg_temp.${one.layout.bare?.name}` } : one));
-    const clean = await swapAll(connection, filled);
+    const clean = await swapAll(connection, bare ? staged.map(inBareShadow) : staged);
     if (bare || !clean) targets.clean.learn(clean);
     if (clean) return { refused: [], overdue: [] };
     if (bare) {

@@ -48,7 +48,10 @@ export function encoderOf(schema: Schema, recipe: Recipe): (batch: Batch) => Enc
   });
   const flagged = recipe.columns.filter((column) => column.flagged);
   const maskWidths = Array.from({ length: Math.ceil(flagged.length / FLAGS_PER_MASK) }, (): Width => 4);
-  const widths = recipe.columns.map(({ type }) => (type.delimiter ? "variable" : WIDTHS[passageOf(type).wire]));
+  const widths = recipe.columns.map(({ type }): Width => {
+    if (type.delimiter) return "variable";
+    return recipe.binaryJsonb && type.name === "jsonb" ? "jsonb" : WIDTHS[passageOf(type).wire];
+  });
   const write = rowWriter([...(kindField < 0 ? [] : [4 as const]), ...maskWidths, ...widths], true);
 
   return (batch) => {

@@ -6,6 +6,8 @@ import type { ColumnType } from "../types.ts";
 export interface Recipe extends Admission {
   /** The shadow's columns. One that is `flagged` has a default, so rows must say whether its field is absent. */
   readonly columns: readonly { readonly field: number; readonly type: ColumnType; readonly flagged: boolean }[];
+  /** Columns of jsonb are written as its binary form, and not as plain text. */
+  readonly binaryJsonb: boolean;
   /** The fields of NOT NULL columns, and whether a default stands in for one that is absent. */
   readonly required: readonly { readonly field: number; readonly defaulted: boolean }[];
   readonly options: ValueOptions;

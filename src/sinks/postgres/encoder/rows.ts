@@ -3,8 +3,11 @@ import { allocate } from "../../../data/buffers.ts";
 import { viewOf, wordsOf } from "../../sql/conversion.ts";
 import { ORDINAL_BYTES } from "./recipe.ts";
 
-/** The bytes of a value on the wire. Those of width 2 come from 32-bit words. */
-export type Width = 1 | 2 | 4 | 8 | "variable";
+/** The bytes of a value on the wire. Those of width 2 come from 32-bit words. Binary jsonb is text after the byte 1. */
+export type Width = 1 | 2 | 4 | 8 | "variable" | "jsonb";
+
+/** What every value takes, whatever its text. */
+const fixedBytes = (width: Width) => (width === "variable" ? 0 : width === "jsonb" ? 1 : width);
 
 export interface Written {
   readonly bytes: Uint8Array;
@@ -31,7 +34,7 @@ const LONG_COPY = 128;
 function declarations(width: Width, i: number): string {
   const values = `columns[${i}].values`;
   const gaps = `const gaps${i} = columns[${i}].gaps;`;
-  if (width === "variable") {
+  if (typeof width === "string") {
     return `${gaps} const bytes${i} = ${values}, view${i} = viewOf(bytes${i}), offsets${i} = columns[${i}].offsets;`;
   }
   return `${gaps} const values${i} = ${width === 1 ? values : `wordsOf(${values})`};`;
@@ -49,10 +52,12 @@ function statements(width: Width, i: number): string {
     case 8:
       return fixed(`view.setInt32(at + 4, values${i}[2 * row + 1]); view.setInt32(at + 8, values${i}[2 * row])`);
     case "variable":
+    case "jsonb":
       // The last word overlaps the one before it, which saves a loop over the odd bytes.
       return `const from = offsets${i}[row], size = offsets${i}[row + 1] - from;
-        view.setInt32(at, size);
+        view.setInt32(at, size + ${fixedBytes(width)});
         at += 4;
+        ${width === "jsonb" ? "view.setUint8(at++, 1);" : ""}
         if (size < 4) for (let k = 0; k < size; k++) view.setUint8(at + k, view${i}.getUint8(from + k));
         else if (size < ${LONG_COPY}) {
           for (let k = 0; k < size - 4; k += 4) view.setInt32(at + k, view${i}.getInt32(from + k, true), true);
@@ -80,10 +85,9 @@ function compile(widths: readonly Width[], first: number, prologue: string): Pas
 
 /** Adds what a column's values take to each row's size, beyond the bytes that all rows have in common. */
 function measure({ gaps, offsets }: Column, width: Width, length: number, sizes: Int32Array): void {
-  if (width !== "variable") {
-    if (gaps) for (let row = 0; row < length; row++) if (gaps[row] !== 0) sizes[row] -= width;
-    return;
-  }
+  const fixed = fixedBytes(width);
+  if (gaps && fixed > 0) for (let row = 0; row < length; row++) if (gaps[row] !== 0) sizes[row] -= fixed;
+  if (typeof width === "number") return;
   const from = offsets as Int32Array;
   if (!gaps) for (let row = 0; row < length; row++) sizes[row] += from[row + 1] - from[row];
   else for (let row = 0; row < length; row++) if (gaps[row] === 0) sizes[row] += from[row + 1] - from[row];
@@ -98,7 +102,7 @@ export function rowWriter(
   tuples: boolean,
 ): (columns: readonly Column[], length: number) => Written {
   const prologue = `view.setInt16(at, ${widths.length}); at += 2;`;
-  const common = widths.reduce<number>((sum, width) => sum + 4 + (width === "variable" ? 0 : width), tuples ? 2 : 0);
+  const common = widths.reduce<number>((sum, width) => sum + 4 + fixedBytes(width), tuples ? 2 : 0);
   const passes: Pass[] = [];
   for (let first = 0; first === 0 || first < widths.length; first += COLUMNS_PER_PASS) {
     passes.push(compile(widths.slice(first, first + COLUMNS_PER_PASS), first, tuples && first === 0 ? prologue : ""));
