@@ -3,6 +3,7 @@ import type { Refusal } from "../data/errors.ts";
 import { type Decoded, NO_KEY, type Records, TOMBSTONE } from "../data/formats/format.ts";
 import { json } from "../data/formats/json/json.ts";
 import { wholeDecoder } from "../data/formats/parts.ts";
+import { escapedUnit } from "../data/inert.ts";
 import { absentColumn, patched } from "../data/patch.ts";
 import { rowJson } from "../data/render.ts";
 import type { DeadLetter } from "../sinks/ledger.ts";
@@ -29,8 +30,7 @@ export interface LetterContext {
 
 const NO_METADATA = "The dead letter does not hold the metadata fields that the pipeline adds to a record.";
 
-export const asciiJson = (value: unknown) =>
-  JSON.stringify(value).replace(/[\x7f-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export const asciiJson = (value: unknown) => JSON.stringify(value).replace(/[\x7f-\uffff]/g, escapedUnit);
 
 export function contextOf({ context }: Pick<DeadLetter, "context">): LetterContext {
   return JSON.parse(context ?? "{}");

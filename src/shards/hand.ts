@@ -1,9 +1,10 @@
+import { queue } from "../data/queue.ts";
+import { commonest } from "../data/tally.ts";
 import type { Pipeline } from "../plan/plan.ts";
 import type { Ending, Outcome } from "../runtime/events.ts";
 import type { RunOptions } from "../runtime/options.ts";
 import { NOTHING } from "../runtime/run-state.ts";
 import type { Totals } from "../sinks/ledger.ts";
-import { commonest } from "../sinks/letters.ts";
 import type { SourceEvent } from "../sources/source.ts";
 import { ShardRun, type Surroundings } from "./shard.ts";
 import type { Site } from "./site.ts";
@@ -19,17 +20,16 @@ export function plus(a: Totals, b: Totals): Totals {
 /** To prepare may take a connection, so shards that start together do it one after another. */
 function preparedInTurn(pipeline: Pipeline): Pipeline {
   const { prepare } = pipeline;
-  let last: Promise<unknown> = Promise.resolve();
   if (!prepare) return pipeline;
-  const inTurn: typeof prepare = (params, found, signal) => {
-    const next = last.then(() => {
-      signal.throwIfAborted();
-      return prepare(params, found, signal);
-    });
-    last = next.catch(() => undefined);
-    return next;
+  const inTurn = queue();
+  return {
+    ...pipeline,
+    prepare: (params, found, signal) =>
+      inTurn(() => {
+        signal.throwIfAborted();
+        return prepare(params, found, signal);
+      }),
   };
-  return { ...pipeline, prepare: inTurn };
 }
 
 export interface HandOptions {

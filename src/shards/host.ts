@@ -2,19 +2,19 @@ import { once } from "node:events";
 import { type Conflict, classify, messageOf, type OnceflowError } from "../data/errors.ts";
 import { misfits } from "../recovery/claim.ts";
 import { fingerprintOf } from "../recovery/fingerprint.ts";
-import { decideRetry } from "../recovery/retry.ts";
 import { wrongShards } from "../recovery/shards.ts";
 import { approach } from "../runtime/approach.ts";
 import { Attempt } from "../runtime/attempt.ts";
 import { abortable, atMost, sleep, systemClock } from "../runtime/clock.ts";
 import { system } from "../runtime/environment.ts";
-import type { Ending, Outcome } from "../runtime/events.ts";
+import type { Ending, Outcome, RunEvent } from "../runtime/events.ts";
 import type { Program, RunOptions } from "../runtime/options.ts";
 import { loadPipeline } from "../runtime/program.ts";
 import { NOTHING, RunState } from "../runtime/run-state.ts";
 import { settle } from "../runtime/settings.ts";
 import type { ShardLedger, ShardStanding } from "../sinks/ledger.ts";
 import type { Sink } from "../sinks/sink.ts";
+import { patiently } from "../workflow/patience.ts";
 import { founding } from "./arrangement.ts";
 import { Hand } from "./hand.ts";
 import { layoutOf } from "./layout.ts";
@@ -67,21 +67,11 @@ async function arrive(attempt: Attempt, state: RunState, count: number): Promise
 /** Undefined if it was stopped first. */
 async function keepArriving(state: RunState, count: number): Promise<Arrival | undefined> {
   const { signal = NEVER, onEvent, connectTimeout } = state.settings;
-  const began = systemClock.elapsed();
-  for (let failures = 1; !signal.aborted; failures++) {
-    const attempt = new Attempt(systemClock, (event) => onEvent?.(event));
-    try {
-      return await attempt.run(() => abortable(signal, arrive(attempt, state, count)));
-    } catch (thrown) {
-      if (signal.aborted) break;
-      const [error, unreachedFor] = [classify(thrown), systemClock.elapsed() - began];
-      const retry = decideRetry({ error, failures, unreachedFor, connectTimeout, jitter: Math.random() });
-      if (retry.kind === "fail") throw retry.error;
-      onEvent?.({ kind: "recovering", error, delay: retry.delay });
-      await sleep(systemClock, retry.delay, signal);
-    }
-  }
-  return undefined;
+  const emit = (event: RunEvent) => onEvent?.(event);
+  return patiently({ signal, connectTimeout, emit }, () => {
+    const attempt = new Attempt(systemClock, emit);
+    return attempt.run(() => abortable(signal, arrive(attempt, state, count)));
+  }).catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
 }
 
 /** Runs the shards that the group deals to this process, until something ends it. */

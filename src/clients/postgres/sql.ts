@@ -1,4 +1,5 @@
 import pg from "pg";
+import { escapedUnit } from "../../data/inert.ts";
 
 export const identifier: (name: string) => string = pg.escapeIdentifier;
 export const literal: (text: string) => string = pg.escapeLiteral;
@@ -10,5 +11,5 @@ export function block(body: string): string {
 
 /** Text that a database of any encoding can store, and that JSON reads back as it was. */
 export function asciiOnly(text: string): string {
-  return text.replace(/[\0\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return text.replace(/[\0\u0080-\uffff]/g, escapedUnit);
 }

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 /** A target's `receiver`. A new login is no new one. The hash is so short that it cannot confirm a guess at a token. */
 export function receiverAt(address: string): string {
   const anonymous = address.replace(/:\/\/[^/?#]*@/g, "://");
-  return createHash("sha256").update(anonymous).digest("hex").slice(0, 6);
+  return hash("sha256", anonymous).slice(0, 6);
 }
