@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { run, runStaged } from "onceflow";
+import { MemorySink, MemorySource } from "onceflow/testing";
 import { expect, test } from "vitest";
-import { run, runStaged, type Source } from "../../src/index.ts";
-import { Stage } from "../../src/testing/stage.ts";
+import { withConnectors } from "../../src/testing/swap.ts";
 import { events } from "../plan/nexmark-events.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
@@ -25,21 +26,21 @@ const EXAMPLES = (readdirSync(FOLDER, { recursive: true }) as string[]).filter(
   (name) => name.endsWith(".ts") && !OTHERS.includes(name),
 );
 
-/** Spools know a source by its step's id. */
-const underItsOwnId = (standIn: Source) => Object.assign(standIn, { id: standIn.id.replace("memory:", "") });
-
 test.for(EXAMPLES)("%s gives the same rows staged as streamed", async (name) => {
   const { default: example } = await import(new URL(name, FOLDER).href);
-  const input = name.startsWith("nexmark/") ? NEXMARK : INPUTS[name];
+  const records = name.startsWith("nexmark/") ? NEXMARK : INPUTS[name];
   const outputs = [];
   for (const how of [run, runStaged]) {
-    const stage = new Stage(example, { input, batchSize: 500 });
-    const options = { state: scratchFolder(), workers: 1, checkpointBytes: 400_000 };
-    const outcome = await how(stage.pipeline({ source: underItsOwnId, sink: (sink) => sink }), options);
+    const [sink, tables] = [new MemorySink(), new Set<string>()];
+    const program = withConnectors(example, {
+      source: ({ id, format }) => Object.assign(new MemorySource({ format, records, batchSize: 500 }), { id }),
+      target: ({ name }) => tables.add(name) && sink.table(name),
+    });
+    const outcome = await how(program, { state: scratchFolder(), workers: 1, checkpointBytes: 400_000 });
     if (outcome.kind === "failed") throw outcome.error;
-    outputs.push(stage.output);
+    outputs.push({ tables: [...tables].map((table) => sink.rows(table)), letters: sink.deadLetters });
   }
   const [streamed, staged] = outputs;
-  expect(Object.values(streamed.tables).filter((rows) => rows.length === 0)).toEqual([]);
+  expect(streamed.tables.map(({ length }) => length > 0)).not.toContain(false);
   expect(staged).toEqual(streamed);
 });
