@@ -48,10 +48,9 @@ const SPOOL_FILE = /^[\da-f-]{36}\.(rows|spill|\d+\.tape)$/;
 
 /** Deletes the files of all spools in a folder but these, and no other file. */
 export async function sweep(folder: string, kept: readonly Spool[]): Promise<void> {
-  for (const name of await readdir(folder).catch(() => [])) {
-    const stale = SPOOL_FILE.test(name) && !kept.some(({ id }) => name.startsWith(id));
-    if (stale) await rm(join(folder, name), { recursive: true, force: true });
-  }
+  const names = await readdir(folder).catch(() => []);
+  const stale = names.filter((name) => SPOOL_FILE.test(name) && !kept.some(({ id }) => name.startsWith(id)));
+  await Promise.all(stale.map((name) => rm(join(folder, name), { recursive: true, force: true })));
 }
 
 /** Adds a node for each output of the last one, then one that ends each turn, and then the sink. */

@@ -1,4 +1,4 @@
-import { closeSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, ftruncateSync, openSync, readSync, writeSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import { seal, unseal } from "../checkpoint/seal.ts";
@@ -64,7 +64,8 @@ export class SegmentWriter<Head> extends OpenFile {
   constructor(path: string, size: number, signal: AbortSignal) {
     super(path, signal);
     this.size = size;
-    this.#attempt((file) => ftruncateSync(file, size));
+    // ext4 writes out a file that was truncated to nothing as soon as it is closed, and the journal would wait for that.
+    this.#attempt((file) => fstatSync(file).size !== size && ftruncateSync(file, size));
   }
 
   append(head: Head, ...body: Uint8Array[]): void {
