@@ -91,6 +91,7 @@ await build({
   output: {
     dir: "dist",
     cleanDir: true,
+    comments: false,
     chunkFileNames: "chunks/[name]-[hash].js",
     codeSplitting: { groups: [{ name: "engine", test: /src[\\/](index|runtime[\\/]worker)\.ts$/ }] },
   },
