@@ -4,10 +4,11 @@ import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { types } from "node:util";
 import { GraphBuilder } from "../plan/builder.ts";
+import { OWN_CODE } from "../runtime/own-code.ts";
 import type { Hidden, Introspection, Scope } from "./introspection.ts";
 
-const OWN_CODE = fileURLToPath(new URL("..", import.meta.url));
-const OWN_PACKAGE = fileURLToPath(new URL("../..", import.meta.url));
+const OWN_FOLDER = fileURLToPath(OWN_CODE);
+const OWN_PACKAGE = fileURLToPath(new URL("..", OWN_CODE));
 const PACKAGE = /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+[\\/]/;
 const NAME = String.raw`[\p{ID_Start}$_][\p{ID_Continue}$]*`;
 /** A name that is no property, and the properties that are read from it. */
@@ -38,7 +39,7 @@ function listed(value: object): unknown[] {
 function packageOf(script: string): string | undefined {
   const path = script.startsWith("file:") ? fileURLToPath(script) : script;
   if (path.startsWith("node:")) return "node";
-  return PACKAGE.exec(path)?.[0] ?? (path.startsWith(OWN_CODE) ? OWN_PACKAGE : undefined);
+  return PACKAGE.exec(path)?.[0] ?? (path.startsWith(OWN_FOLDER) ? OWN_PACKAGE : undefined);
 }
 
 /** Follows a mention as far as it picks a part of some data, so that the other parts do not count. */
