@@ -19,6 +19,7 @@ export interface Destination {
 export interface OpenDestination extends Destination {
   readonly leads: boolean;
   readonly recipes: readonly unknown[];
+  readonly ample?: number;
 }
 
 export async function encoderOf(sink: Sink, input: SinkInput, recipe: unknown): Promise<(batch: Batch) => Encoded> {

@@ -59,6 +59,7 @@ export class Dataflow {
     this.#rhythm = rhythmOf(
       state.settings,
       destinations.map(({ sink }) => sink),
+      Math.max(...destinations.map(({ ample }) => ample ?? Infinity)),
     );
     this.#attempt = attempt;
     this.#state = state;

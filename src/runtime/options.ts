@@ -23,7 +23,10 @@ export interface ProgramOptions {
 export interface RunOptions extends ProgramOptions {
   /** In milliseconds. Default: 1000, or a minute with files to write. A checkpoint comes sooner when it is full. */
   readonly checkpointEvery?: number;
-  /** The size that checkpoints grow to while their commits are quick. Default: 32 MiB, or 128 with files. */
+  /**
+   * The size that checkpoints grow to while their commits are quick. Default: 32 MiB, 16 for plain appends to
+   * PostgreSQL, or 128 with files.
+   */
   readonly checkpointBytes?: number;
   /** Default: one for each core but one, up to 4. */
   readonly workers?: number;

@@ -11,11 +11,12 @@ export interface Rhythm {
   readonly leisure: number;
 }
 
-/** The user's choice, else the largest that a sink prefers, else the standard. */
-export function rhythmOf(options: RunOptions, sinks: readonly Sink[]): Rhythm {
+/** The user's choice, else the largest that a sink prefers, else the standard, in no more bytes than are `ample`. */
+export function rhythmOf(options: RunOptions, sinks: readonly Sink[], ample = Infinity): Rhythm {
+  const standard = { ...STANDARD, checkpointBytes: Math.min(ample, STANDARD.checkpointBytes) };
   const chosen = (name: keyof typeof STANDARD) => {
     const preferred = sinks.flatMap(({ prefers }) => prefers?.[name] ?? []);
-    return options[name] ?? (preferred.length > 0 ? Math.max(...preferred) : STANDARD[name]);
+    return options[name] ?? (preferred.length > 0 ? Math.max(...preferred) : standard[name]);
   };
   const checkpointEvery = chosen("checkpointEvery");
   const leisure = sinks.some(({ prefers }) => prefers) ? checkpointEvery : 0;

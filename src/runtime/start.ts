@@ -129,8 +129,8 @@ export async function start(
   const destinations = await Promise.all(
     found.destinations.map(async (destination) => {
       const leads = destination === lead.destination;
-      const { recipes = [] } = await destination.session.open(leads ? "lead" : "follower");
-      return { ...destination, recipes, leads };
+      const { recipes = [], ample } = await destination.session.open(leads ? "lead" : "follower");
+      return { ...destination, recipes, ample, leads };
     }),
   );
   const followers = destinations.filter(({ leads }) => !leads);

@@ -135,6 +135,8 @@ export type Role = "lead" | "follower";
 export interface Opened<Recipe = unknown> {
   /** For each input, what its encoder needs. Plain data. */
   readonly recipes?: readonly Recipe[];
+  /** A checkpoint of more bytes would only hold more memory. It counts if all of a run's sinks say so. */
+  readonly ample?: number;
 }
 
 /** The checkpoint that a follower committed last. */

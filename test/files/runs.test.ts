@@ -30,6 +30,8 @@ test("files set the rhythm of checkpoints, unless the user does", () => {
   const sinks = [postgres("").table("t").sink, folder("lake").parquet("t").sink];
   expect(rhythmOf({}, sinks.slice(0, 1))).toEqual({ checkpointEvery: 1000, checkpointBytes: 32 * MiB, leisure: 0 });
   expect(rhythmOf({ checkpointEvery: 200 }, sinks).checkpointEvery).toBe(200);
+  expect(rhythmOf({}, sinks.slice(0, 1), 16 * MiB).checkpointBytes).toBe(16 * MiB);
+  expect(rhythmOf({ checkpointBytes: 64 * MiB }, sinks.slice(0, 1), 16 * MiB).checkpointBytes).toBe(64 * MiB);
   const rhythm = rhythmOf({}, sinks);
   expect(rhythm.checkpointEvery).toBe(60_000);
   const after = (took: number) => nextSize(rhythm, { size: 128 * MiB, took });

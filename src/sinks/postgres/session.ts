@@ -11,6 +11,8 @@ import { BRIEF } from "./schema.ts";
 import { Targets } from "./targets.ts";
 import { Transaction } from "./transaction.ts";
 
+const AMPLE_BYTES = 16 * 1024 * 1024;
+
 /** For the shards of each process. Only their lead can be PostgreSQL, so each has one. */
 const allowances = new WeakMap<object, Allowance>();
 
@@ -52,7 +54,9 @@ export async function openSession(url: string | undefined, context: SinkContext)
         long: true,
       });
       role = given;
-      return { recipes: targets.layouts.map((layout) => layout.recipe) };
+      // The more rows are folded or sorted together, the less each costs.
+      const plain = targets.layouts.every(({ keying, sorting }) => !keying && !sorting);
+      return { recipes: targets.layouts.map((layout) => layout.recipe), ample: plain ? AMPLE_BYTES : undefined };
     },
     due: (final) => targets.waiting.due(final),
     heldUp: () =>
