@@ -75,7 +75,7 @@ test("a file that DuckDB wrote", async () => {
   ]);
 });
 
-test.each(["none", "snappy", "gzip", "brotli", "zstd", "lz4"])("compression: %s", async (codec) => {
+test.each(["none", "snappy", "gzip", "brotli", "zstd", "lz4", "deltas"])("compression: %s", async (codec) => {
   expect((await inferring(fixture(codec)).run()).rows).toEqual(hundred);
 });
 

@@ -48,6 +48,8 @@ pq.write_table(pa.table(nested), "nested.parquet", **BARE)
 ids = pa.table({"id": pa.array(range(1, 101), pa.int64()), "name": [f"n{i % 7}" for i in range(1, 101)]})
 for codec in ["none", "snappy", "gzip", "brotli", "zstd", "lz4"]:
     pq.write_table(ids, f"{codec}.parquet", compression=codec, row_group_size=60, write_page_checksum=True, **BARE)
+deltas = {"id": "DELTA_BINARY_PACKED", "name": "DELTA_BYTE_ARRAY"}
+pq.write_table(ids, "deltas.parquet", compression="none", use_dictionary=False, column_encoding=deltas, **BARE)
 
 many = pa.table({"id": pa.array(range(1, 60001), pa.int64()), "pad": ["x" * 50] * 60000})
 pq.write_table(
