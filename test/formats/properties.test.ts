@@ -132,7 +132,8 @@ function protobufjsCodec(shape: Shape): Codec {
         .finish(),
     again(bytes) {
       const reader = protobufjs.Reader.create(bytes);
-      // The library looks at only the low 32 of a bool's 64 bits.
+      // The library looks at only the low 32 of a bool's 64 bits, and takes a varint of over 5 bytes to have 10.
+      reader.uint32 = () => reader.uint64().low >>> 0;
       reader.bool = () => String(reader.uint64()) !== "0";
       return type.encode(type.decode(reader)).finish();
     },
@@ -214,6 +215,20 @@ for (const { name, type, format, scalars, codecOf } of FORMATS) {
     expect(Math.min(outcomes.read, outcomes.refused)).toBeGreaterThan(100);
   });
 }
+
+test("Protobuf: the tags within a group that is passed over are checked too", async () => {
+  const registry = await startRegistry();
+  const id = registry.register('syntax = "proto3"; message M { int32 n = 1; }', { type: "PROTOBUF" });
+  const lines = ["0801", "0001", "888080801001"].map((field) =>
+    framed(id, [0], Buffer.from(`13${field}140807`, "hex")),
+  );
+  const broken = "The record is not valid Protobuf.";
+  expect(await read(protobuf(t.record({ n: t.int32() }), { registry: registry.url }), lines)).toEqual([
+    { n: 7 },
+    broken,
+    broken,
+  ]);
+});
 
 test("a decimal of any size and scale keeps its value", async () => {
   const registry = await startRegistry();

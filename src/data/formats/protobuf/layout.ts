@@ -46,22 +46,27 @@ export function addLink(wire: Wire, start: number, end: number): number {
 
 const BAD_TAG = "is not valid Protobuf";
 
+/** The tag that was scanned last. One of more than 32 bits gives 0, which no field has. */
+const tagOf = ({ low, high }: Wire) => (high === 0 ? low : 0);
+
 /** Passes a group. Its content ends at `wire.start`. */
 function skipGroup(wire: Wire, at: number, tag: number): number {
   if (!descend(wire)) return -1;
   while (at >= 0) {
     const next = varint(wire, at);
-    if (next >= 0 && wire.low === tag + GROUP_END - GROUP) {
+    const inner = tagOf(wire);
+    if (next >= 0 && inner === tag + GROUP_END - GROUP) {
       wire.depth--;
       wire.start = at;
       return next;
     }
-    at = next < 0 ? -1 : skipField(wire, next, wire.low);
+    at = next < 0 ? -1 : skipField(wire, next, inner);
   }
   return -1;
 }
 
 function skipField(wire: Wire, at: number, tag: number): number {
+  if (tag >>> 3 === 0) return wire.fail(BAD_TAG);
   switch (tag & 7) {
     case VARINT:
       return varint(wire, at);
@@ -173,7 +178,7 @@ export class Layout {
     at = this.#expected(wire, at, end, frame);
     while (at >= 0 && at < end) {
       at = varint(wire, at);
-      if (at >= 0) at = this.#note(wire, at, wire.high === 0 ? wire.low : 0, frame);
+      if (at >= 0) at = this.#note(wire, at, tagOf(wire), frame);
     }
     return at > end ? wire.fail(CUT_SHORT) : at;
   }
@@ -181,7 +186,7 @@ export class Layout {
   /** Notes and passes any field. */
   #note(wire: Wire, at: number, tag: number, frame: number): number {
     const number = tag >>> 3;
-    const end = number === 0 ? wire.fail(BAD_TAG) : skipField(wire, at, tag);
+    const end = skipField(wire, at, tag);
     const index = this.#indexes.get(number);
     if (end < 0 || (index === undefined && !this.#strict)) return end;
     if (index === undefined) {
