@@ -11,6 +11,7 @@ type Level = ClassicLevel<Buffer, Buffer>;
 const NOTHING = Buffer.alloc(0);
 /** A key of the index starts with the number of its table, then 0 for a record or 1 more than its timer's lane. */
 const PREFIX = 4;
+const LARGE_VALUE = 256;
 const TIMERS_AT_ONCE = 1024;
 
 /** The index holds nothing that checkpoints do not, so a fault in it is met by building it again. */
@@ -22,7 +23,6 @@ export function spillFailure(folder: string, cause: unknown): OnceflowError {
 /** One worker's LevelDB for the entries that do not fit in memory. */
 export class Spill {
   readonly level: Level;
-  /** Not a chained batch: that keeps a copy of all that it wrote until a full garbage collection, and brings none on. */
   readonly #writes: BatchOperation<Level, Buffer, Buffer>[] = [];
   #tables = 0;
 
@@ -61,7 +61,16 @@ export class Spill {
   }
 
   async flush(): Promise<void> {
-    await this.level.batch(this.#writes.splice(0));
+    const writes = this.#writes.splice(0);
+    const bytes = writes.reduce((sum, write) => sum + (write.type === "put" ? write.value.length : 0), 0);
+    // A chained batch is faster for each entry, but keeps a copy of its bytes until a full garbage collection.
+    if (bytes >= LARGE_VALUE * writes.length) return this.level.batch(writes);
+    const batch = this.level.batch();
+    for (const write of writes) {
+      if (write.type === "put") batch.put(write.key, write.value);
+      else batch.del(write.key);
+    }
+    await batch.write();
   }
 
   group(): SpilledGroup {
