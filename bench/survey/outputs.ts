@@ -16,6 +16,8 @@ export const TABLE = "surveyed";
 /** A new, empty target. */
 interface Output {
   readonly target: string;
+  /** Default: `TABLE`. */
+  readonly table?: string;
   /** The digest of what was written. It is asked once, and may clear the target away. */
   read(columns: readonly Column[]): Promise<unknown>;
 }
@@ -59,6 +61,7 @@ export const OUTPUTS = {
     const path = join(folder, "out.jsonl");
     return {
       target: `kafka://${bench.brokers}/${topic}`,
+      table: topic,
       async read(columns) {
         const file = openSync(path, "w");
         const flags = ["-C", "-e", "-q", "-b", `${bench.brokers}`, "-t", topic, "-X", "queued.min.messages=5000000"];

@@ -123,7 +123,7 @@ export const STEPS = {
         .drop("best"),
     gives: `SELECT vessel, ${bucket("1h")} AS window_start, max(draught) AS deepest, min(port) AS least,
       arg_max(remark, seq) AS latest, count(DISTINCT due) AS days, max(fee) AS most, avg(berth) AS mean FROM input GROUP BY ALL`,
-    share: 1 / 2,
+    share: 1 / 4,
   },
   sliding: {
     steps: (calls) => timed(calls).keyBy("berth").window(o.sliding("10m", "1m")).aggregate("recent", totals),

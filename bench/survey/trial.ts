@@ -22,8 +22,7 @@ function loadArguments({ source, target, table, format, mode, key, files, format
     source.kind === "postgres"
       ? [`${source.url}`, "--source-table", `${source.table}`]
       : [source.kind === "file" ? source.path : `kafka://${source.brokers}/${source.topic}`];
-  const named = `${target}`.startsWith("kafka:") ? undefined : table;
-  const rest = { table: named, format, mode, key, "partition-by": files?.partitionBy, ...formatOptions };
+  const rest = { table, format, mode, key, "partition-by": files?.partitionBy, ...formatOptions };
   return ["load", ...from, `${target}`, ...flags(rest)];
 }
 
@@ -37,9 +36,9 @@ export function trials(bench: Bench, inputs: Inputs, registry: string) {
     const table = await inputs.table(rows, count);
     const fleet = await inputs.file(await inputs.table("fleet"), "jsonl");
     const folder = mkdtempSync(join(bench.folder, "run-"));
-    const { target, read } = await OUTPUTS[to](bench, folder);
+    const { target, table: written = TABLE, read } = await OUTPUTS[to](bench, folder);
     const options: LoadOptions = {
-      ...{ source: await inputs.source(table, from, count), target, table: TABLE, format, mode, key },
+      ...{ source: await inputs.source(table, from, count), target, table: written, format, mode, key },
       files: partitionBy && { partitionBy },
       formatOptions: format === "avro" || format === "protobuf" ? { registry } : undefined,
     };
