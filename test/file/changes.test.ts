@@ -48,7 +48,8 @@ describe("a drop folder", () => {
     const names = ["9.jsonl", "10.jsonl", "in/a.gz"];
     expect(reader.events).toEqual([
       ...names.map((name) => `${name} behind`),
-      ...names.flatMap((name) => [`${name} piece`, `${name} finished`]),
+      ...["9.jsonl piece", "10.jsonl piece", "9.jsonl finished", "10.jsonl finished"],
+      ...["in/a.gz piece", "in/a.gz finished"],
     ]);
     renameSync(at("z.jsonl.part"), at("z.jsonl"));
     await reader.run();

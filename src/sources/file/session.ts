@@ -23,6 +23,7 @@ const REMEMBERED_SECONDS = 3600;
 const REMEMBERED_FILES = 10_000;
 /** For how many milliseconds a census is taken to tell the lag. */
 const CENSUS_HOLDS = 1000;
+const TOLD_AT_ONCE = 64;
 
 /** For a gzip file, whose position counts other bytes, this is an estimate. */
 function bytesLeft(found: Found, position: FilePosition | undefined): number {
@@ -173,10 +174,14 @@ export class FileSession implements SourceSession<FilePosition, FileDetail> {
     );
 
     const unfinished: string[] = [];
-    for (const [partition, found] of due) {
+    const untold: string[] = [];
+    const lastNew = [...due.keys()].findLastIndex((partition) => !this.#positions.has(partition));
+    for (const [index, [partition, found]] of [...due].entries()) {
       const ended = yield* this.#readFile(partition, found);
       if (!ended) unfinished.push(found.name);
-      if (ended || !this.finite) yield* this.#announce([partition], atEnd);
+      if (ended || !this.finite) untold.push(partition);
+      // Telling costs a turn, and changes nothing while a new file that is yet to come holds event time back.
+      if (index + 1 >= lastNew || untold.length === TOLD_AT_ONCE) yield* this.#announce(untold.splice(0), atEnd);
     }
     if (this.#watch.place.single) yield* this.#mark(files);
     return unfinished;
