@@ -11,7 +11,7 @@ import { interleaveTransactions, transactionalProducer, untilLogEnds } from "./t
 const MIB = 2 ** 20;
 
 describe.skipIf(lacksKafka())("reading", () => {
-  test("gives each record once and in order, in pieces of about 1 MiB, and resumes", async () => {
+  test("gives each record once and in order, in pieces of up to 2 MiB, and resumes", async () => {
     const topic = await scratchTopic({ partitions: 3 });
     const sent = numbered(0, 30_000, "x".repeat(400));
     await topic.produce(sent);
@@ -20,7 +20,7 @@ describe.skipIf(lacksKafka())("reading", () => {
       const values = first.records.filter((record) => record.partition === partition).map(({ value }) => value);
       expect(values.join()).toBe(sent.filter((_, i) => i % 3 === partition).join());
     }
-    expect(Math.max(...first.pieces.map(({ bytes }) => bytes))).toBeLessThanOrEqual(MIB);
+    expect(Math.max(...first.pieces.map(({ bytes }) => bytes))).toBeLessThanOrEqual(2 * MIB);
     expect(first.session.progress()).toEqual({ unit: "records", done: 30_000, left: 0 });
 
     await topic.produce(numbered(0, 3));
@@ -108,6 +108,26 @@ describe.skipIf(lacksKafka())("reading", () => {
       expect(received).toBeLessThan(20 * MIB);
     }
     expect(new Set(order.slice(0, 30)).size).toBe(20);
+  });
+
+  test("keeps backlogs of different lengths abreast, and starves none", async () => {
+    const topic = await scratchTopic({ partitions: 3 });
+    const producer = await kafkaProducer();
+    const value = Buffer.alloc(50_000, 120);
+    const lengths = [800, 200, 8];
+    for (const [partition, length] of lengths.entries()) {
+      const messages = Array(4).fill({ value, partition });
+      for (let sent = 0; sent < length; sent += 4) await producer.send({ topic: topic.name, messages });
+    }
+    const { session } = await open(topic);
+    const offsets = [0, 0, 0];
+    for await (const event of session.read((await session.inspect(undefined)).positions)) {
+      if (event.kind !== "piece") continue;
+      offsets[Number(event.partition)] = event.position.offset;
+      expect(Math.abs(offsets[0] / lengths[0] - offsets[1] / lengths[1])).toBeLessThan(0.3);
+      if (offsets[0] > lengths[0] / 2) expect(offsets[2]).toBe(lengths[2]);
+    }
+    expect(offsets).toEqual(lengths);
   });
 
   test("reads more partitions than one fetch names", async () => {

@@ -15,7 +15,7 @@ import {
   top,
   tumbling,
 } from "../../src/index.ts";
-import { check, loaded, type Row, sorted, stamped, us } from "./keyed-trial.ts";
+import { check, loaded, type Row, sorted, stamped, trial, us } from "./keyed-trial.ts";
 
 const POISON = 7;
 const squares = aggregator({
@@ -103,19 +103,32 @@ const resultsOf = (windows: readonly Window[], sumUp: (group: Row[]) => object) 
     })),
   );
 
-test("tumbling windows equal the reference, combined before the exchange or not", () =>
+test.each([
+  [5, 5],
+  [10, 4],
+])("windows of %i seconds every %i equal the reference, combined or not", (size, slide) =>
   check(async (list, runs, lateness) => {
     const tried = await loaded(list, runs, (s) =>
       s
         .eventTime("at", { lateness: `${lateness}s` })
         .keyBy("k")
-        .window(tumbling("5s"))
+        .window(sliding(`${size}s`, `${slide}s`))
         .aggregate("w", simple),
     );
-    const { windows, refused } = fixed(list, lateness, 5, 5);
+    const { windows, refused } = fixed(list, lateness, size, slide);
     expect(sorted(tried.out())).toEqual(resultsOf(windows, simply));
     expect(tried.refused()).toEqual(refused);
-  }));
+  }),
+);
+
+test("a row is late once if some of its sliding windows have closed and others were drained", async () => {
+  const tried = trial((s) => s.eventTime("at").keyBy("k").window(sliding("6s", "2s")).aggregate("w", { n: count() }));
+  const row = (id: number, at: number) => ({ id, k: "a", v: 1, at });
+  await tried.load([row(0, 10)], { drain: true });
+  await tried.load([row(1, 7), row(2, 12)], { drain: true });
+  expect(tried.refused()).toEqual([1, 2]);
+  expect(tried.out().map(({ window_start, n }) => [window_start, n])).toEqual([6, 8, 10, 12].map((s) => [us(s), 1n]));
+});
 
 test("sliding windows equal the reference, and a row that an aggregator refuses counts nowhere", () =>
   check(async (list, runs, lateness) => {

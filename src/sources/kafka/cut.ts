@@ -33,7 +33,8 @@ export interface Cut {
   readonly epoch: number;
 }
 
-const PIECE_BYTES = 1024 * 1024;
+/** Each piece is a turn of every step, so a smaller one costs time, and a larger one memory. */
+const PIECE_BYTES = 2 * 1024 * 1024;
 /** Compressed bytes count this many times, so that a piece is about as much work either way. */
 const EXPANSION = 4;
 
