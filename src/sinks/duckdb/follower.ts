@@ -1,8 +1,9 @@
 import { FORMAT, requireFormat } from "../../data/stored.ts";
 import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, WriteRefusal } from "../sink.ts";
+import { OURS } from "../sql/ledger.ts";
 import type { Connection } from "./connection.ts";
-import { keyOf, OURS, type Owner } from "./schema.ts";
+import { keyOf, type Owner } from "./schema.ts";
 
 export async function heldBy(connection: Connection, owner: Owner): Promise<Held> {
   const sql = `SELECT checkpoint, refused, format FROM onceflow.followed WHERE ${OURS}`;

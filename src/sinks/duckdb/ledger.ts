@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { FORMAT, requireFormat } from "../../data/stored.ts";
-import { type Amendment, type Decision, type Ledger, type LedgerEntry, ledgerMoved, type Segment } from "../ledger.ts";
+import { type Amendment, type Decision, type Ledger, type LedgerEntry, ledgerMoved } from "../ledger.ts";
 import { PAGE_BYTES } from "../letters.ts";
+import { OURS, SqlLedger } from "../sql/ledger.ts";
 import { ANY_QUEUED } from "../sql/letter-store.ts";
 import type { Connection } from "./connection.ts";
 import type { Database } from "./database.ts";
 import { DuckDbLetters } from "./letters.ts";
-import { install, isInstalled, keyOf, OURS, type Owner, ownTables, sidePrefix } from "./schema.ts";
+import { install, isInstalled, keyOf, type Owner, ownTables, sidePrefix } from "./schema.ts";
 
 /** JSON leaves out what is undefined. */
 function entryOf(text: string): LedgerEntry {
@@ -15,13 +16,14 @@ function entryOf(text: string): LedgerEntry {
 }
 
 /** One pipeline's and shard's part of the `onceflow` schema. */
-export class DuckDbLedger implements Ledger {
+export class DuckDbLedger extends SqlLedger implements Ledger {
   readonly letters: DuckDbLetters;
   readonly #database: Database;
   readonly #key: readonly [pipeline: string, shard: number];
   readonly #prefix: string;
 
   constructor(database: Database, owner: Owner) {
+    super();
     this.#database = database;
     this.#key = keyOf(owner);
     this.#prefix = sidePrefix(owner);
@@ -52,21 +54,6 @@ export class DuckDbLedger implements Ledger {
       if (record) await this.letters.record(connection, record.command, record.detail);
       return entry;
     });
-  }
-
-  async *segments(snapshot: string): AsyncIterable<Segment> {
-    const columns = `step, key_group AS "group", epoch::double AS epoch, whole AS "full", bytes`;
-    for await (const row of this.#pages<Segment>(snapshot, "segments", columns, "epoch, step, key_group"))
-      yield { ...row, bytes: new Uint8Array(row.bytes) };
-  }
-
-  async *outbox(snapshot: string): AsyncIterable<Uint8Array> {
-    for await (const { bytes } of this.#pages<{ bytes: Uint8Array }>(snapshot, "outbox", "bytes", "part"))
-      yield new Uint8Array(bytes);
-  }
-
-  deadLetters(): ReturnType<Ledger["deadLetters"]> {
-    return this.letters.summary();
   }
 
   heldOver(): Promise<number> {
@@ -128,8 +115,7 @@ export class DuckDbLedger implements Ledger {
     await connection.insert("ledger", [[...this.#key, FORMAT, entry.checkpoint?.id, JSON.stringify(entry)]]);
   }
 
-  /** Reads a table's rows from one snapshot, about `PAGE_BYTES` at a time. */
-  async *#pages<Row>(snapshot: string, table: string, columns: string, order: string): AsyncIterable<Row> {
+  protected async *pages<Row>(snapshot: string, table: string, columns: string, order: string): AsyncIterable<Row> {
     if (!this.#database.file.exists) throw ledgerMoved();
     const connection = await this.#database.connect();
     try {

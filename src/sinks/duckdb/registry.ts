@@ -1,10 +1,11 @@
 import type { Conflict } from "../../data/errors.ts";
 import type { SinkContext } from "../sink.ts";
+import { OURS } from "../sql/ledger.ts";
 import type { TableOptions } from "../sql/options.ts";
 import { lostTarget } from "../sql/targets.ts";
 import { findEntry, type Table } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
-import { isInstalled, keyOf, OURS, type Owner } from "./schema.ts";
+import { isInstalled, keyOf, type Owner } from "./schema.ts";
 
 /** The mark of the table that each name stood for, if a checkpoint has been committed since. */
 async function written(connection: Connection, owner: Owner): Promise<Map<string, string>> {

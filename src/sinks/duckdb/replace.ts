@@ -1,11 +1,12 @@
 import { invariant } from "../../data/errors.ts";
 import type { DeadLetter } from "../ledger.ts";
 import type { Closing } from "../sink.ts";
+import { OURS } from "../sql/ledger.ts";
 import { pack, unpack } from "../sql/packed-letters.ts";
 import { emptyReload, kept, requireEnough, START_OVER } from "../sql/reload.ts";
 import type { Table, TableColumn } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
-import { keyOf, OURS, type Owner, sideTable } from "./schema.ts";
+import { keyOf, type Owner, sideTable } from "./schema.ts";
 import type { Write } from "./shadows.ts";
 import { identifier } from "./sql.ts";
 import { type Run, standing, storedColumns, Verdicts } from "./swap/rows.ts";

@@ -19,9 +19,6 @@ const TABLES: Readonly<Record<string, string>> = {
   shelved_records: "pipeline text, shard integer, first bigint, count integer, bytes blob",
 };
 
-/** `$1` is the pipeline, and `$2` the shard. */
-export const OURS = "pipeline = $1 AND shard = $2";
-
 export type Owner = Pick<SinkContext, "pipeline" | "shard">;
 
 export const keyOf = ({ pipeline, shard }: Owner) => [pipeline, shard] as const;

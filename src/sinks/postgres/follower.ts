@@ -6,11 +6,10 @@ import { OnceflowError } from "../../data/errors.ts";
 import { FORMAT, requireFormat } from "../../data/stored.ts";
 import { type Checkpoint, followerMoved } from "../ledger.ts";
 import type { Held, SinkContext, WriteRefusal } from "../sink.ts";
+import { OURS } from "../sql/ledger.ts";
 import type { TableOptions } from "../sql/options.ts";
 import type { PostgresLedger } from "./ledger.ts";
 import { BRIEF, install, isInstalled } from "./schema.ts";
-
-const OURS = "pipeline = $1 AND shard = $2";
 
 /** One pipeline's and shard's row of `onceflow.followed`, in a database whose ledger is elsewhere. */
 export class Follower {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { literal } from "../../clients/postgres/sql.ts";
 import { CHANGE, UPSERT } from "../../data/change.ts";
 import type { SinkInput } from "../sink.ts";
@@ -84,7 +84,7 @@ const wireOf = ({ type }: TableColumn) => `pg_catalog.${passageOf(type).wire}${t
 
 function namedShadow(index: number, definitions: readonly string[], copied = definitions): Shadow {
   const columns = definitions.join(", ");
-  const name = `onceflow_${index}_${createHash("sha256").update(columns).digest("hex").slice(0, 16)}`;
+  const name = `onceflow_${index}_${hash("sha256", columns).slice(0, 16)}`;
   return { name, columns, copied: copied.map((definition) => definition.split(" ")[0]).join(", ") };
 }
 

@@ -3,17 +3,10 @@ import { copyRows } from "../../clients/postgres/copy.ts";
 import type { Database } from "../../clients/postgres/database.ts";
 import { asciiOnly, block } from "../../clients/postgres/sql.ts";
 import { FORMAT, requireFormat } from "../../data/stored.ts";
-import {
-  type Amendment,
-  type Decision,
-  type Ledger,
-  type LedgerEntry,
-  ledgerMoved,
-  type Past,
-  type Segment,
-} from "../ledger.ts";
+import { type Amendment, type Decision, type Ledger, type LedgerEntry, ledgerMoved, type Past } from "../ledger.ts";
 import { PAGE_BYTES } from "../letters.ts";
 import type { SinkContext } from "../sink.ts";
+import { OURS, SqlLedger } from "../sql/ledger.ts";
 import { ANY_QUEUED } from "../sql/letter-store.ts";
 import { PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
@@ -34,7 +27,6 @@ interface LedgerRow extends Pick<LedgerEntry, "snapshot" | "positions" | "finger
   readonly clocks: LedgerEntry["clocks"] | null;
 }
 
-const OURS = "pipeline = $1 AND shard = $2";
 const COLUMNS =
   "format, generation, run, checkpoint, parent, epoch, snapshot, positions, fingerprint, totals, decided_at, past, clocks";
 const VALUES = `${FORMAT}, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14`;
@@ -65,7 +57,7 @@ function entryOf(row: LedgerRow): LedgerEntry {
 }
 
 /** One pipeline's and shard's part of the `onceflow` schema. */
-export class PostgresLedger implements Ledger {
+export class PostgresLedger extends SqlLedger implements Ledger {
   /** Begins each transaction that writes, and marks it as one for a later claimant to end. Nothing waits for this lock. */
   readonly enlist: string;
   /** Ends the transactions that other copies have enlisted. */
@@ -78,6 +70,7 @@ export class PostgresLedger implements Ledger {
   readonly #prefix: string;
 
   constructor(database: Database, context: SinkContext) {
+    super();
     const { pipeline, shard } = context;
     const [high, low] = lockKey("pipeline", pipeline, shard);
     this.#database = database;
@@ -134,22 +127,6 @@ export class PostgresLedger implements Ledger {
       },
       { setup: `${BRIEF}; ${this.enlist}` },
     );
-  }
-
-  async *segments(snapshot: string): AsyncIterable<Segment> {
-    const columns = `step, key_group AS group, epoch, whole AS full, bytes`;
-    for await (const row of this.#pages<Segment>(snapshot, "segments", columns, "epoch, step, key_group")) {
-      yield { ...row, epoch: Number(row.epoch), bytes: new Uint8Array(row.bytes) };
-    }
-  }
-
-  async *outbox(snapshot: string): AsyncIterable<Uint8Array> {
-    for await (const { bytes } of this.#pages<{ bytes: Uint8Array }>(snapshot, "outbox", "bytes", "part"))
-      yield new Uint8Array(bytes);
-  }
-
-  deadLetters(): ReturnType<Ledger["deadLetters"]> {
-    return this.letters.summary();
   }
 
   heldOver(): Promise<number> {
@@ -244,8 +221,7 @@ export class PostgresLedger implements Ledger {
     return true;
   }
 
-  /** Reads a table's rows from one snapshot, about `PAGE_BYTES` at a time. */
-  async *#pages<Row>(snapshot: string, table: string, columns: string, order: string): AsyncIterable<Row> {
+  protected async *pages<Row>(snapshot: string, table: string, columns: string, order: string): AsyncIterable<Row> {
     const connection = await this.#database.begin({ snapshot: true });
     let done = false;
     try {

@@ -5,6 +5,7 @@ import { cannotRewind } from "../../data/errors.ts";
 import type { Erasure, Mark, Owing, Rewinder } from "../ledger.ts";
 import type { SinkContext } from "../sink.ts";
 import { matchColumns } from "../sql/columns.ts";
+import { OURS } from "../sql/ledger.ts";
 import { withoutNulls } from "../sql/letter-store.ts";
 import { findTable, type Table } from "./catalog.ts";
 
@@ -25,7 +26,6 @@ const OBSTACLES = `WITH tree AS (SELECT $1::oid AS oid UNION SELECT relid FROM p
 
 /** In microseconds of event time: 400 days. A source's first mark is kept for good. */
 const MARKS_KEPT = 400 * 86_400e6;
-const OURS = "pipeline = $1 AND shard = $2";
 
 const OWING = {
   letters: "owed, (correction <> 'refused') IS TRUE AS applied FROM onceflow.dead_letters",

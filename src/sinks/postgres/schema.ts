@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Connection } from "../../clients/postgres/connection.ts";
 import { serverError } from "../../clients/postgres/errors.ts";
 import { block, identifier, literal } from "../../clients/postgres/sql.ts";
@@ -51,10 +51,8 @@ export const BRIEF = "SET LOCAL idle_in_transaction_session_timeout = '30s'";
 
 /** The two halves of an advisory lock's key. */
 export function lockKey(...names: readonly (string | number)[]): readonly [number, number] {
-  const hash = createHash("sha256")
-    .update(JSON.stringify(["onceflow", ...names]))
-    .digest();
-  return [hash.readUInt32BE(0) >>> 1, hash.readUInt32BE(4) >>> 1];
+  const digest = hash("sha256", JSON.stringify(["onceflow", ...names]), "buffer");
+  return [digest.readUInt32BE(0) >>> 1, digest.readUInt32BE(4) >>> 1];
 }
 
 /** Reads the catalog itself: a backend's caches may not yet know what was made while it waited for a lock. */
@@ -103,7 +101,7 @@ export function sidePrefix({ pipeline, shard }: { readonly pipeline: string; rea
 
 /** The qualified name of such a table, for a purpose and for what `parts` describe. */
 export function sideTable(prefix: string, purpose: string, parts: unknown): string {
-  return `onceflow.${prefix}${purpose}_${createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 16)}`;
+  return `onceflow.${prefix}${purpose}_${hash("sha256", JSON.stringify(parts)).slice(0, 16)}`;
 }
 
 /** Drops the tables of the `onceflow` schema whose names begin with `prefix`. */
