@@ -4,7 +4,8 @@ import type { Records } from "../data/formats/format.ts";
 import { rowJson } from "../data/render.ts";
 import type { Schema } from "../data/types.ts";
 import { isHidden, visible } from "../plan/fields.ts";
-import type { DeadLetter, QueuedLetter } from "../sinks/ledger.ts";
+import type { DeadLetter } from "../sinks/ledger.ts";
+import type { QueuedLetter } from "../sinks/letters.ts";
 import type { Piece, Source } from "../sources/source.ts";
 import { contextOf, rowContext, surroundings } from "./letter-context.ts";
 

@@ -1,7 +1,7 @@
 import { OnceflowError } from "../data/errors.ts";
 import { json } from "../data/formats/json/json.ts";
 import { type Infer, t } from "../data/t.ts";
-import type { LetterStore, StoredLetter } from "../sinks/ledger.ts";
+import type { LetterStore, StoredLetter } from "../sinks/letters.ts";
 import type { Positions, Source, SourceEvent, SourceSession } from "../sources/source.ts";
 import { contextOf, recordsOf } from "./letter-context.ts";
 

@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
-import type { DeadLetter, LedgerEntry, Mark, Offsets, Past, QueuedLetter, Rewound } from "../sinks/ledger.ts";
+import type { DeadLetter, LedgerEntry, Mark, Offsets, Past, Rewound } from "../sinks/ledger.ts";
+import type { QueuedLetter } from "../sinks/letters.ts";
 import type { Log, Positions } from "../sources/source.ts";
 import type { Draft } from "./draft.ts";
 import { contextOf } from "./letter-context.ts";

@@ -5,7 +5,7 @@ import { wholeDecoder } from "../data/formats/parts.ts";
 import { t } from "../data/t.ts";
 import type { Plan } from "../plan/plan.ts";
 import { sinksAfter } from "../plan/reentry.ts";
-import type { QueuedLetter } from "../sinks/ledger.ts";
+import type { QueuedLetter } from "../sinks/letters.ts";
 import type { Source } from "../sources/source.ts";
 
 type Reader = Pick<Source, "format" | "metadata">;

@@ -3,7 +3,7 @@ import { contextOf, crcOf, letterPiece, letterUnpacker } from "../checkpoint/let
 import { OnceflowError } from "../data/errors.ts";
 import { type Records, TOMBSTONE } from "../data/formats/format.ts";
 import type { Reentry } from "../plan/reentry.ts";
-import type { LetterStore, QueuedLetter } from "../sinks/ledger.ts";
+import type { LetterStore, QueuedLetter } from "../sinks/letters.ts";
 import type { Log, Positions, Source, SourceContext } from "../sources/source.ts";
 import { messageKey, type Touch, touchReader } from "./change-keys.ts";
 

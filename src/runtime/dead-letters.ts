@@ -2,7 +2,7 @@ import { noLetters } from "../checkpoint/letter-source.ts";
 import { OnceflowError } from "../data/errors.ts";
 import { fromIso, toIso } from "../data/time.ts";
 import { SHARDS } from "../recovery/fingerprint.ts";
-import type { Correction, LetterFilter, LetterStore, ReplayStanding, StoredLetter } from "../sinks/ledger.ts";
+import type { Correction, LetterFilter, LetterStore, ReplayStanding, StoredLetter } from "../sinks/letters.ts";
 import { type Approach, approach } from "./approach.ts";
 import { Attempt } from "./attempt.ts";
 import { sleep } from "./clock.ts";

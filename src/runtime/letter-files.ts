@@ -4,7 +4,7 @@ import { extname } from "node:path";
 import { pipeline } from "node:stream";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { inert } from "../data/inert.ts";
-import type { Correction, StoredLetter } from "../sinks/ledger.ts";
+import type { Correction, StoredLetter } from "../sinks/letters.ts";
 
 export type ExportFormat = "jsonl" | "csv";
 

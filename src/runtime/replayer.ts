@@ -3,7 +3,7 @@ import { owedTo } from "../checkpoint/owed.ts";
 import { type Reentry, reentryOf } from "../plan/reentry.ts";
 import { Lacking } from "../recovery/lacking.ts";
 import { NewerChanges } from "../recovery/newer.ts";
-import type { LetterStore, QueuedLetter } from "../sinks/ledger.ts";
+import type { LetterStore, QueuedLetter } from "../sinks/letters.ts";
 import type { Source } from "../sources/source.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Dealer } from "./dealer.ts";

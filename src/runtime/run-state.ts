@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { invariant, type OnceflowError } from "../data/errors.ts";
+import { commonest } from "../data/tally.ts";
 import type { Schema } from "../data/types.ts";
 import type { Claim, LedgerEntry, Totals } from "../sinks/ledger.ts";
-import { commonest } from "../sinks/letters.ts";
 import type { Environment } from "./environment.ts";
 import type { Outcome } from "./events.ts";
 import type { Program } from "./options.ts";

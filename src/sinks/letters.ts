@@ -1,5 +1,84 @@
 import { OnceflowError } from "../data/errors.ts";
-import type { Correction, DeadLetter, Decision } from "./ledger.ts";
+import type { DeadLetter, Decision } from "./ledger.ts";
+
+export interface StoredLetter extends Omit<DeadLetter, "replayOf" | "reread" | "owed"> {
+  /** A whole number. A pipeline's ids rise in the order of their commits, and none is used again. */
+  readonly id: string;
+  /** When it was first refused, in ISO 8601. */
+  readonly at: string;
+  /** The record as it was read, if the payload is a correction or one of its rows. */
+  readonly original?: Uint8Array;
+  /** It waits to be replayed. */
+  readonly queued: boolean;
+  /** Why the last replay did not send it. */
+  readonly held?: string;
+}
+
+/** A letter that waits to be replayed, with any correction applied. Each request to replay has its own ticket. */
+export interface QueuedLetter extends Omit<StoredLetter, "at" | "queued" | "held">, Pick<DeadLetter, "owed"> {
+  readonly ticket: string;
+  /** A rewind has set it aside, and its record has not been refused again. */
+  readonly aside: boolean;
+}
+
+/** The letters that meet all the conditions given. */
+export interface LetterFilter {
+  readonly ids?: readonly string[];
+  /** Only those with a higher id. */
+  readonly after?: string;
+  readonly step?: string;
+  /** Text that the reason contains. */
+  readonly reason?: string;
+  /** From this time on, in ISO 8601 with an offset. */
+  readonly since?: string;
+  /** Before this time. */
+  readonly before?: string;
+}
+
+/** A letter to replay. What it leaves out stays as stored. */
+export interface Correction {
+  readonly id: string;
+  /** If given, it must be the stored letter's: ids from another database mean other letters. */
+  readonly origin?: string;
+  readonly payload?: Uint8Array;
+  readonly key?: Uint8Array;
+}
+
+export interface ReplayRequest {
+  readonly ticket: string;
+  readonly letters: LetterFilter | AsyncIterable<Correction>;
+  /** The step that now stands for the one that refused them. */
+  readonly at?: string;
+}
+
+/** What is left of the letters of one ticket. */
+export interface ReplayStanding {
+  readonly queued: number;
+  readonly refused: number;
+  readonly held: number;
+  /** The commonest reasons for which they were refused again or held. */
+  readonly reasons: readonly { readonly reason: string; readonly count: number }[];
+}
+
+/** One pipeline's stored dead letters. A page holds a few megabytes, or one letter. */
+export interface LetterStore {
+  /** Whether any was queued when the ledger was last read or decided, so that a run need not ask. */
+  readonly waiting: boolean;
+  count(filter: LetterFilter): Promise<number>;
+  /** The first that match, by rising id. With `cut`, a payload has at most that many bytes. */
+  page(filter: LetterFilter, limit: number, cut?: number): Promise<StoredLetter[]>;
+  /** Deletes, and records that in the lead's history. Gives how many. */
+  discard(filter: LetterFilter): Promise<number>;
+  /** Queues all or, with a throw, none, and records that. `missing` counts the corrections that have no letter. */
+  queue(request: ReplayRequest): Promise<{ readonly queued: number; readonly missing: number }>;
+  /** A page of those that are queued. */
+  queued(): Promise<QueuedLetter[]>;
+  /** Takes letters off the queue unsent, each with the reason. */
+  hold(letters: ReadonlyMap<QueuedLetter, string>): Promise<void>;
+  /** Those of these origins that have a letter from one of these steps. */
+  among(origins: readonly string[], steps: readonly string[]): Promise<string[]>;
+  standing(ticket: string): Promise<ReplayStanding>;
+}
 
 /** A page of letters holds about this much, or one letter. */
 export const PAGE_BYTES = 8 * 1024 * 1024;
@@ -69,5 +148,3 @@ export async function* pagesOf(corrections: AsyncIterable<Correction>): AsyncIte
   }
   if (page.length > 0) yield page;
 }
-
-export { commonest } from "../data/tally.ts";

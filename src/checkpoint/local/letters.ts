@@ -1,17 +1,21 @@
 import { commonest, tally } from "../../data/tally.ts";
 import { fromDate, fromIso, toIso } from "../../data/time.ts";
-import type {
-  Correction,
-  Decision,
-  Ledger,
-  LetterFilter,
-  LetterStore,
-  QueuedLetter,
-  ReplayRequest,
-  ReplayStanding,
-  StoredLetter,
-} from "../../sinks/ledger.ts";
-import { checkCorrection, lettersChanged, pagesOf, QUEUE_PAGE, shortened, sortLetters } from "../../sinks/letters.ts";
+import type { Decision, Ledger } from "../../sinks/ledger.ts";
+import {
+  type Correction,
+  checkCorrection,
+  type LetterFilter,
+  type LetterStore,
+  lettersChanged,
+  pagesOf,
+  QUEUE_PAGE,
+  type QueuedLetter,
+  type ReplayRequest,
+  type ReplayStanding,
+  type StoredLetter,
+  shortened,
+  sortLetters,
+} from "../../sinks/letters.ts";
 import type { Write } from "../disk.ts";
 import { type Level, range } from "../level-disk.ts";
 import { sealJson } from "../seal.ts";

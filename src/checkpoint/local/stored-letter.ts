@@ -1,5 +1,4 @@
-import type { StoredLetter } from "../../sinks/ledger.ts";
-import { PAGE_BYTES } from "../../sinks/letters.ts";
+import { PAGE_BYTES, type StoredLetter } from "../../sinks/letters.ts";
 import type { Write } from "../disk.ts";
 import { sealJson } from "../seal.ts";
 import { padded } from "./records.ts";

@@ -1,15 +1,18 @@
 import { COMMONEST } from "../../data/tally.ts";
-import type {
-  Correction,
-  Ledger,
-  LetterFilter,
-  LetterStore,
-  QueuedLetter,
-  ReplayRequest,
-  ReplayStanding,
-  StoredLetter,
-} from "../ledger.ts";
-import { checkCorrection, PAGE_BYTES, pagesOf, QUEUE_PAGE } from "../letters.ts";
+import type { Ledger } from "../ledger.ts";
+import {
+  type Correction,
+  checkCorrection,
+  type LetterFilter,
+  type LetterStore,
+  PAGE_BYTES,
+  pagesOf,
+  QUEUE_PAGE,
+  type QueuedLetter,
+  type ReplayRequest,
+  type ReplayStanding,
+  type StoredLetter,
+} from "../letters.ts";
 
 export interface Queries {
   query<Row>(sql: string, values?: readonly unknown[]): Promise<Row[]>;

@@ -1,6 +1,6 @@
 import { localLead } from "../../../checkpoint/local/lead.ts";
 import { tally } from "../../../data/tally.ts";
-import type { LetterStore } from "../../../sinks/ledger.ts";
+import type { LetterStore } from "../../../sinks/letters.ts";
 import type { Multiset, Outlet } from "./kinds.ts";
 
 async function lettersIn(store: LetterStore): Promise<Multiset> {
