@@ -1,3 +1,6 @@
+/** LevelDB maps each open file, and mapped pages count as the process's memory. It takes no limit below 74. */
+export const LEVEL_OPTIONS = { compression: false, maxOpenFiles: 74 };
+
 export type Write =
   | { readonly type: "put"; readonly key: string; readonly value: Uint8Array }
   | { readonly type: "del"; readonly key: string };

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { isUnusable, makeFolder } from "../data/folders.ts";
-import type { Disk, Write } from "./disk.ts";
+import { type Disk, LEVEL_OPTIONS, type Write } from "./disk.ts";
 import { pipelineFolder } from "./folder.ts";
 
 export type Level = ClassicLevel<string, Uint8Array>;
@@ -21,13 +21,7 @@ export function failure(folder: string, error: unknown): OnceflowError {
 
 /** Undefined if another copy holds the lock. */
 export async function openLevel(path: string): Promise<Level | undefined> {
-  // LevelDB maps each open file into memory, and 74 is the least that it takes.
-  const level: Level = new ClassicLevel(path, {
-    valueEncoding: "view",
-    compression: false,
-    maxOpenFiles: 74,
-    writeBufferSize: 16 << 20,
-  });
+  const level: Level = new ClassicLevel(path, { ...LEVEL_OPTIONS, valueEncoding: "view", writeBufferSize: 16 << 20 });
   try {
     await level.open();
     return level;

@@ -1,10 +1,11 @@
 import type { Batch } from "../data/batch.ts";
+import { viewOf } from "../data/buffers.ts";
 import { takeRows } from "../data/select.ts";
 import { fieldOf, indexOf, misuse, typeText } from "../plan/fields.ts";
 import { allBut, type Flow, type Step } from "../plan/step.ts";
 import { packedBytes } from "../state/records.ts";
 import { EXPIRE, NONE, Table } from "../state/table.ts";
-import { viewOf, Words } from "../state/words.ts";
+import { Words } from "../state/words.ts";
 import { Backlogs, partitionId } from "./backlog.ts";
 import { durationText, keyedOperator, keyText, micros, timeAt, timeColumn, wallClock } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";

@@ -1,11 +1,12 @@
 import type { Batch, Column } from "../data/batch.ts";
+import { viewOf } from "../data/buffers.ts";
 import { t } from "../data/t.ts";
 import type { Schema } from "../data/types.ts";
 import { fieldOf, HIDDEN, indexOf } from "../plan/fields.ts";
 import { only, type Step } from "../plan/step.ts";
 import { fieldsEncoder } from "../state/keys.ts";
 import { Table } from "../state/table.ts";
-import { copyWords, viewOf } from "../state/words.ts";
+import { copyWords } from "../state/words.ts";
 import { Cell } from "./aggregates/aggregate.ts";
 import { Accumulators } from "./aggregates/aggregation.ts";
 import { addToWindows, closingWindows, lateForWindows, rowsAtOnce, windowsAt } from "./fixed-window.ts";

@@ -1,5 +1,5 @@
 import { noLetters } from "../checkpoint/letter-source.ts";
-import { OnceflowError } from "../data/errors.ts";
+import { badOption, OnceflowError } from "../data/errors.ts";
 import { fromIso, toIso } from "../data/time.ts";
 import { SHARDS } from "../recovery/fingerprint.ts";
 import type { Correction, LetterFilter, LetterStore, ReplayStanding, StoredLetter } from "../sinks/letters.ts";
@@ -44,11 +44,9 @@ const PATIENCE = 3000;
 const LOOK_EVERY = 200;
 const NEVER = new AbortController().signal;
 
-const misuse = (message: string) => new OnceflowError("usage", "BAD_OPTION", message);
-
 function idOf(id: string): string {
   if (/^\d{1,18}$/.test(id)) return String(BigInt(id));
-  throw misuse(`${JSON.stringify(String(id))} is not the id of a dead letter, which is a whole number.`);
+  throw badOption(`${JSON.stringify(String(id))} is not the id of a dead letter, which is a whole number.`);
 }
 
 function filterOf({ ids, after, step, reason, since, before }: LetterFilter): LetterFilter {
@@ -71,7 +69,7 @@ export async function* deadLetters(
   const filter = filterOf(options);
   for (const [option, value] of Object.entries({ limit: options.limit, payloadBytes })) {
     if (value !== undefined && !(Number.isInteger(value) && value >= 0))
-      throw misuse(`${option} must be a whole number.`);
+      throw badOption(`${option} must be a whole number.`);
   }
   const attempt = new Attempt(system.clock, () => undefined);
   try {
@@ -114,7 +112,7 @@ export async function discardDeadLetters(
 async function* checked(corrections: NonNullable<ReplayOptions["corrections"]>): AsyncIterable<Correction> {
   for await (const { id, origin, payload, key } of corrections) {
     if (![payload, key].every((bytes) => bytes === undefined || bytes instanceof Uint8Array))
-      throw misuse(`The payload and the key of the correction ${id} must be bytes, such as Buffer.from(text).`);
+      throw badOption(`The payload and the key of the correction ${id} must be bytes, such as Buffer.from(text).`);
     yield { id: idOf(id), origin, payload, key };
   }
 }
@@ -139,15 +137,17 @@ export async function replayDeadLetters(program: Program, options: ReplayOptions
   const { corrections, at, patience = PATIENCE, signal = NEVER } = options;
   const filter = filterOf(options);
   if (corrections && Object.values(filter).some((value) => value !== undefined))
-    throw misuse("Corrections name their letters, so they take no filter. Remove those that are not to be replayed.");
+    throw badOption(
+      "Corrections name their letters, so they take no filter. Remove those that are not to be replayed.",
+    );
   const ticket = system.randomId();
   const work = async (found: Approach) => {
     const { plan } = found;
     const store = storeOf(found);
     const steps = plan.declared?.map(({ id }) => id) ?? [];
-    if (at !== undefined && !steps.includes(at)) throw misuse(`There is no step ${at}, only ${steps.join(", ")}.`);
+    if (at !== undefined && !steps.includes(at)) throw badOption(`There is no step ${at}, only ${steps.join(", ")}.`);
     if (at !== undefined && !corrections && filter.step === undefined && !filter.ids)
-      throw misuse("With --at, say which letters are meant: give their --step, or their ids.");
+      throw badOption("With --at, say which letters are meant: give their --step, or their ids.");
     const { queued, missing } = await store.queue({ ticket, letters: corrections ? checked(corrections) : filter, at });
     if (queued === 0) return { pipeline: plan.name, replayed: 0, missing, queued, refused: 0, held: 0, reasons: [] };
     // Only a shard can replay its letters, so they wait for it.

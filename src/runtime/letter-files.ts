@@ -2,7 +2,8 @@ import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { extname } from "node:path";
 import { pipeline } from "node:stream";
-import { messageOf, OnceflowError } from "../data/errors.ts";
+import { bufferOf } from "../data/buffers.ts";
+import { badOption, messageOf, OnceflowError } from "../data/errors.ts";
 import { inert } from "../data/inert.ts";
 import type { Correction, StoredLetter } from "../sinks/letters.ts";
 
@@ -15,8 +16,6 @@ const COLUMNS = ["id", "at", "step", "origin", "reason", "key", "payload"];
 const LONGEST_CELL = 32_000;
 /** Where a formula would start, also for a spreadsheet that splits a line at semicolons. */
 const FORMULA = /(?<=^|;)(?=[\s"]*[=+\-@＝＋－＠])/g;
-
-const bufferOf = (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Bytes as a JSON member: text if they are UTF-8, and otherwise base64 under another name. */
 function member(name: string, bytes: Uint8Array | undefined): object {
@@ -48,8 +47,7 @@ function letterCsv({ id, at, step, origin, reason, key, payload }: Letter): stri
 }
 
 export async function* exportedLines(letters: AsyncIterable<Letter>, format: ExportFormat): AsyncGenerator<string> {
-  if (format !== "jsonl" && format !== "csv")
-    throw new OnceflowError("usage", "BAD_OPTION", 'Dead letters are exported as "jsonl" or "csv".');
+  if (format !== "jsonl" && format !== "csv") throw badOption('Dead letters are exported as "jsonl" or "csv".');
   // Without the byte-order mark a spreadsheet takes the file for its own code page.
   if (format === "csv") yield `\ufeff${COLUMNS}\r\n`;
   for await (const letter of letters) yield format === "csv" ? `${letterCsv(letter)}\r\n` : `${letterJson(letter)}\n`;

@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { OnceflowError } from "../data/errors.ts";
+import { badOption } from "../data/errors.ts";
 import { KEY_GROUPS } from "../state/state.ts";
 import type { RunOptions } from "./options.ts";
 
@@ -31,7 +31,7 @@ export function settle(options: RunOptions): Settings {
     if (value === undefined) return [name, value];
     if (value >= least && value <= most && (!WHOLE.includes(name) || Number.isInteger(value))) return [name, value];
     const range = most === Infinity ? `at least ${least}` : `from ${least} to ${most}`;
-    throw new OnceflowError("usage", "BAD_OPTION", `${name} must be ${range}, and is ${value}.`);
+    throw badOption(`${name} must be ${range}, and is ${value}.`);
   });
   return {
     ...options,

@@ -1,4 +1,4 @@
-import { OnceflowError } from "../data/errors.ts";
+import { badOption } from "../data/errors.ts";
 import type { RunOptions } from "../runtime/options.ts";
 import { MOST_SHARDS } from "./layout.ts";
 import { cannotShard } from "./placement.ts";
@@ -14,11 +14,7 @@ export function checkShardOptions(options: Pick<RunOptions, keyof typeof MOST | 
   for (const [name, most] of Object.entries(MOST)) {
     const value = options[name as keyof typeof MOST] ?? 1;
     if (Number.isInteger(value) && value >= 1 && value <= most) continue;
-    throw new OnceflowError(
-      "usage",
-      "BAD_OPTION",
-      `${name} must be a whole number from 1 to ${most}, and is ${value}.`,
-    );
+    throw badOption(`${name} must be a whole number from 1 to ${most}, and is ${value}.`);
   }
   const { shards = 1, drain } = options;
   if (!drain || shards === 1) return shards;

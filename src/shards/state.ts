@@ -1,4 +1,5 @@
 import { seal, unseal } from "../checkpoint/seal.ts";
+import { viewOf } from "../data/buffers.ts";
 import { ColumnWriter, finishColumns } from "../data/writer.ts";
 import { mergedClock } from "../operators/event-time.ts";
 import { fieldOf } from "../plan/fields.ts";
@@ -6,7 +7,6 @@ import type { Graph, Node } from "../plan/graph.ts";
 import type { Arrangement } from "../sinks/ledger.ts";
 import { decodeAll } from "../state/decode.ts";
 import { packedBytes, packedKeyAt } from "../state/records.ts";
-import { viewOf } from "../state/words.ts";
 import { type Layout, own, type Pin, shardOfGroup, shardsUpTo } from "./layout.ts";
 import { isClock, keyOf } from "./placement.ts";
 import { partitionsOf, shardOfPartition } from "./steps/check.ts";

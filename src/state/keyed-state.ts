@@ -1,10 +1,11 @@
+import { viewOf } from "../data/buffers.ts";
 import { invariant } from "../data/errors.ts";
 import type { Budget } from "./budget.ts";
 import { groupOf } from "./keys.ts";
 import { type Checkpointed, type Delta, KEY_GROUPS } from "./state.ts";
 import { type Lane, NONE, Table } from "./table.ts";
 import { Tournament } from "./tournament.ts";
-import { viewOf, type Words } from "./words.ts";
+import type { Words } from "./words.ts";
 
 /** About what the lead database spends on a stored delta besides its bytes. */
 const SEGMENT_OVERHEAD = 200;

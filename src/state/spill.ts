@@ -1,10 +1,12 @@
 import { mkdir, rm } from "node:fs/promises";
 import type { BatchOperation, ClassicLevel } from "classic-level";
+import { LEVEL_OPTIONS } from "../checkpoint/disk.ts";
+import { viewOf } from "../data/buffers.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { hashOf, SEED } from "./arena.ts";
 import { KeyFilter } from "./key-filter.ts";
 import { DUE, EXPIRING, KEY, keyBytesOf, packedKeyAt, TIMED, VALUE_BYTES } from "./records.ts";
-import { viewOf, Words } from "./words.ts";
+import { Words } from "./words.ts";
 
 type Level = ClassicLevel<Buffer, Buffer>;
 
@@ -38,10 +40,8 @@ export class Spill {
       keyEncoding: "buffer",
       valueEncoding: "buffer",
       writeBufferSize: 8 << 20,
-      // The least it takes. LevelDB maps each open file, and mapped pages count as the process's memory.
-      maxOpenFiles: 74,
       cacheSize: 1 << 20,
-      compression: false,
+      ...LEVEL_OPTIONS,
     });
     await level.open();
     return new Spill(level);

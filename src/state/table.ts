@@ -1,3 +1,4 @@
+import { viewOf } from "../data/buffers.ts";
 import { Arena, FLAGS, MOVED, NONE, SEED } from "./arena.ts";
 import {
   DUE,
@@ -13,7 +14,7 @@ import {
 } from "./records.ts";
 import type { SpilledGroup } from "./spill.ts";
 import { TimerHeap } from "./timer-heap.ts";
-import { copyWords, viewOf, Words } from "./words.ts";
+import { copyWords, Words } from "./words.ts";
 
 export { NONE };
 

@@ -1,3 +1,5 @@
+import { viewOf } from "../data/buffers.ts";
+
 const scratch = new DataView(new ArrayBuffer(8));
 
 /** A key or a value being put together, as 32-bit words, which hash and compare faster than bytes. Reused for each row. */
@@ -110,10 +112,6 @@ export class Words {
     hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35 | 0);
     return hash ^ (hash >>> 16);
   }
-}
-
-export function viewOf(array: ArrayBufferView): DataView {
-  return new DataView(array.buffer, array.byteOffset, array.byteLength);
 }
 
 /** Copies whole words, front to back, with none of the views that a native copy would need. */

@@ -1,6 +1,7 @@
+import { viewOf } from "../../data/buffers.ts";
 import type { KeyedState } from "../../state/keyed-state.ts";
 import { NONE } from "../../state/table.ts";
-import { viewOf, Words } from "../../state/words.ts";
+import { Words } from "../../state/words.ts";
 import { compareRecords } from "./key.ts";
 
 /*

@@ -62,7 +62,3 @@ export function respell(
 export function wordsOf(values: Values): Int32Array {
   return new Int32Array(values.buffer, values.byteOffset, values.byteLength >> 2);
 }
-
-export function viewOf(values: Values): DataView {
-  return new DataView(values.buffer, values.byteOffset, values.byteLength);
-}

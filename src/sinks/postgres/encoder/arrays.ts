@@ -1,6 +1,6 @@
-import { allocate } from "../../../data/buffers.ts";
+import { allocate, viewOf } from "../../../data/buffers.ts";
 import type { DataType } from "../../../data/types.ts";
-import { type Conversion, cast, chain, type Rules, reasonOf, viewOf } from "../../sql/conversion.ts";
+import { type Conversion, cast, chain, type Rules, reasonOf } from "../../sql/conversion.ts";
 import { type ColumnType, passageOf, WIRES } from "../types.ts";
 import { ArrayReader, MAX_DIMENSIONS } from "./array-reader.ts";
 import { rowWriter, type Width } from "./rows.ts";

@@ -1,5 +1,5 @@
-import { allocate } from "../../../data/buffers.ts";
-import { type Conversion, type Rules, reasonOf, viewOf } from "../../sql/conversion.ts";
+import { allocate, viewOf } from "../../../data/buffers.ts";
+import { type Conversion, type Rules, reasonOf } from "../../sql/conversion.ts";
 
 const MAX_WHOLE_DIGITS = 131_072;
 const MAX_SCALE = 16_383;

@@ -1,5 +1,4 @@
-import { allocate } from "../../../data/buffers.ts";
-import { viewOf } from "../../sql/conversion.ts";
+import { allocate, viewOf } from "../../../data/buffers.ts";
 import { type Chunk, ORDINAL_BYTES } from "./recipe.ts";
 
 type Rows = Pick<Chunk, "bytes" | "offsets">;

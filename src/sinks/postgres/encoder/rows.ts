@@ -1,6 +1,6 @@
 import type { Column } from "../../../data/batch.ts";
-import { allocate } from "../../../data/buffers.ts";
-import { viewOf, wordsOf } from "../../sql/conversion.ts";
+import { allocate, viewOf } from "../../../data/buffers.ts";
+import { wordsOf } from "../../sql/conversion.ts";
 import { ORDINAL_BYTES } from "./recipe.ts";
 
 /** The bytes of a value on the wire. Those of width 2 come from 32-bit words. Binary jsonb is text after the byte 1. */

@@ -1,4 +1,4 @@
-import { viewOf } from "../../sql/conversion.ts";
+import { viewOf } from "../../../data/buffers.ts";
 import { pickRows } from "./pick.ts";
 import { COUNT_BYTES, type Numbered } from "./recipe.ts";
 

@@ -1,4 +1,4 @@
-import { viewOf } from "../../sql/conversion.ts";
+import { viewOf } from "../../../data/buffers.ts";
 import { COUNT_BYTES, type Numbered } from "../encoder/recipe.ts";
 
 /** What a field of a change must have in common with that of its key's next change, for the first to be dropped. */

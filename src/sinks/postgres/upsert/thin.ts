@@ -1,5 +1,5 @@
+import { viewOf } from "../../../data/buffers.ts";
 import { DELETE } from "../../../data/change.ts";
-import { viewOf } from "../../sql/conversion.ts";
 import { pickRows } from "../encoder/pick.ts";
 import { COUNT_BYTES, FLAGS_PER_MASK, type Numbered } from "../encoder/recipe.ts";
 import { findNeedless, type Thinning } from "./needless.ts";
