@@ -2,10 +2,8 @@ import { type Facts, hasRoom, nextMove, nextSize, type Pace } from "../checkpoin
 import { type Barrier, Draft } from "../checkpoint/draft.ts";
 import { LetterSession } from "../checkpoint/letter-source.ts";
 import { recycle, releaseSpares } from "../data/buffers.ts";
-import type { PlanNode } from "../plan/plan.ts";
 import type { ConnectedSource } from "../recovery/connections.ts";
 import { rereadCounter } from "../recovery/past.ts";
-import { requireUnmoved } from "../recovery/restore.ts";
 import type { Checkpoint } from "../sinks/ledger.ts";
 import { Acknowledger } from "./acknowledger.ts";
 import type { Attempt } from "./attempt.ts";
@@ -14,17 +12,18 @@ import { atMost } from "./clock.ts";
 import { Collector } from "./collector.ts";
 import { Dealer } from "./dealer.ts";
 import { Finale } from "./finale.ts";
+import { idleCheck } from "./idle.ts";
 import type { Watch } from "./probes/watch.ts";
 import { Replayer } from "./replayer.ts";
 import { type Rhythm, rhythmOf } from "./rhythm.ts";
 import type { RunState } from "./run-state.ts";
 import { Prompter } from "./script.ts";
 import type { Started } from "./start.ts";
+import { isHeldUp } from "./topology.ts";
 
 const TURNS_PER_WORKER = 4;
 /** In milliseconds. */
 const PROGRESS_EVERY = 250;
-const IDLE_CHECK_EVERY = 1000;
 const LAST_ACKNOWLEDGEMENT = 5000;
 
 /** Reads, deals and checkpoints until the input ends, the run is stopped, or something fails. */
@@ -51,7 +50,7 @@ export class Dataflow {
   /** How many barriers have been dealt, how many are through, and how many something waits for. */
   readonly #barriers = { dealt: 0, through: 0, wanted: 0 };
   #records: number;
-  #verifiedAt: number;
+  readonly #verify: () => Promise<void>;
   #watch: Watch | undefined;
 
   constructor(attempt: Attempt, state: RunState, started: Started) {
@@ -72,7 +71,7 @@ export class Dataflow {
     this.#resuming =
       !!committer.entry.checkpoint && this.#rhythm.leisure === 0 && !sources.every(({ session }) => session.finite);
     this.#records = state.committed.records;
-    this.#verifiedAt = attempt.clock.elapsed();
+    this.#verify = idleCheck(attempt.clock, started);
     // A source that a script reads live is only being recorded or previewed, and no target has its rows.
     this.#acknowledger = new Acknowledger(attempt, plan.script ? [] : sources);
     this.#dealer = new Dealer(pool, attempt.clock, committer.entry.positions);
@@ -228,7 +227,7 @@ export class Dataflow {
       const reread = ends && (await rereadCounter(source, ends));
       for await (const event of session.read(committer.entry.positions[source.id])) {
         while (this.#facts().reading) {
-          const resting = this.#isHeldUp(source);
+          const resting = isHeldUp(this.#started.plan, this.#started.destinations, source);
           session.rest?.(resting);
           if (!resting && open()) break;
           await this.#changed.wait();
@@ -246,14 +245,6 @@ export class Dataflow {
       if (this.#facts().reading) this.#sourceFailure = { error };
     }
     this.#changed.ring();
-  }
-
-  /** Whether a sink has asked for no more of what this source feeds it, until other sources have caught up. */
-  #isHeldUp(source: ConnectedSource["source"]): boolean {
-    const { plan, destinations } = this.#started;
-    const fed = (node: PlanNode): boolean =>
-      node.kind === "source" ? node.source.id === source.id : node.inputs.some((edge) => fed(plan.nodes[edge.node]));
-    return destinations.some(({ session, steps }) => session.heldUp?.().some((input) => fed(steps[input])));
   }
 
   #draftAfter(parent: Checkpoint | undefined): Draft {
@@ -288,15 +279,6 @@ export class Dataflow {
     this.#pace = { ...this.#pace, checkpointBytes: nextSize(this.#rhythm, last) };
     this.#acknowledger.offer({ ...committer.entry, positions: barrier.positions });
     recycle([...draft.pieces.values()].flatMap(({ piece }) => (piece?.bytes.buffer as ArrayBuffer) ?? []));
-  }
-
-  /** With nothing to commit, a run would not notice that it was replaced, or that the lead lost commits. */
-  async #verify(): Promise<void> {
-    releaseSpares();
-    const now = this.#attempt.clock.elapsed();
-    if (now - this.#verifiedAt < IDLE_CHECK_EVERY) return;
-    this.#verifiedAt = now;
-    await requireUnmoved(this.#started.ledger, this.#started.committer.entry);
   }
 
   #reportProgress(): void {

@@ -1,4 +1,6 @@
+import type { Destination } from "../checkpoint/destination.ts";
 import type { Plan, PlanNode } from "../plan/plan.ts";
+import type { Source } from "../sources/source.ts";
 
 /** Where the rows of one turn can be: with the piece's owner, with the holder of key group 0, or anywhere. */
 export type Location = "owner" | "first" | "any";
@@ -33,6 +35,13 @@ export function placementsOf(plan: Plan): Placement[] {
   const placements: Placement[] = [];
   for (const [index, node] of plan.nodes.entries()) placements.push(place(node, index, placements));
   return placements;
+}
+
+/** Whether a sink has asked for no more of what this source feeds it, until other sources have caught up. */
+export function isHeldUp({ nodes }: Plan, destinations: readonly Destination[], { id }: Source): boolean {
+  const fed = (node: PlanNode): boolean =>
+    node.kind === "source" ? node.source.id === id : node.inputs.some((edge) => fed(nodes[edge.node]));
+  return destinations.some(({ session, steps }) => session.heldUp?.().some((input) => fed(steps[input])));
 }
 
 /** All of a plan but its functions and connections, to check that every thread built the same one. */
