@@ -22,8 +22,8 @@ describe.each(SCENARIOS)("$name", ({ pipeline, options }) => {
   });
 });
 
-it("keeps a late copy from storing its successor's state under an older name, which a failover brings back", async () => {
-  const { failures, trace } = await simulate(deduped.pipeline, { ...deduped.options, seed: 12_545, seeds: 1 });
+it("keeps a late copy from storing its successor's state under an older name", async () => {
+  const { failures, trace } = await simulate(deduped.pipeline, { ...deduped.options, seed: 655, seeds: 1 });
   expect(failures).toEqual([]);
   expect(trace.join("\n")).toMatch(
     /copy0 FAULT frozen at after claim.*copy1 FAULT lost reply.*copy0 (recovers from LEDGER_MOVED|ended as replaced)/s,
