@@ -114,7 +114,8 @@ test("claimants that race in a new database get one generation each", async () =
 });
 
 test("a claim ends a frozen copy's transactions, and a look does not", async () => {
-  const db = await databaseWith("CREATE TABLE t (id int PRIMARY KEY)");
+  // With no single key to sort by, the child's rows go out at once.
+  const db = await databaseWith("CREATE TABLE t (id int UNIQUE, other int UNIQUE)");
   const [frozen, successor, bystander] = [
     await connect(db.url),
     await connect(db.url),
