@@ -16,3 +16,6 @@ export function secretVariable(name: string): string | undefined {
   const path = process.env[`${name}_FILE`];
   return process.env[name] || (path ? secretFile(path, `${name}_FILE`) : undefined);
 }
+
+/** Whether a secret that is sent to this host crosses no network. */
+export const isThisMachine = (host: string) => /^(|localhost|127(\.\d+){3}|\[?::1\]?)$/i.test(host);

@@ -113,5 +113,6 @@ describe("options", () => {
     const sasl = { mechanism: "plain", username: "a", password: "b" } as const;
     expect(() => securityOf({ ...base, sasl })).toThrow("sends its secret as it is. Add `ssl: true`");
     expect(securityOf({ ...base, sasl, ssl: false })).toEqual({ tls: undefined, sasl });
+    expect(securityOf({ brokers: ["localhost:9092"], sasl })).toEqual({ tls: undefined, sasl });
   });
 });

@@ -1,7 +1,7 @@
 import { createSecureContext, type ConnectionOptions as TlsOptions } from "node:tls";
 import { OnceflowError } from "../../data/errors.ts";
-import { secretFile } from "../secret.ts";
-import { badOption, type KafkaConnection, type KafkaPassword, type KafkaSasl } from "./options.ts";
+import { isThisMachine, secretFile } from "../secret.ts";
+import { badOption, type KafkaConnection, type KafkaPassword, type KafkaSasl, seedsOf } from "./options.ts";
 import { tokenProvider } from "./token.ts";
 
 /** SASL settings that have been checked. */
@@ -15,8 +15,10 @@ export interface Security {
 const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"];
 
 /** `ssl: false` says that the secret may travel as it is. */
-function requireProtected(login: Login, ssl: KafkaConnection["ssl"]): Login {
+function requireProtected(login: Login, connection: KafkaConnection): Login {
+  const { ssl } = connection;
   if (ssl || ssl === false || login.mechanism.startsWith("scram")) return login;
+  if (seedsOf(connection).every(({ host }) => isThisMachine(host))) return login;
   throw badOption(
     `SASL ${login.mechanism} sends its secret as it is. Add \`ssl: true\`, or \`ssl: false\` if the broker has no TLS.`,
   );
@@ -36,13 +38,14 @@ export function passwordOf({ password, passwordFile }: KafkaPassword): string {
   return password || (passwordFile ? secretFile(passwordFile, "`passwordFile` or KAFKA_PASSWORD_FILE") : "");
 }
 
-export function securityOf({ ssl, sasl }: KafkaConnection): Security {
+export function securityOf(connection: KafkaConnection): Security {
+  const { ssl, sasl } = connection;
   const tls = ssl === true ? {} : ssl || undefined;
   try {
     // Made once, since reading certificates is slow, and so that a bad one is reported before any connection.
     return {
       tls: tls && { secureContext: createSecureContext(tls), rejectUnauthorized: true, ...tls },
-      sasl: sasl && requireProtected(saslOf(sasl), ssl),
+      sasl: sasl && requireProtected(saslOf(sasl), connection),
     };
   } catch (error) {
     if (error instanceof OnceflowError) throw error;

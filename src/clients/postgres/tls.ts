@@ -2,7 +2,7 @@ import { lookup } from "node:dns/promises";
 import { BlockList } from "node:net";
 import type { ClientConfig } from "pg";
 import { OnceflowError } from "../../data/errors.ts";
-import { secretFile, secretVariable } from "../secret.ts";
+import { isThisMachine, secretFile, secretVariable } from "../secret.ts";
 
 const FILES = ["sslrootcert", "sslcrl", "sslcert", "sslkey"];
 
@@ -21,8 +21,6 @@ interface Server {
   readonly parameters: URLSearchParams;
   readonly host: string;
 }
-
-const THIS_MACHINE = /^(|localhost|127(\.\d+){3}|\[?::1\]?)$/i;
 
 /** As `prefer` in a private network, and as `require` elsewhere: anyone on the way can claim that a server has no TLS. */
 const UNSAID = "unsaid";
@@ -63,7 +61,7 @@ function modeOf(server: Server): string {
   if (given) return given;
   if (FILES.some(setting) || setting("sslnegotiation") === "direct") return "verify-full";
   // Packaged servers come with a certificate that nobody can verify, and here nothing crosses a network.
-  return THIS_MACHINE.test(host) ? "disable" : UNSAID;
+  return isThisMachine(host) ? "disable" : UNSAID;
 }
 
 /** Whether a server that says it has no TLS may be used without. One with a bad certificate never is. */
