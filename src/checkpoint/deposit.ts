@@ -1,3 +1,4 @@
+import { bufferOf } from "../data/buffers.ts";
 import { type Ledger, ledgerMoved, type Segment } from "../sinks/ledger.ts";
 import type { Deposit } from "../sources/source.ts";
 import { seal, unseal } from "./seal.ts";
@@ -33,9 +34,8 @@ export class Deposits {
 
 export async function* depositOf(source: string, stored: Stored, signal: AbortSignal): AsyncIterable<Uint8Array> {
   for await (const segment of stored(STEP + source, signal)) {
-    const { buffer, byteOffset, length } = unseal(segment.bytes, `The input that is kept for ${source}`);
-    const bytes = Buffer.from(buffer, byteOffset, length);
-    for (let at = 0; at < length; ) {
+    const bytes = bufferOf(unseal(segment.bytes, `The input that is kept for ${source}`));
+    for (let at = 0; at < bytes.length; ) {
       const start = at + LENGTH;
       at = start + bytes.readUInt32LE(at);
       yield bytes.subarray(start, at);

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { DataType as Arrow, type Data, Vector } from "apache-arrow";
 import type { Column } from "./batch.ts";
+import { bufferOf } from "./buffers.ts";
 import { dateText, floorDivide } from "./calendar.ts";
 import { OnceflowError } from "./errors.ts";
 import type { Field } from "./types.ts";
@@ -41,7 +42,7 @@ function presentGetter(field: Field, data: Data): Get {
   }
   if (Arrow.isDate(type) && kind === "date") return (row) => dateText(Math.floor(Number(vector.get(row)) / 86_400_000));
   if (Arrow.isUtf8(type) || Arrow.isLargeUtf8(type)) {
-    const bytes = Buffer.from(data.values.buffer, data.values.byteOffset, data.values.byteLength);
+    const bytes = bufferOf(data.values);
     return (row) => {
       const text = bytes.subarray(Number(data.valueOffsets[row]), Number(data.valueOffsets[row + 1]));
       if (!isUtf8(text)) throw misfit(`Field ${JSON.stringify(field.name)} is not valid UTF-8.`);

@@ -24,7 +24,8 @@ export function allocate(size: number): Uint8Array<ArrayBuffer> {
 }
 
 /** The same bytes, not copied. */
-export const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+export const bufferOf = (array: ArrayBufferView): Buffer =>
+  Buffer.from(array.buffer, array.byteOffset, array.byteLength);
 
 export const viewOf = (array: ArrayBufferView): DataView =>
   new DataView(array.buffer, array.byteOffset, array.byteLength);

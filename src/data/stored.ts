@@ -19,13 +19,13 @@ export function rethrowTooNew(error: unknown): void {
 }
 
 /** JSON that people can read, with the format and a checksum beside the given members. */
-export function sealJson(members: object): string {
+export function toCheckedJson(members: object): string {
   const content = { format: FORMAT, ...members };
   return `${JSON.stringify({ checksum: crc32(JSON.stringify(content)), ...content }, null, 1)}\n`;
 }
 
 /** Undefined if it is damaged. */
-export function unsealJson<Members>(text: string, what: string): Members | undefined {
+export function fromCheckedJson<Members>(text: string, what: string): Members | undefined {
   let content: Members & { format: number };
   try {
     const { checksum, ...rest } = JSON.parse(text);

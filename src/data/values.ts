@@ -1,4 +1,5 @@
 import { ABSENT, type Batch, type Column, NULL, PRESENT, type Values } from "./batch.ts";
+import { bufferOf } from "./buffers.ts";
 import { DAY_MICROS, dateText, dayOf, FIRST_DAY, LAST_DAY, NO_DAY } from "./calendar.ts";
 import { OnceflowError } from "./errors.ts";
 import { Input } from "./read/input.ts";
@@ -16,7 +17,7 @@ export function textReader(encoding: BufferEncoding = "utf8"): Read<string> {
   return (column, row) => {
     if (column.values !== values) {
       values = column.values as Values;
-      buffer = Buffer.from(values.buffer, values.byteOffset, values.byteLength);
+      buffer = bufferOf(values);
     }
     const offsets = column.offsets as Int32Array;
     return buffer.toString(encoding, offsets[row], offsets[row + 1]);

@@ -1,4 +1,5 @@
 import { ABSENT, NULL } from "../data/batch.ts";
+import { bufferOf } from "../data/buffers.ts";
 import { dateText, dayOf } from "../data/calendar.ts";
 import { OnceflowError } from "../data/errors.ts";
 import type { DataType, Field } from "../data/types.ts";
@@ -62,7 +63,7 @@ const buffers = new WeakMap<DataView, Buffer>();
 function bufferOver(view: DataView): Buffer {
   let buffer = buffers.get(view);
   if (!buffer) {
-    buffer = Buffer.from(view.buffer, view.byteOffset, view.byteLength);
+    buffer = bufferOf(view);
     buffers.set(view, buffer);
   }
   return buffer;

@@ -2,7 +2,7 @@ import { closeSync, existsSync, fsyncSync, openSync, readFileSync, renameSync, r
 import { join } from "node:path";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { makeFolder } from "../data/folders.ts";
-import { sealJson, unsealJson } from "../data/stored.ts";
+import { fromCheckedJson, toCheckedJson } from "../data/stored.ts";
 import type { Json } from "../data/types.ts";
 import type { Failure } from "./action.ts";
 
@@ -39,7 +39,7 @@ export function readJournal(folder: string): Pages | undefined {
   const path = join(folder, FILE);
   if (!existsSync(path)) return undefined;
   const what = `The journal ${path}`;
-  const stored = unsealJson<{ pages: Pages }>(readFileSync(path, "utf8"), what);
+  const stored = fromCheckedJson<{ pages: Pages }>(readFileSync(path, "utf8"), what);
   if (stored) return stored.pages;
   const advice = 'Nothing tells which actions have run. To run them all again, use "onceflow clear --yes".';
   throw new OnceflowError("fatal", "JOURNAL_DAMAGED", `${what} is damaged. ${advice}`);
@@ -119,7 +119,7 @@ export class Journal {
     const pages = { ...this.#pages, ...change };
     const path = join(this.#folder, FILE);
     try {
-      writeFileSync(`${path}.new`, sealJson({ pages }));
+      writeFileSync(`${path}.new`, toCheckedJson({ pages }));
       flush(`${path}.new`);
       renameSync(`${path}.new`, path);
       flush(this.#folder);

@@ -2,7 +2,7 @@ import { deepStrictEqual, throws } from "node:assert";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packRows, unpackRows } from "../../src/checkpoint/packed-rows.ts";
-import { sealJson, unsealJson } from "../../src/data/stored.ts";
+import { fromCheckedJson, toCheckedJson } from "../../src/data/stored.ts";
 import { batchOf } from "../../src/data/values.ts";
 import type { Outcome } from "../../src/index.ts";
 import { ID, ids } from "../kafka-sink/writing.ts";
@@ -26,9 +26,9 @@ loopProofTest("sealed JSON, as in journals, damaged", () => {
   const counts = tally("right", "refused");
   const pick = picker();
   const members = { entries: [{ path: "a", state: "completed", failures: 10 }] };
-  const sealed = Buffer.from(sealJson(members));
+  const sealed = Buffer.from(toCheckedJson(members));
   for (let round = 0; round < rounds(2000); round++) {
-    const read = unsealJson(mutate(sealed, pick, WORDS).toString(), "It");
+    const read = fromCheckedJson(mutate(sealed, pick, WORDS).toString(), "It");
     if (read) deepStrictEqual(read, { format: 1, ...members });
     counts[read ? "right" : "refused"]++;
   }

@@ -3,7 +3,7 @@ import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect } from "vitest";
-import { sealJson, unsealJson } from "../../src/data/stored.ts";
+import { fromCheckedJson, toCheckedJson } from "../../src/data/stored.ts";
 import { filesIn } from "../files/read.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
@@ -14,11 +14,11 @@ const HERE = "<folder>";
 /** LevelDB's diary and lock. */
 const LITTER = /\/(LOG|LOG\.old|LOCK)$/;
 
-/** Changes the text of a journal, or of another file that `sealJson` wrote, and gives it a checksum that fits. */
+/** Changes the text of a journal, or of another file that `toCheckedJson` wrote, and gives it a checksum that fits. */
 export function editSealed(path: string, edit: (text: string) => string): void {
-  const content = unsealJson(readFileSync(path, "utf8"), path);
+  const content = fromCheckedJson(readFileSync(path, "utf8"), path);
   expect(content, path).toBeDefined();
-  writeFileSync(path, sealJson(JSON.parse(edit(JSON.stringify(content)))));
+  writeFileSync(path, toCheckedJson(JSON.parse(edit(JSON.stringify(content)))));
 }
 
 export function find(folder: string, pattern: RegExp): string[] {

@@ -1,4 +1,5 @@
 import type { Batch, Column } from "../../data/batch.ts";
+import { bufferOf } from "../../data/buffers.ts";
 import type { DataType, Schema } from "../../data/types.ts";
 import { indexOf } from "../../plan/fields.ts";
 import { type Encoder, inSequence, wordsOf } from "../../state/encode.ts";
@@ -65,7 +66,7 @@ function valueEncoder({ kind }: DataType, column: Column): Encoder {
     case "bytes":
       return (words, row) => pushBytes(words, bytes, offsets[row], offsets[row + 1]);
     case "decimal": {
-      const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      const text = bufferOf(bytes);
       return (words, row) => pushDecimal(words, text.toString("latin1", offsets[row], offsets[row + 1]));
     }
     case "null":

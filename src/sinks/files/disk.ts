@@ -1,7 +1,7 @@
 import { open, readFile } from "node:fs/promises";
 import { messageOf, OnceflowError } from "../../data/errors.ts";
 import { isUnusable } from "../../data/folders.ts";
-import { sealJson, unsealJson } from "../../data/stored.ts";
+import { fromCheckedJson, toCheckedJson } from "../../data/stored.ts";
 
 /** How many files are open at once. Disks and journals serve several syncs together. */
 const AT_ONCE = 16;
@@ -37,7 +37,7 @@ export function unlessMissing<T>(result: Promise<T>): Promise<T | undefined> {
 export async function readJson<T>(path: string): Promise<T | undefined> {
   const text = await unlessMissing(readFile(path, "utf8"));
   if (text === undefined) return undefined;
-  const stored = unsealJson<{ value: T }>(text, `The file sink's record ${path}`);
+  const stored = fromCheckedJson<{ value: T }>(text, `The file sink's record ${path}`);
   if (stored) return stored.value;
   const message = `${path} is damaged. Restore it, or remove its folder and run "onceflow resolve".`;
   throw new OnceflowError("fatal", "FOLDER_DAMAGED", message);
@@ -59,7 +59,7 @@ export async function writeSynced(path: string, parts: readonly Uint8Array[]): P
   }
 }
 
-export const jsonParts = (value: unknown) => [Buffer.from(sealJson({ value }))];
+export const jsonParts = (value: unknown) => [Buffer.from(toCheckedJson({ value }))];
 
 /** Works on a few items at once. After a failure it starts no more, and throws once nothing is under way. */
 export async function forEach<T>(items: Iterable<T>, signal: AbortSignal, work: (item: T) => Promise<unknown>) {

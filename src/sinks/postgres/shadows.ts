@@ -1,6 +1,6 @@
 import { release } from "../../data/buffers.ts";
 import type { Table } from "./catalog.ts";
-import { type Counts, countsOf, tally } from "./counts.ts";
+import { type Counts, countIn, countsOf } from "./counts.ts";
 import { type Numbered, numberRows } from "./encoder/recipe.ts";
 import { sortRows } from "./encoder/sort.ts";
 import type { Layout, Shadow } from "./layout.ts";
@@ -102,7 +102,7 @@ export class Shadows {
     this.#bytes += size;
     if (size >= HUGE_BYTES) this.#bytes = Infinity;
     if (this.#bytes > KEPT_BYTES && (this.#bare || this.thinned.length > 0)) await this.restage();
-    tally(input.counts, numbered.chunk);
+    countIn(input.counts, numbered.chunk);
     input.longest = Math.max(input.longest, numbered.chunk.lacking ? Infinity : numbered.chunk.longest);
     input.held.push(numbered);
     input.heldBytes += size;

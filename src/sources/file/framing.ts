@@ -1,3 +1,4 @@
+import { viewOf } from "../../data/buffers.ts";
 import type { Layout } from "./position.ts";
 
 export const LF = 0x0a;
@@ -54,7 +55,7 @@ function cutLines(chunk: Buffer): Cut {
 
 /** Four bytes at a time, since this runs on the main thread over every byte. */
 export function countLines(bytes: Uint8Array): number {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = viewOf(bytes);
   let count = 0;
   let at = 0;
   for (const last = bytes.length - 4; at <= last; at += 4) {

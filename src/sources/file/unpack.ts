@@ -1,4 +1,5 @@
 import type { Column } from "../../data/batch.ts";
+import { bufferOf } from "../../data/buffers.ts";
 import type { Refusal } from "../../data/errors.ts";
 import type { Header } from "../../data/formats/csv/header.ts";
 import { isBlankRow, rowEnd, withoutReturn } from "../../data/formats/csv/rows.ts";
@@ -52,7 +53,7 @@ class Splitter {
   next(): Records {
     const { bytes, detail } = this.#piece;
     const { frames, line, oversized } = detail;
-    const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    const text = bufferOf(bytes);
     const limit = (frames ?? bytes).length;
     const room = Math.min(MOST_RECORDS, Math.ceil((limit - this.#at) / (frames ? 3 : 2)));
     const starts = new Uint32Array(Math.max(room, 0));
@@ -96,7 +97,7 @@ class RowSplitter {
     const { quote } = detail.header as Header;
     this.#piece = piece;
     this.#line = detail.line;
-    this.#quoted = quote >= 0 && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).includes(quote);
+    this.#quoted = quote >= 0 && bufferOf(bytes).includes(quote);
   }
 
   next(): Records {
@@ -104,7 +105,7 @@ class RowSplitter {
     const header = detail.header as Header;
     const { newline } = header;
     const quoted = this.#quoted;
-    const text = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    const text = bufferOf(bytes);
     const room = Math.min(MOST_RECORDS, Math.max(Math.ceil((bytes.length - this.#at) / 2), 0));
     const starts = new Uint32Array(room);
     const ends = new Uint32Array(room);

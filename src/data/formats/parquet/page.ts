@@ -5,6 +5,7 @@ import { deltaBinaryUnpack } from "hyparquet/src/delta.js";
 import { getMaxDefinitionLevel, getMaxRepetitionLevel } from "hyparquet/src/schema.js";
 import { readVarInt } from "hyparquet/src/thrift.js";
 import { compressors } from "hyparquet-compressors";
+import { viewOf } from "../../buffers.ts";
 import * as zstd from "../../zstd.ts";
 
 // The library believes every size and count in a page, so one wrong byte could cost it all memory, or never end.
@@ -24,8 +25,8 @@ export function expect(holds: unknown, otherwise: string): asserts holds {
   if (!holds) throw new Error(otherwise);
 }
 
-export function readerOf({ buffer, byteOffset, length }: Uint8Array): Reader {
-  return { view: new DataView(buffer, byteOffset, length), offset: 0 };
+export function readerOf(bytes: Uint8Array): Reader {
+  return { view: viewOf(bytes), offset: 0 };
 }
 
 const isCount = (count: number, most: number) => Number.isInteger(count) && count >= 0 && count <= most;

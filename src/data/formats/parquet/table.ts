@@ -4,6 +4,7 @@ import { assembleColumn } from "hyparquet/src/assemble.js";
 import { parquetHeader, readPage } from "hyparquet/src/column.js";
 import { DEFAULT_PARSERS } from "hyparquet/src/convert.js";
 import { isFlatColumn, isListLike, isMapLike } from "hyparquet/src/schema.js";
+import { bufferOf, viewOf } from "../../buffers.ts";
 import { out } from "../../render.ts";
 import { MAX_RECORD_BYTES } from "../../types.ts";
 import { Cursor } from "./cursor.ts";
@@ -24,8 +25,6 @@ const MAX_HELD_BYTES = 2 ** 31;
 const [FLAT_COST, NESTED_COST] = [8, 40];
 
 const keyOf = (name: string) => Buffer.from(JSON.stringify(name)).toString("latin1");
-
-const viewOf = (text: string) => new DataView(new TextEncoder().encode(text).buffer);
 
 /** A row past the limit of a record is cut behind it, and is still refused. */
 function putRow(keys: readonly DataView[], columns: readonly Cursor[]): void {
@@ -116,7 +115,7 @@ export class Table {
    * each flat column.
    */
   *read(skipped: number): Generator<void> {
-    const keys = this.header.map(({ name }, i) => viewOf(`${i > 0 ? "," : ""}${JSON.stringify(name)}:`));
+    const keys = this.header.map(({ name }, i) => viewOf(Buffer.from(`${i > 0 ? "," : ""}${JSON.stringify(name)}:`)));
     for (const group of this.#groups) {
       const rows = Number(group.num_rows);
       if (skipped < rows) {
@@ -215,8 +214,7 @@ export class Table {
       type === element.type && at >= 0 && length >= 0 && at + length <= this.#size,
       "a column lies outside the file",
     );
-    const slice = this.#slice(at, length);
-    const bytes = Buffer.from(slice.buffer, slice.byteOffset, slice.length);
+    const bytes = bufferOf(this.#slice(at, length));
     const reader = readerOf(bytes);
     // With no annotation, the library would make a date of an INT96.
     const bare = type === "INT96" ? { ...element, type: "INT64" as const } : element;

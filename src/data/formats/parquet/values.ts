@@ -1,6 +1,7 @@
 import type { SchemaElement } from "hyparquet";
 import { parseFloat16 } from "hyparquet/src/convert.js";
 import type { Column, Values } from "../../batch.ts";
+import { bufferOf } from "../../buffers.ts";
 import { DAY_MICROS, FIRST_DAY, floorDivide, LAST_DAY } from "../../calendar.ts";
 import { MAX_SCALE } from "../../read/numbers.ts";
 import { out, presentJson } from "../../render.ts";
@@ -20,11 +21,6 @@ export interface Leaf {
 const JULIAN_1970 = 2_440_588n;
 /** In bytes. A longer one has more digits than a decimal may, and spelling them takes very long. */
 const LONGEST_DECIMAL = 64 * 1024;
-
-const bufferOf = (value: Stored) => {
-  const { buffer, byteOffset, length } = value as Uint8Array;
-  return Buffer.from(buffer, byteOffset, length);
-};
 
 /** Appends text that has one character for each byte. */
 export function putBytes(text: string): void {
@@ -57,7 +53,7 @@ function decimal(scale: number): Leaf {
     if (value instanceof Uint8Array && value.length > LONGEST_DECIMAL) return `"out of range: ${value.length} bytes"`;
     const whole =
       value instanceof Uint8Array
-        ? BigInt.asIntN(8 * value.length, BigInt(`0x0${bufferOf(value).toString("hex")}`))
+        ? BigInt.asIntN(8 * value.length, BigInt(`0x0${bufferOf(value as Uint8Array).toString("hex")}`))
         : BigInt(value);
     const digits = String(whole < 0n ? -whole : whole).padStart(scale + 1, "0");
     return (whole < 0n ? "-" : "") + (scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits);
@@ -108,7 +104,7 @@ function text(): Leaf {
 
 /** What is not JSON is kept as a string, so that it cannot reach into the rest of its row. */
 function embedded(value: Stored): string {
-  const json = bufferOf(value).toString("latin1");
+  const json = bufferOf(value as Uint8Array).toString("latin1");
   try {
     JSON.parse(json);
     return json;
@@ -118,12 +114,12 @@ function embedded(value: Stored): string {
 }
 
 function uuid(value: Stored): string {
-  const hex = bufferOf(value).toString("hex");
+  const hex = bufferOf(value as Uint8Array).toString("hex");
   return `"${hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-")}"`;
 }
 
 function interval(value: Stored): string {
-  const [months, days, millis] = [0, 4, 8].map((at) => bufferOf(value).readUInt32LE(at));
+  const [months, days, millis] = [0, 4, 8].map((at) => bufferOf(value as Uint8Array).readUInt32LE(at));
   return `"P${months}M${days}DT${millis / 1000}S"`;
 }
 
@@ -163,6 +159,6 @@ export function leafOf({ type, converted_type: converted, logical_type: logical,
     case "DOUBLE":
       return spelt("float64");
     default:
-      return printed("bytes", (value) => `"${bufferOf(value).toString("base64")}"`);
+      return printed("bytes", (value) => `"${bufferOf(value as Uint8Array).toString("base64")}"`);
   }
 }
