@@ -45,6 +45,8 @@ export class RunState {
   committed = NOTHING;
   #before: Totals | undefined;
   readonly #reasons = new Map<string, number>();
+  readonly #began: number;
+  #registryFailedAt: number | undefined;
   #foundMore = false;
   #troubledSince: number | undefined;
   /** An earlier run may have left a note too. */
@@ -57,6 +59,16 @@ export class RunState {
     this.environment = environment;
     this.run = environment.randomId();
     this.name = settings.name ?? "";
+    this.#began = environment.clock.elapsed();
+  }
+
+  /** For how long it has tried a server that may never have answered. A registry is first asked for the first record. */
+  unreachedFor({ code }: OnceflowError): number | undefined {
+    const now = this.environment.clock.elapsed();
+    if (!this.reached) return now - this.#began;
+    if (code !== "REGISTRY_UNAVAILABLE" || this.committed.records > 0) return undefined;
+    this.#registryFailedAt ??= now;
+    return now - this.#registryFailedAt;
   }
 
   /** Counts by the ledger, so that a COMMIT whose answer was lost counts too. */

@@ -31,7 +31,6 @@ function tryOnce(
 async function keepTrying(state: RunState, vigil?: Vigil): Promise<Ending> {
   const { clock, random } = state.environment;
   const { signal = NEVER, onEvent, connectTimeout } = state.settings;
-  const began = clock.elapsed();
   while (!signal.aborted) {
     try {
       const ending = await tryOnce(state, vigil);
@@ -41,7 +40,7 @@ async function keepTrying(state: RunState, vigil?: Vigil): Promise<Ending> {
     } catch (thrown) {
       if (signal.aborted && thrown === signal.reason) break;
       const error = classify(thrown);
-      const unreachedFor = state.reached ? undefined : clock.elapsed() - began;
+      const unreachedFor = state.unreachedFor(error);
       const retry = decideRetry({ error, failures: ++state.failures, unreachedFor, connectTimeout, jitter: random() });
       state.troubled(error, retry.kind === "retry");
       if (retry.kind === "fail") return { kind: "failed", error: retry.error };

@@ -90,6 +90,16 @@ describe.skipIf(lacksKafka() || lacks("avro", "protoc"))("onceflow load", () => 
     ]);
   });
 
+  test("a registry that never answers ends the run after --connect-timeout", async () => {
+    const { registry, db, args, produce } = await setUp("avro");
+    await db.query("CREATE TABLE t (n int)");
+    await produce(framed(registry.register(record("R", { n: "int" })), [14]));
+    registry.intercept = (_, response) => response.writeHead(503).end();
+    const ended = await runCli([...args, "--until-end", "--connect-timeout", "300ms"]);
+    expect(ended).toMatchObject({ code: 1, stderr: expect.stringMatching(/status 503.*--connect-timeout/) });
+    expect(await db.count("t")).toBe(0);
+  });
+
   test.each([
     ["json-schema", framed(1, '{"n":9007199254740993}'), '{"n": 9007199254740993}'],
     ["text", Buffer.from("é"), '{"value": "é"}'],
