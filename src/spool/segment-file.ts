@@ -2,6 +2,7 @@ import { closeSync, fstatSync, ftruncateSync, openSync, readSync, writeSync } fr
 import { deserialize, serialize } from "node:v8";
 import { snappyCompress, snappyDecompress } from "@platformatic/wasm-utils";
 import { seal, unseal } from "../checkpoint/seal.ts";
+import { bufferOf } from "../data/buffers.ts";
 import { messageOf, OnceflowError } from "../data/errors.ts";
 import { rethrowTooNew } from "../data/stored.ts";
 
@@ -28,8 +29,7 @@ export function packValue(value: unknown): Uint8Array {
 }
 
 export function unpackValue<Value>(body: Uint8Array): Value {
-  const { buffer, byteOffset, length } = unseal(body, "A segment");
-  return deserialize(snappyDecompress(Buffer.from(buffer, byteOffset, length)));
+  return deserialize(snappyDecompress(bufferOf(unseal(body, "A segment"))));
 }
 
 /** An open file, which the signal closes. Its calls block, since a stage has its thread to itself. */

@@ -1,4 +1,4 @@
-import { OnceflowError } from "../data/errors.ts";
+import { badOption, OnceflowError } from "../data/errors.ts";
 import type { Pipeline, Plan } from "../plan/plan.ts";
 import { approach } from "../runtime/approach.ts";
 import { Attempt } from "../runtime/attempt.ts";
@@ -121,7 +121,7 @@ async function writeTargets(pass: Pass, { signal, emit }: TaskContext): Promise<
 export function actionsOf(pass: Pass): Task[] {
   const { spooling, sinks } = pass.stages;
   if (pass.options.debug) {
-    throw new OnceflowError("usage", "BAD_OPTION", "A staged run has no debugger. Debug the pipeline in a plain run.");
+    throw badOption("A staged run has no debugger. Debug the pipeline in a plain run.");
   }
   return [
     ...spooling.map(

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pipelineFolder } from "../checkpoint/folder.ts";
-import { classify, OnceflowError } from "../data/errors.ts";
+import { badOption, classify, OnceflowError } from "../data/errors.ts";
 import type { Pipeline, Plan } from "../plan/plan.ts";
 import { misfits } from "../recovery/claim.ts";
 import { endedReload, reloadsOf } from "../recovery/reload.ts";
@@ -200,7 +200,7 @@ export async function runStaged(program: Program, options: StagedOptions = {}): 
   const ending = await (async () => {
     settle(options);
     if (options.shards !== undefined) {
-      throw new OnceflowError("usage", "BAD_OPTION", "A staged run has one thread, and so no shards.");
+      throw badOption("A staged run has one thread, and so no shards.");
     }
     const pipeline = await loadPipeline(program);
     name = options.name ?? pipeline.name;

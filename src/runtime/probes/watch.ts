@@ -1,4 +1,5 @@
 import type { Draft } from "../../checkpoint/draft.ts";
+import { tally } from "../../data/tally.ts";
 import type { Attempt } from "../attempt.ts";
 import type { StepFlow } from "../events.ts";
 import type { Settings } from "../settings.ts";
@@ -76,7 +77,8 @@ export class Watch {
   /** Those of a database are known only once their checkpoint is committed. */
   #countRefusals({ pieces, replays, letters }: Draft): void {
     for (const { refusals } of [...pieces.values(), ...replays.values(), { refusals: letters }]) {
-      for (const { step } of refusals) this.#refused.set(step, (this.#refused.get(step) ?? 0) + 1);
+      const steps = refusals.map(({ step }) => step);
+      tally(steps, this.#refused);
     }
   }
 

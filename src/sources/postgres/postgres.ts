@@ -1,4 +1,4 @@
-import { OnceflowError } from "../../data/errors.ts";
+import { badOption } from "../../data/errors.ts";
 import type { Format, Records } from "../../data/formats/format.ts";
 import { json } from "../../data/formats/json/json.ts";
 import { type JsonOptions, ORDINARY } from "../../data/formats/json/options.ts";
@@ -61,7 +61,7 @@ function unpack({ bytes, detail: { first, starts, ends } }: Piece<Frames>): Reco
 const isText = (value: unknown) => typeof value === "string" && value.trim() !== "";
 
 export function checkInput({ table, query, key }: PostgresInput): void {
-  const refuse = (what: string) => new OnceflowError("usage", "BAD_OPTION", `A PostgreSQL source ${what}.`);
+  const refuse = (what: string) => badOption(`A PostgreSQL source ${what}.`);
   if (isText(table) === isText(query)) throw refuse("reads either a table or a query");
   if (key !== undefined && !(Array.isArray(key) && key.length > 0 && key.every(isText)))
     throw refuse('takes its key as a list of columns, such as ["id"]');

@@ -2,6 +2,7 @@ import { counted } from "../../cli/text.ts";
 import type { Dice } from "./dice.ts";
 import { FAULTS, type FaultKind } from "./faults/table.ts";
 import type { FaultRecord } from "./report/report.ts";
+import { seconds } from "./report/text.ts";
 import type { Scene } from "./scene.ts";
 
 /** A fault can miss: the loader may have nothing pending just then, or damage may spare what matters. */
@@ -35,7 +36,7 @@ export class Trial {
       "fired",
       `${counted(fired.length, "fault")} of ${counted(new Set(fired.map(({ kind }) => kind)).size, "kind")}`,
     );
-    findings.checked("progress", `within ${(longest / 1000).toFixed(1)} s of each strike`);
+    findings.checked("progress", `within ${seconds(longest)} of each strike`);
     if (!fired.some(({ kind }) => kind === "freeze")) findings.skip("fence", "no copy was frozen");
     else if (this.#scene.subject.kind === "command") findings.skip("fence", "a command is judged by its output alone");
   }

@@ -1,5 +1,6 @@
 import { loadPacking } from "../../checkpoint/outbox.ts";
 import { messageOf } from "../../data/errors.ts";
+import { tally } from "../../data/tally.ts";
 import type { Pipeline, Plan } from "../../plan/plan.ts";
 import { runInMemory } from "../in-memory.ts";
 import { MEMORY, type Output, type StageOptions } from "../stage.ts";
@@ -60,7 +61,7 @@ function compare(expected: Map<string, string[]>, actual: Map<string, string[]>,
   return [...expected].flatMap(([name, rows]) => {
     const counts = new Map<string, number>();
     for (const row of rows) counts.set(row, (counts.get(row) ?? 0) - 1);
-    for (const row of actual.get(name) ?? []) counts.set(row, (counts.get(row) ?? 0) + 1);
+    tally(actual.get(name) ?? [], counts);
     const wrong = [...counts].filter(([, count]) => count > 0 || (count < 0 && !partial));
     return wrong
       .slice(0, 3)

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { messageOf, OnceflowError } from "../../../data/errors.ts";
 import { tally } from "../../../data/tally.ts";
+import { identifier, literal } from "../../../sinks/duckdb/sql.ts";
 import { OWN_FOLDER } from "../../../sinks/files/desk.ts";
 import { unlessMissing } from "../../../sinks/files/disk.ts";
 import type { Ground, Outlet, Snapshot } from "./kinds.ts";
@@ -85,12 +86,11 @@ export async function openFolder({ folder }: Ground): Promise<Outlet<ScratchFold
     return {
       async query<Row>(sql: string, values?: readonly unknown[]) {
         const { query } = await duckDb();
-        const quoted = (text: string, mark: string) => mark + text.replaceAll(mark, mark + mark) + mark;
         for (const table of new Set(files.map((file) => file.split("/")[0]))) {
-          const paths = own(table).map((file) => quoted(join(root, file), "'"));
+          const paths = own(table).map((file) => literal(join(root, file)));
           const reader = own(table)[0].endsWith(".parquet") ? "read_parquet" : "read_ndjson";
           const from = `${reader}([${paths}], union_by_name = true, hive_partitioning = false)`;
-          await query(`CREATE OR REPLACE VIEW ${quoted(table, '"')} AS FROM ${from}`);
+          await query(`CREATE OR REPLACE VIEW ${identifier(table)} AS FROM ${from}`);
         }
         return (await query(sql, values)) as Row[];
       },

@@ -1,4 +1,5 @@
 import { counted, grouped, oneLine } from "../../../cli/text.ts";
+import { groupBy } from "../../../data/tally.ts";
 import type { Difference, TableAudit } from "../checks/compare.ts";
 import type { ChaosReport, FaultRecord } from "./report.ts";
 
@@ -40,8 +41,9 @@ export function natureOf({ expected, found }: Difference): string {
 
 /** The faults that were left out, together by reason. */
 export function leftOutOf({ leftOut }: ChaosReport): string[] {
-  return [...new Set(leftOut.map(({ reason }) => reason))].map((reason) => {
-    const kinds = leftOut.filter((fault) => fault.reason === reason).map(({ kind }) => kind);
+  return groupBy(leftOut, ({ reason }) => reason).map((faults) => {
+    const [{ reason }] = faults;
+    const kinds = faults.map(({ kind }) => kind);
     const named = kinds.length > 8 ? `${kinds.slice(0, 2).join(", ")} and ${kinds.length - 2} more` : kinds.join(", ");
     return `Left out, since ${reason}: ${named}.`;
   });

@@ -2,6 +2,7 @@ import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { badOption } from "../../../data/errors.ts";
+import { groupBy } from "../../../data/tally.ts";
 import { inputSchema, type SinkNode } from "../../../plan/plan.ts";
 import { ownModule } from "../../../runtime/own-code.ts";
 import { loadPipeline, moduleOf, planOf } from "../../../runtime/program.ts";
@@ -46,8 +47,8 @@ async function survey({ pipeline: program, params, workers = 1, checkpointEvery 
   const plan = planOf(pipeline, prepared, settings);
   const sources = plan.nodes.flatMap((node) => (node.kind === "source" ? node.source : []));
   const steps = plan.nodes.filter((node): node is SinkNode => node.kind === "sink");
-  const sinks = [...new Set(steps.map(({ target }) => sinkId(target.sink)))].map((id) => {
-    const own = steps.filter(({ target }) => sinkId(target.sink) === id);
+  const sinks = groupBy(steps, ({ target }) => sinkId(target.sink)).map((own) => {
+    const { sink } = own[0].target;
     const [kind] = own.map(({ target }) => sinkKindOf(pipeline, target));
     const inputs = own.map((step) => ({
       name: step.target.name,
@@ -57,7 +58,7 @@ async function survey({ pipeline: program, params, workers = 1, checkpointEvery 
     const rewritten = own.flatMap(({ target }) =>
       (target.changes && !kind.appends) || target.reloads ? target.name : [],
     );
-    return { id, kind, inputs, sink: own[0].target.sink, rewritten: [...new Set(rewritten)] };
+    return { id: sinkId(sink), kind, inputs, sink, rewritten: [...new Set(rewritten)] };
   });
   const reloads = steps.some(({ target }) => target.reloads);
   return {
