@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Dice } from "../../src/testing/chaos/dice.ts";
+import { Dice } from "../../src/testing/dice.ts";
 import { scratchDatabase } from "../support/database.ts";
 import { scratchTopic } from "../support/kafka.ts";
 import { uniqueName } from "../support/scratch.ts";

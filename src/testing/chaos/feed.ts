@@ -1,5 +1,5 @@
+import type { Dice } from "../dice.ts";
 import type { Inlet, Payload } from "./connectors/kinds.ts";
-import type { Dice } from "./dice.ts";
 import type { RecordMaker } from "./options.ts";
 
 /** A broker refuses a batch of over 1 MB by default. */

@@ -1,5 +1,5 @@
 import { OnceflowError } from "../../data/errors.ts";
-import type { Dice } from "./dice.ts";
+import type { Dice } from "../dice.ts";
 import { FAULTS, type FaultKind, type faultsNamed } from "./faults/table.ts";
 import type { ChaosOptions } from "./options.ts";
 import type { ChaosReport } from "./report/report.ts";

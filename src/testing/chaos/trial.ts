@@ -1,5 +1,5 @@
 import { counted } from "../../cli/text.ts";
-import type { Dice } from "./dice.ts";
+import type { Dice } from "../dice.ts";
 import { FAULTS, type FaultKind } from "./faults/table.ts";
 import type { FaultRecord } from "./report/report.ts";
 import { seconds } from "./report/text.ts";

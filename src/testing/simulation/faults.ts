@@ -43,7 +43,7 @@ export const STRIKES = {
   "state corrupted": killAnd((disk, { world }) => {
     const files = new Map(disk.files);
     const [key, bytes] = world.pick([...files]) ?? ["head", new Uint8Array(8)];
-    const at = Math.floor(world.random() * bytes.length);
+    const at = world.below(bytes.length);
     if (world.chance(0.5)) files.delete(key);
     else files.set(key, bytes.with(at, bytes[at] ^ 0x10));
     disk.files = disk.synced = files;

@@ -1,5 +1,4 @@
-import { uniformFloat64 } from "pure-rand/distribution/uniformFloat64";
-import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
+import { Dice } from "../dice.ts";
 
 interface Timed {
   readonly at: number;
@@ -12,28 +11,15 @@ function settled(): Promise<void> {
 }
 
 /** Virtual time and the one source of chance. Events happen one at a time, so a seed fixes their order. */
-export class World {
+export class World extends Dice {
   readonly trace: string[] = [];
   /** In milliseconds. */
   now = 0;
-  readonly #generator;
   /** The latest first. */
   readonly #queue: Timed[] = [];
 
-  constructor(seed: number) {
-    this.#generator = xoroshiro128plus(seed);
-    // The first draws of neighbouring seeds are alike.
-    this.#generator.jump();
-  }
-
-  readonly random = (): number => uniformFloat64(this.#generator);
-
   chance(probability: number): boolean {
     return this.random() < probability;
-  }
-
-  pick<T>(choices: readonly T[]): T {
-    return choices[Math.floor(this.random() * choices.length)];
   }
 
   /** Mostly below `usual`, and now and then far above, so that anything can overtake anything else. */

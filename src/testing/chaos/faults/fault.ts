@@ -1,5 +1,5 @@
+import type { Dice } from "../../dice.ts";
 import { STATE_FOLDER } from "../child/messages.ts";
-import type { Dice } from "../dice.ts";
 import type { Scene } from "../scene.ts";
 import { inPostgres } from "../subjects/subject.ts";
 

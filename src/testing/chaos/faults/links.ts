@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { counted } from "../../../cli/text.ts";
+import type { Dice } from "../../dice.ts";
 import type { CaughtCommit, CommitFault, TcpProxy } from "../../proxy.ts";
-import type { Dice } from "../dice.ts";
 import type { Scene } from "../scene.ts";
 import { needsOwnKafka } from "./brokers.ts";
 import { type Fault, needsPostgres, setback } from "./fault.ts";

@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { counted } from "../../../cli/text.ts";
-import type { Dice } from "../dice.ts";
+import type { Dice } from "../../dice.ts";
 import type { Scene } from "../scene.ts";
 import { type Fault, needsLedgerElsewhere } from "./fault.ts";
 

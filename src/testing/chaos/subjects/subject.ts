@@ -1,9 +1,9 @@
+import type { Dice } from "../../dice.ts";
 import type { Output } from "../checks/compare.ts";
 import type { Findings } from "../checks/findings.ts";
 import type { Offsets } from "../checks/watch.ts";
 import type { Trap } from "../child/messages.ts";
 import type { Ground, Outlet, Snapshot } from "../connectors/kinds.ts";
-import type { Dice } from "../dice.ts";
 import type { Feed } from "../feed.ts";
 import type { Launch } from "../loader.ts";
 import type { Scene } from "../scene.ts";
