@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Outlet, Snapshot } from "./connectors/kinds.ts";
 
 const SERVER_PATIENCE = 90_000;
 
@@ -13,6 +14,11 @@ export async function eventually<T>(ask: () => Promise<T>): Promise<NonNullable<
       if (Date.now() > deadline) throw error;
     }
   }
+}
+
+/** Reads an output as soon as its server is up. The answer is boxed meanwhile, since it may be falsy. */
+export async function readWhenUp<T>(outlet: Outlet, use: (snapshot: Snapshot) => Promise<T>): Promise<T> {
+  return (await eventually(() => outlet.read(async (snapshot) => ({ answer: await use(snapshot) })))).answer;
 }
 
 /** Does some work again and again, until it is stopped or throws. */

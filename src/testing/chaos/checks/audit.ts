@@ -1,20 +1,15 @@
 import { counted, grouped } from "../../../cli/text.ts";
 import { messageOf } from "../../../data/errors.ts";
-import { DEAD_LETTERS } from "../child/messages.ts";
 import type { Invariant, PipelineOptions } from "../options.ts";
 import { outputOf, type Subject } from "../subjects/subject.ts";
-import { eventually } from "../wait.ts";
-import { compare, type Difference, type Output, sizeOf, type TableAudit } from "./compare.ts";
+import { readWhenUp } from "../wait.ts";
+import { compare, type Difference, isLetters, type Output, sizeOf, type TableAudit } from "./compare.ts";
 import type { Findings } from "./findings.ts";
-import { checkInvariants } from "./watch.ts";
+import { checkInvariants } from "./invariants.ts";
 
 export interface Audit {
   readonly tables: readonly TableAudit[];
   readonly differences: readonly Difference[];
-}
-
-function isLetters(table: string): boolean {
-  return table.startsWith(DEAD_LETTERS);
 }
 
 function differs({ lost, doubled }: TableAudit): boolean {
@@ -59,9 +54,7 @@ export async function audit(
   atEnd: Readonly<Record<string, Invariant>>,
 ): Promise<Audit> {
   const [output, expected] = await Promise.all([outputOf(subject.stores), subject.undisturbed()]);
-  const problems = await eventually(() =>
-    subject.stores[0].outlet.read((snapshot) => checkInvariants(atEnd, snapshot)),
-  );
+  const problems = await readWhenUp(subject.stores[0].outlet, (snapshot) => checkInvariants(atEnd, snapshot));
   for (const problem of problems) findings.fail("invariants", problem);
   auditRecords(subject, output, findings);
 

@@ -27,6 +27,10 @@ export interface Difference {
 const MOST_DIFFERENCES = 100;
 const MOST_ORIGINS = 5;
 
+export function isLetters(table: string): boolean {
+  return table.startsWith(DEAD_LETTERS);
+}
+
 export function sizeOf(rows: Multiset): number {
   return [...rows.values()].reduce((sum, count) => sum + count, 0);
 }
@@ -74,7 +78,7 @@ export function compare(expected: Output, found: Output, feeds: readonly Feed[])
   );
   const differences = wrong.map((difference): Difference => {
     const { table, row } = difference;
-    return { ...difference, origins: table.startsWith(DEAD_LETTERS) ? [JSON.parse(row).origin] : trace(row) };
+    return { ...difference, origins: isLetters(table) ? [JSON.parse(row).origin] : trace(row) };
   });
   return { tables, differences };
 }

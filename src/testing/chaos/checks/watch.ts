@@ -1,39 +1,15 @@
 import { counted } from "../../../cli/text.ts";
-import { messageOf } from "../../../data/errors.ts";
-import type { Snapshot } from "../connectors/kinds.ts";
 import type { Feed } from "../feed.ts";
 import type { Invariant } from "../options.ts";
 import type { Subject } from "../subjects/subject.ts";
 import { Loop } from "../wait.ts";
 import type { Findings } from "./findings.ts";
+import { checkInvariants } from "./invariants.ts";
 
 /** What the group has committed, for each feed that has a group and could be asked. */
 export type Offsets = ReadonlyMap<Feed, readonly number[]>;
 
 const OFFSETS_PATIENCE = 250;
-
-async function givesTrue(sql: string, snapshot: Snapshot): Promise<boolean> {
-  const rows = await snapshot.query(sql);
-  return rows.length === 1 && Object.values(rows[0])[0] === true;
-}
-
-export async function checkInvariants(
-  invariants: Readonly<Record<string, Invariant>>,
-  snapshot: Snapshot,
-): Promise<string[]> {
-  const problems: string[] = [];
-  for (const [name, invariant] of Object.entries(invariants)) {
-    try {
-      const holds = await (typeof invariant === "string"
-        ? givesTrue(invariant, snapshot)
-        : invariant({ query: snapshot.query }));
-      if (holds === false) problems.push(`"${name}" does not hold.`);
-    } catch (error) {
-      problems.push(`"${name}" does not hold: ${messageOf(error)}`);
-    }
-  }
-  return problems;
-}
 
 /** The reader that polls offsets and output throughout a run. */
 export class Watch {

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { counted } from "../../../cli/text.ts";
 import { STATE_FOLDER } from "../child/messages.ts";
-import type { Snapshot } from "../connectors/kinds.ts";
 import type { Scene } from "../scene.ts";
 import { inPostgres } from "../subjects/subject.ts";
-import { eventually } from "../wait.ts";
+import { readWhenUp } from "../wait.ts";
 import { type Fault, needsPostgres, setback } from "./fault.ts";
 
 /** The loader wakes with a transaction open just as the server goes, so its COMMIT races the crash. */
@@ -29,11 +28,8 @@ export const crashPostgres: Fault = {
 async function rowsIn({ subject }: Scene): Promise<number> {
   let rows = 0;
   for (const { outlet, targets, rewritten } of subject.stores.filter(inPostgres)) {
-    const add = async (read: (snapshot: Snapshot) => Promise<number>) => {
-      rows += (await eventually(() => outlet.read(async (snapshot) => [await read(snapshot)])))[0];
-    };
-    if (rewritten.length > 0) await add(async ({ standing }) => (await standing())?.rows ?? 0);
-    else for (const target of targets) await add(({ count }) => count(target));
+    if (rewritten.length > 0) rows += (await readWhenUp(outlet, ({ standing }) => standing()))?.rows ?? 0;
+    else for (const target of targets) rows += await readWhenUp(outlet, ({ count }) => count(target));
   }
   return rows;
 }
@@ -45,8 +41,7 @@ async function rowsIn({ subject }: Scene): Promise<number> {
 async function loseLastDecision(scene: Scene): Promise<string | undefined> {
   const postgres = await scene.servers.postgres();
   const checkpoint = async () =>
-    (await eventually(() => scene.subject.stores[0].outlet.read(async ({ standing }) => [await standing()])))[0]
-      ?.checkpoint;
+    (await readWhenUp(scene.subject.stores[0].outlet, ({ standing }) => standing()))?.checkpoint;
   const thaw = await scene.freeze();
   const promote = await postgres.detachedReplica();
   await scene.freeze("after-decide", thaw);

@@ -4,7 +4,7 @@ import type { Snapshot } from "../connectors/kinds.ts";
 import { openTopic } from "../connectors/topic.ts";
 import { Feed } from "../feed.ts";
 import type { CommandOptions } from "../options.ts";
-import { eventually } from "../wait.ts";
+import { readWhenUp } from "../wait.ts";
 import type { Setting, Subject } from "./subject.ts";
 
 const TABLE = "orders";
@@ -76,10 +76,9 @@ export async function commandSubject({ command, partitions = 4 }: CommandOptions
     },
     async finish(scene) {
       await scene.until("the last record", () => loaded >= feed.count);
-      const distinct = () =>
-        eventually(() => outlet.read(async (snapshot) => [await number(snapshot, "count(DISTINCT id)")]));
-      for (let [held] = await distinct(); held < feed.count; [held] = await distinct()) {
-        if (!(await scene.within(QUIET, async () => (await distinct())[0] > held))) break;
+      const distinct = () => readWhenUp(outlet, (snapshot) => number(snapshot, "count(DISTINCT id)"));
+      for (let held = await distinct(); held < feed.count; held = await distinct()) {
+        if (!(await scene.within(QUIET, async () => (await distinct()) > held))) break;
       }
       await scene.stop();
     },

@@ -7,7 +7,7 @@ import type { Ground, Outlet, Snapshot } from "../connectors/kinds.ts";
 import type { Feed } from "../feed.ts";
 import type { Launch } from "../loader.ts";
 import type { Scene } from "../scene.ts";
-import { eventually } from "../wait.ts";
+import { readWhenUp } from "../wait.ts";
 
 /** One sink's scratch output. */
 export interface Store {
@@ -66,7 +66,7 @@ export async function outputOf(stores: readonly Store[]): Promise<Output> {
   const output = new Map<string, Map<string, number>>();
   for (const [index, { kind, outlet, targets }] of stores.entries()) {
     for (const target of targets) {
-      const rows = await eventually(() => outlet.read((snapshot) => snapshot.rows(target)));
+      const rows = await readWhenUp(outlet, (snapshot) => snapshot.rows(target));
       output.set(index === 0 ? target : `${target} (${kind === "postgres" ? "database" : kind} ${index + 1})`, rows);
     }
   }
