@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
-import { sealOf, unseal } from "../checkpoint/seal.ts";
+import { sealOf } from "../checkpoint/seal.ts";
 import type { Json } from "../data/types.ts";
-import type { Backlog, Piece, Positions, Source, SourceEvent } from "../sources/source.ts";
+import type { Backlog, Positions, SourceEvent } from "../sources/source.ts";
 import { type Segment, SegmentReader, type SegmentWriter } from "./segment-file.ts";
 
 /** One of an author's turns. A piece has its bytes as its body. Only dead letters read those, so they are not worth compressing. */
@@ -122,48 +122,4 @@ export function resumptionOf(path: string, rows: string): Resumption | undefined
   }
   closer.abort();
   return found;
-}
-
-/** The spool source. It has the original's name, positions and origins, and connects to nothing. */
-export function spoolSource(original: Source, path: string, progress: { done: number }): Source {
-  // A spread alone would lose what a source that is a class has on its prototype.
-  const { id, format, metadata, floodScope, drains, joins, log } = original;
-  return {
-    ...original,
-    id,
-    format,
-    metadata,
-    floodScope,
-    drains,
-    joins,
-    log,
-    origin: (partition, position) => original.origin(partition, position),
-    async connect({ signal }) {
-      const { start } = new Tape(path, signal);
-      const { size } = statSync(path);
-      return {
-        finite: true,
-        inspect: async (positions = start) => ({ conflicts: [], positions, lag: { unit: "bytes", partitions: {} } }),
-        // Its script deals its turns.
-        async *read() {},
-        progress: () => ({ unit: "bytes", done: progress.done, left: size - progress.done }),
-        async close() {},
-      };
-    },
-    async unpacker() {
-      const unpack = await original.unpacker();
-      return (stub) => {
-        const { segment } = (stub as Piece<Stub>).detail;
-        const reader = new SegmentReader(path, undefined);
-        try {
-          return unpack({
-            bytes: reader.body(segment, (body) => new Uint8Array(unseal(body, "A piece"))),
-            detail: (segment.head as { detail: unknown }).detail,
-          });
-        } finally {
-          reader.close();
-        }
-      };
-    },
-  };
 }
