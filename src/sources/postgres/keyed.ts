@@ -5,7 +5,8 @@ import { literal } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { SourceContext } from "../source.ts";
 import { copyOf, HEADER_BYTES, piecesOf, skip } from "./frames.ts";
-import { badSource, columnNamed, READING, referenceTo, relationOf, relationToRead, selectOf } from "./relation.ts";
+import { badSource, columnNamed, READING, referenceTo, relationOf, relationToRead } from "./relation.ts";
+import { selectOf } from "./select.ts";
 import type { Extract, Move, Position, Reading } from "./session.ts";
 
 /** In milliseconds. */

@@ -5,7 +5,8 @@ import { OnceflowError } from "../../data/errors.ts";
 import type { SourceContext } from "../source.ts";
 import { SnapshotCopy } from "./copy.ts";
 import { type Chunks, copyOf, HEADER_BYTES, piecesOf, skip } from "./frames.ts";
-import { READING, relationOf, relationToRead, selectOf } from "./relation.ts";
+import { READING, relationOf, relationToRead } from "./relation.ts";
+import { selectOf } from "./select.ts";
 import type { Extract, Move, Position, Reading } from "./session.ts";
 
 /** In the memo: the copy that this run has made, and the one that it has found to be of no use. */
