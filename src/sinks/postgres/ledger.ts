@@ -11,7 +11,7 @@ import { ANY_QUEUED } from "../sql/letter-store.ts";
 import { PostgresLetters } from "./letters/store.ts";
 import { storableIn } from "./letters/write.ts";
 import { PostgresRewinder } from "./rewind.ts";
-import { BRIEF, dropSideTables, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
+import { BRIEF, dropSideTables, hasTable, install, isInstalled, lockKey, sidePrefix } from "./schema.ts";
 import { PostgresShards } from "./shards.ts";
 import { Shelves } from "./shelves.ts";
 
@@ -132,7 +132,7 @@ export class PostgresLedger extends SqlLedger implements Ledger {
   heldOver(): Promise<number> {
     const { table } = new Shelves(this.#prefix).records;
     return this.#database.transaction(async (connection) => {
-      const [{ found }] = await connection.query<{ found: unknown }>("SELECT to_regclass($1) AS found", [table]);
+      const found = await hasTable(connection, table);
       const [row] = found ? await connection.query<{ sum: string | null }>(`SELECT sum(rows) FROM ${table}`) : [];
       return Number(row?.sum ?? 0);
     });

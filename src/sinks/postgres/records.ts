@@ -3,7 +3,7 @@ import { copyRows } from "../../clients/postgres/copy.ts";
 import { invariant } from "../../data/errors.ts";
 import type { DeadLetter } from "../ledger.ts";
 import { pack, unpack } from "../sql/packed-letters.ts";
-import { define } from "./schema.ts";
+import { define, hasTable } from "./schema.ts";
 import type { OrdinalRefusal } from "./staging.ts";
 import { CHUNK_ROWS } from "./statements.ts";
 
@@ -26,7 +26,7 @@ export class ShelvedRecords {
 
   /** Makes the table if it is missing, and gives what to add to a checkpoint's ordinals to put its rows last. */
   async reserve(connection: Connection): Promise<number> {
-    const [{ found }] = await connection.query<{ found: unknown }>("SELECT to_regclass($1) AS found", [this.table]);
+    const found = await hasTable(connection, this.table);
     const create = `CREATE TABLE ${this.table} (first bigint PRIMARY KEY, rows integer NOT NULL, bytes bytea NOT NULL,
       at timestamptz NOT NULL DEFAULT now()); ALTER TABLE ${this.table} ALTER bytes SET STORAGE EXTERNAL`;
     if (!found) await define(connection, "keep rows for a later checkpoint", create);

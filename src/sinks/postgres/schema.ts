@@ -63,6 +63,11 @@ export async function isInstalled(connection: Connection): Promise<boolean> {
   return found.length > 0;
 }
 
+export async function hasTable(connection: Connection, name: string): Promise<boolean> {
+  const [{ found }] = await connection.query<{ found: unknown }>("SELECT to_regclass($1) AS found", [name]);
+  return !!found;
+}
+
 /** Waiting does not bring a privilege to change the catalog, so lacking one is a mistake and not an outage. */
 export async function define(connection: Connection, what: string, sql: string): Promise<void> {
   await connection.query(sql).catch((cause) => {

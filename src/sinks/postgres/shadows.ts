@@ -47,7 +47,8 @@ const releaseChunk = ({ chunk }: Numbered) => release([chunk.bytes.buffer, chunk
 
 /**
  * Gets one checkpoint's chunks into its shadows. There are two shortcuts, for which the chunks are kept, so that they
- * can be staged in full if a row is refused: appends go to bare shadows, in the order of their keys, and the changes of hot keys are thinned.
+ * can be staged in full if a row is refused: appends go to bare shadows, in the order of their keys, and the changes
+ * of hot keys are thinned.
  */
 export class Shadows {
   readonly #targets: Targets;

@@ -9,7 +9,7 @@ import { fieldOf, type Table, type TableColumn } from "./catalog.ts";
 import { widened } from "./fit.ts";
 import { castOf, type Filling, isParsed, type Layout } from "./layout.ts";
 import { ShelvedRecords } from "./records.ts";
-import { define, sideTable } from "./schema.ts";
+import { define, hasTable, sideTable } from "./schema.ts";
 import { type Staged, shadowOf } from "./statements.ts";
 
 /** What a shelf holds, kept as its comment. */
@@ -108,7 +108,7 @@ export class Shelves {
     const label: Label = { format: FORMAT, place, oid, columns: shadow.columns, kind, fillings };
     const relation = sideTable(this.#prefix, "rows", label);
     const [, ...columns] = shadow.columns.split(", ");
-    const [{ found }] = await connection.query<{ found: unknown }>("SELECT to_regclass($1) AS found", [relation]);
+    const found = await hasTable(connection, relation);
     const create = `CREATE TABLE ${relation} (${["ordinal bigint", ...columns]});
       COMMENT ON TABLE ${relation} IS ${literal(asciiOnly(JSON.stringify(label)))}`;
     if (!found) await define(connection, `keep rows of ${name} for a later checkpoint`, create);

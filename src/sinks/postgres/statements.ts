@@ -24,7 +24,7 @@ export interface Load {
 
 /** How many rows the loop that looks for refusals tries at once. */
 export const CHUNK_ROWS = 32;
-export const CHUNK_BITS = Math.log2(CHUNK_ROWS);
+const CHUNK_BITS = Math.log2(CHUNK_ROWS);
 
 /** Where that loop leaves them. */
 export const REFUSALS = {

@@ -50,7 +50,7 @@ interface Passage {
 
 const TEXT_FORM: Passage = { kind: "string", wire: "text" };
 
-/** JSON is staged as text, so that a value which jsonb rejects fails its row in the swap and not the whole COPY. */
+/** Outside a bare shadow JSON is staged as text, so that a value which jsonb rejects fails its row and not the COPY. */
 const PASSAGES = new Map<string, Passage>([
   ["bool", { kind: "bool", wire: "bool" }],
   ["int2", { kind: "int32", wire: "int2" }],

@@ -1,7 +1,7 @@
 import { identifier } from "../../../clients/postgres/sql.ts";
 import type { TableColumn } from "../catalog.ts";
 import { absentIn, givenIn, type Load, type Staged } from "../statements.ts";
-import type { Keying } from "./keying.ts";
+import { isInKey, type Keying } from "./keying.ts";
 import type { Traits } from "./traits.ts";
 
 // In all of these, `s` is a staged change and `t` a row of the target.
@@ -68,7 +68,7 @@ export interface Assignment {
 /** What an update sets. The key is left alone, so that nothing cascades. */
 export function assignmentsOf({ keying }: Changes, staged: Staged): Assignment[] {
   return givenIn(staged)
-    .filter(({ column }) => !keying.key.some(({ name }) => name === column.name))
+    .filter(({ column }) => !isInKey(keying, column))
     .map((filling) => ({
       column: identifier(filling.column.name),
       value: filling.value,

@@ -5,10 +5,8 @@ import { define } from "../schema.ts";
 import type { Staged } from "../statements.ts";
 import type { Targets } from "../targets.ts";
 import { type Changes, keyOf, matches, stagedValue } from "./change.ts";
-import type { Keying } from "./keying.ts";
+import { type Keying, keyNames } from "./keying.ts";
 import type { Traits } from "./traits.ts";
-
-const keyColumns = ({ key }: Keying) => key.map((_, i) => `k${i}`);
 
 /**
  * Names the table that keeps the version at which each key was deleted, so that an older change cannot bring the row
@@ -24,7 +22,7 @@ export async function ensureDeleted(
   const { key, version } = keying;
   if (!version) return undefined;
   const name = targets.sideTable("deleted", table.place, ...[...key, version].map((column) => column.name));
-  const names = [...keyColumns(keying), "version"];
+  const names = [...keyNames(keying), "version"];
   const types = [...key, version].map(({ base }, i) => `${base} ${equalities[i]?.collation ?? ""}`);
   const found = await connection.query<{ base: string }>(
     "SELECT format_type(atttypid, -1) AS base FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 ORDER BY attnum",
@@ -37,7 +35,7 @@ export async function ensureDeleted(
   );
   if (retyped.length === 0) return name;
   const create = `CREATE TABLE ${name} (${names.map((column, i) => `${column} ${types[i]}`)},
-      at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (${keyColumns(keying)}));
+      at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (${keyNames(keying)}));
     COMMENT ON TABLE ${name} IS ${literal(`The versions of the keys deleted from ${table.label}`)}`;
   const what = `keep the versions of the keys deleted from ${table.label}`;
   await define(connection, what, found.length === 0 ? create : `ALTER TABLE ${name} ${retyped}`);
@@ -51,7 +49,7 @@ export function outlivesDeletes(changes: Changes, staged: Staged): string {
   const same = matches(
     changes,
     staged,
-    keyColumns(keying).map((column) => `d.${column}`),
+    keyNames(keying).map((column) => `d.${column}`),
   );
   return `NOT EXISTS (SELECT FROM ${deleted} d WHERE ${same} AND d.version > (${stagedValue(staged, keying.version)}))`;
 }
@@ -63,5 +61,5 @@ export function rememberDelete(changes: Changes, staged: Staged): string {
   const stored = `SELECT t.${identifier(version.name)} FROM ${table.sql} t WHERE ${matches(changes, staged)} ORDER BY 1 DESC NULLS LAST LIMIT 1`;
   return `INSERT INTO ${deleted} AS d SELECT ${keyOf(changes, staged)}, known.version
     FROM (SELECT coalesce(${stagedValue(staged, version)}, (${stored})) AS version) known WHERE known.version IS NOT NULL
-    ON CONFLICT (${keyColumns(keying)}) DO UPDATE SET version = excluded.version, at = now() WHERE d.version < excluded.version`;
+    ON CONFLICT (${keyNames(keying)}) DO UPDATE SET version = excluded.version, at = now() WHERE d.version < excluded.version`;
 }

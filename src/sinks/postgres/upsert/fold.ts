@@ -24,8 +24,8 @@ import {
   stagedValue,
 } from "./change.ts";
 import { outlivesDeletes } from "./deleted.ts";
+import { isInKey, keyNames } from "./keying.ts";
 import { hasFixedSize, hasOneSpelling, INDEXABLE_BYTES, isGuarded, partOfKey } from "./likeness.ts";
-import { keyNames } from "./steps.ts";
 import type { Traits } from "./traits.ts";
 
 /** For each key whose changes all come down to one, that change, and how many it stands for. */
@@ -42,7 +42,7 @@ function inputsOf({ columns, plain }: Traits["checks"][number], staged: Staged):
 /** A query for the places of upserts that break a NOT NULL or a CHECK whatever their row holds. Undefined if none can. */
 export function doomedIn({ keying, traits }: Changes, staged: Staged): string | undefined {
   const nulls = givenIn(staged)
-    .filter(({ column }) => column.required && !keying.key.some(({ name }) => name === column.name))
+    .filter(({ column }) => column.required && !isInKey(keying, column))
     .map(({ source, absence }) => `${source} IS NULL AND NOT (${absence?.test ?? false})`);
   const checks = traits.checks.filter((check) => inputsOf(check, staged));
   if (nulls.length + checks.length === 0) return undefined;
@@ -77,8 +77,7 @@ function likenesses({ keying, traits }: Changes, staged: Staged): string[] {
 /** Whether a change is too long for an index to be sure to take it. */
 function isLong({ keying, traits }: Changes, staged: Staged): string {
   const sizes = givenIn(staged).flatMap(({ column, source }) => {
-    const inKey = keying.key.some(({ name }) => name === column.name);
-    return hasFixedSize(column) || inKey || !traits.indexed.includes(column.name)
+    return hasFixedSize(column) || isInKey(keying, column) || !traits.indexed.includes(column.name)
       ? []
       : `coalesce(octet_length(${source}::text), 0)`;
   });
@@ -100,7 +99,7 @@ export interface Folding {
  */
 export function findWinners(changes: Changes, { staged, spared, sparesDeletes }: Folding): string {
   const { version } = changes.keying;
-  const key = keyNames(changes);
+  const key = keyNames(changes.keying).join(", ");
   const alike = likenesses(changes, staged);
   const long = staged.layout.fragile ? "true" : isLong(changes, staged);
   const apart = sparesDeletes && staged.deletes > 0 ? `${staged.layout.kind} <> ${UPSERT}` : "false";

@@ -10,6 +10,11 @@ export interface Keying {
   readonly softDelete: { readonly column: TableColumn; readonly dead: string; readonly live: string } | undefined;
 }
 
+export const isInKey = ({ key }: Keying, column: TableColumn) => key.some(({ name }) => name === column.name);
+
+/** What the parts of the key are called in Onceflow's own tables and queries. */
+export const keyNames = ({ key }: Keying) => key.map((_, i) => `k${i}`);
+
 function softDeleteOf(table: Table, column: TableColumn): Keying["softDelete"] {
   const { name, delimiter } = column.type;
   if (name === "bool" && !delimiter) return { column, dead: "true", live: "false" };

@@ -11,6 +11,7 @@ import {
   UNLESS_PASSING,
 } from "../statements.ts";
 import { type Changes, keyOf } from "./change.ts";
+import { keyNames } from "./keying.ts";
 import { applyOne, PLACE, UNKNOWN } from "./step.ts";
 
 /**
@@ -24,12 +25,9 @@ export const STEPS = {
 
 export const STEP_TABLE = `pg_temp.${STEPS.name}`;
 
-/** The names that `rowsOf` gives to the parts of the key. */
-export const keyNames = ({ keying }: Changes) => keying.key.map((_, i) => `k${i}`).join(", ");
-
 /** Lists all changes as steps, but for the keys which have a change that `done`, a table of ordinals, holds. */
 export function listSteps(changes: Changes, done?: string): string {
-  const key = keyNames(changes);
+  const key = keyNames(changes.keying).join(", ");
   const rows = changes.shadows.map(
     (staged, i) =>
       `SELECT ${i}, s.ctid, s.ordinal, ${staged.layout.kind}, ${keyOf(changes, staged)} FROM ${shadowOf(staged)} s`,
