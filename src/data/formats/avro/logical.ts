@@ -7,6 +7,7 @@ import { DOUBLE, integerValue, scanned, spelledValue } from "../registry/scalars
 import { dateValue, timestampValue, timeValue } from "../registry/times.ts";
 import { asJson, bind, type Value } from "../registry/value.ts";
 import { CUT_SHORT, type Read, type Scan, zigzag, zigzag32 } from "../registry/wire.ts";
+import { intervalText, secondsText, uuidText } from "../spellings.ts";
 import { STRING, scanBytes } from "./values.ts";
 
 /** The attributes of a type in an Avro schema. */
@@ -81,8 +82,7 @@ function duration(type: "long" | "double", digits: number): Value {
   const spelled = spelledValue(count.skip, (wire) => {
     const sent = type === "long" ? wire.bigint : wire.view.getFloat64(wire.start, true);
     if (typeof sent === "number" && !Number.isInteger(sent)) return wire.fail("is not a whole number");
-    const padded = String(BigInt(sent < 0 ? -sent : sent)).padStart(digits + 1, "0");
-    return `PT${sent < 0 ? "-" : ""}${padded.slice(0, -digits)}.${padded.slice(-digits)}S`;
+    return secondsText(sent < 0 ? "-" : "", String(BigInt(sent < 0 ? -sent : sent)), digits);
   });
   return {
     ...spelled,
@@ -159,17 +159,10 @@ function decimal(scan: Scan, attributes: Attributes): Value | undefined {
 export function annotatedFixed(scan: Scan, attributes: Attributes): Value | undefined {
   const { logicalType, size } = attributes;
   if (logicalType === "uuid" && size === 16) {
-    return spelledValue(scan, (wire, end) =>
-      scanned(wire, end)
-        .toString("hex")
-        .replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"),
-    );
+    return spelledValue(scan, (wire, end) => uuidText(scanned(wire, end)));
   }
   if (logicalType !== "duration" || size !== 12) return decimal(scan, attributes);
-  return spelledValue(scan, ({ view, start }) => {
-    const [months, days, millis] = [0, 4, 8].map((at) => view.getUint32(start + at, true));
-    return `P${months}M${days}DT${millis / 1000}S`;
-  });
+  return spelledValue(scan, (wire, end) => intervalText(scanned(wire, end)));
 }
 
 /** Debezium's decimal of any scale is a record. */

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { uuidText } from "../spellings.ts";
 import type { Attributes } from "./logical.ts";
 
 /** A small count or length, as Avro writes it. */
@@ -16,7 +17,7 @@ export function uuidOf(text: Buffer): Buffer {
   const hash = createHash("md5").update(text).digest();
   hash[6] = (hash[6] & 0x0f) | 0x30;
   hash[8] = (hash[8] & 0x3f) | 0x80;
-  return Buffer.from(hash.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
+  return Buffer.from(uuidText(hash));
 }
 
 const typeOf = (schema: unknown) => (schema as Attributes).type ?? schema;

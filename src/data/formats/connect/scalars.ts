@@ -2,10 +2,12 @@ import { slotOf } from "../../read/nested.ts";
 import { isDigit, skipColon, skipComma, skipNumber, skipSpace, skipString, skipValue } from "../../read/syntax.ts";
 import type { DataType, ScalarKind } from "../../types.ts";
 import type { ColumnWriter } from "../../writer.ts";
+import { embeddedJson } from "../json/embedded.ts";
 import { appendRun, appendText } from "../registry/append.ts";
 import { appendDecimal, decimalValue } from "../registry/decimal.ts";
 import { asJson, bind, throughJson, type Value } from "../registry/value.ts";
 import { type Read, type Scan, Wire } from "../registry/wire.ts";
+import { secondsText } from "../spellings.ts";
 
 // Kafka Connect's types as its JSON converter spells them. The text that they are read from is valid JSON.
 
@@ -153,24 +155,12 @@ export function isoString(kind: ScalarKind): Value {
 export function duration(digits: number): Value {
   const spell = (text: string) => {
     const [, sign, count] = /^(-?)(\d+)$/.exec(text) ?? [];
-    const padded = count?.padStart(digits + 1, "0");
-    return padded && `"PT${sign}${padded.slice(0, -digits)}.${padded.slice(-digits)}S"`;
+    return count && `"${secondsText(sign, count, digits)}"`;
   };
   return {
     ...respelled("string", spell, "is not a whole number"),
     direct: (writer) => (isNumeric(writer.field.type) ? slotOf(writer, undefined).read : undefined),
   };
-}
-
-const embedded = new Wire({});
-
-/** The JSON that a string holds, if that is all that it holds. */
-export function embeddedJson(text: string): string | undefined {
-  const size = embedded.load(text);
-  const end = skipValue(embedded, skipSpace(embedded.bytes, 0), 0);
-  const whole = end >= 0 && skipSpace(embedded.bytes, end) === size;
-  embedded.reset();
-  return whole ? text.trim() : undefined;
 }
 
 const unwrapped = respelled("json", embeddedJson, "is not valid JSON");

@@ -3,6 +3,7 @@ import { schemaOf, type Type } from "../../t.ts";
 import type { Schema } from "../../types.ts";
 import type { Format } from "../format.ts";
 import { checkOptions } from "../json/json.ts";
+import { inEffect } from "../json/options.ts";
 import { CsvDecoder } from "./decoder.ts";
 import type { Header } from "./header.ts";
 import { type CsvOptions, checkCsvOptions, delimiterOf, quoteOf } from "./options.ts";
@@ -25,7 +26,7 @@ function headerOf(options: CsvOptions): Header {
 export function csv<Row extends object>(type: Type<Row>, options?: CsvOptions): Format<Row>;
 export function csv(schema: Schema, options?: CsvOptions): Format<Record<string, unknown>>;
 export function csv(type: Type | Schema, given: CsvOptions = {}): Format {
-  const options: CsvOptions = given.strays === undefined ? given : { ...given, newFields: "ignore" };
+  const options = inEffect(given);
   const schema = schemaOf(type);
   checkOptions(schema, options);
   checkCsvOptions(options);

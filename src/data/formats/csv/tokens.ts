@@ -1,9 +1,8 @@
 import { dateText, timeText } from "../../calendar.ts";
 import { parseMoment } from "../../read/dates.ts";
-import { Input } from "../../read/input.ts";
 import { Moment } from "../../read/moment.ts";
-import { skipSpace, skipValue } from "../../read/syntax.ts";
 import type { DataType, ValueOptions } from "../../types.ts";
+import { embeddedJson } from "../json/embedded.ts";
 import { type Notation, plainNumber } from "./numerals.ts";
 
 // A field becomes the JSON value that means the same, so that the value rules and inference are those of JSON.
@@ -38,19 +37,9 @@ export function inferredToken(text: string, notation: Notation, order: ValueOpti
   return number !== undefined && INFERRED_NUMBER.test(number) ? number : JSON.stringify(isoOf(text, order) ?? text);
 }
 
-const scratch = new Input({});
-
-function isJson(text: string): boolean {
-  const length = scratch.load(text);
-  const end = skipValue(scratch, skipSpace(scratch.bytes, 0), 0);
-  const whole = end >= 0 && skipSpace(scratch.bytes, end) === length;
-  scratch.reset();
-  return whole;
-}
-
 /** The value of a field of a known type. */
 export function declaredToken(text: string, { kind }: DataType, notation: Notation): Token {
-  if (NESTED.has(kind)) return isJson(text) ? text.trim() : { fault: "is not valid JSON" };
+  if (NESTED.has(kind)) return embeddedJson(text) ?? { fault: "is not valid JSON" };
   const number = NUMERIC.has(kind) ? plainNumber(text.trim(), notation, false) : undefined;
   return typeof number === "object" ? number : JSON.stringify(number ?? text);
 }

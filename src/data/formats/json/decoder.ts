@@ -9,7 +9,7 @@ import { type Field, MAX_RECORD_BYTES, type Schema } from "../../types.ts";
 import { ColumnWriter, finishColumns } from "../../writer.ts";
 import type { Decoded, Records } from "../format.ts";
 import { causeOf } from "./causes.ts";
-import { type JsonOptions, mayWiden, ORDINARY, unknownFault } from "./options.ts";
+import { inEffect, type JsonOptions, mayWiden, ORDINARY, unknownFault } from "./options.ts";
 import { Strays } from "./strays.ts";
 import { Survey } from "./survey.ts";
 
@@ -81,7 +81,7 @@ export class JsonDecoder {
   #survey: Survey | undefined;
 
   constructor(schema: Schema, wanted: ReadonlySet<string>, given: JsonOptions) {
-    const options: JsonOptions = given.strays === undefined ? given : { ...given, newFields: "ignore" };
+    const options = inEffect(given);
     const reserved = Object.keys(options.reserved ?? {}).map(reservedSlot);
     const slots = schema.map((field) => inDialect(fieldSlot(field, wanted.has(field.name), options), options));
     const strays = slots.find(({ writer }) => writer.field.name === options.strays);

@@ -1,4 +1,4 @@
-import { invariant, OnceflowError } from "../../errors.ts";
+import { badOption, invariant, OnceflowError } from "../../errors.ts";
 import { zoneOf } from "../../read/zone.ts";
 import { schemaOf, type Type } from "../../t.ts";
 import type { Schema } from "../../types.ts";
@@ -18,7 +18,7 @@ export function checkOptions(schema: Schema, options: JsonOptions): void {
   for (const [name, choices] of Object.entries(CHOICES)) {
     const value = options[name as keyof typeof CHOICES];
     if (value === undefined || choices.includes(value)) continue;
-    throw new OnceflowError("usage", "BAD_OPTION", `The option ${name} must be one of ${choices.join(", ")}.`);
+    throw badOption(`The option ${name} must be one of ${choices.join(", ")}.`);
   }
   if (options.timeZone !== undefined) zoneOf(options.timeZone);
   const names = new Set(Object.keys(options.reserved ?? {}));

@@ -19,6 +19,11 @@ export interface JsonOptions extends ValueOptions {
   readonly dialect?: (field: Field) => Reader | undefined;
 }
 
+/** The options as they apply: where strays are gathered, no field is new. */
+export function inEffect<Options extends JsonOptions>(options: Options): Options {
+  return options.strays === undefined ? options : { ...options, newFields: "ignore" };
+}
+
 /** A field that was added with nulls alone still awaits its type. */
 export function mayWiden(field: Field, options: JsonOptions): boolean {
   return options.widen === true || (options.newFields === "add" && field.type.kind === "null");

@@ -4,6 +4,7 @@ import type { DataType, Schema } from "../../types.ts";
 import type { Format } from "../format.ts";
 import { AWAITS_SCHEMA } from "../json/decoder.ts";
 import { checkOptions, type JsonOptions, json } from "../json/json.ts";
+import { inEffect } from "../json/options.ts";
 import { Survey } from "../json/survey.ts";
 
 /** A file's columns. Its rows reach the decoder as JSON objects, which is also what a dead letter keeps. */
@@ -28,7 +29,7 @@ export function parquet(type: Type | Schema, options: JsonOptions = {}): Format 
       const decode = rows.decoder(wanted);
       return (records) => {
         if (!records.header) return decode(records);
-        const survey = new Survey(schema, options.strays === undefined ? options : { ...options, newFields: "ignore" });
+        const survey = new Survey(schema, inEffect(options));
         const columns = (records.header as ParquetHeader).map((column) => ({ ...column, at: -1 }));
         const refusal = survey.take(new Input(options), columns);
         const { found } = survey;

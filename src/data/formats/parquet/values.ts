@@ -7,6 +7,7 @@ import { MAX_SCALE } from "../../read/numbers.ts";
 import { out, presentJson } from "../../render.ts";
 import type { ScalarKind } from "../../types.ts";
 import { FIXED } from "../../writer.ts";
+import { intervalText, uuidText } from "../spellings.ts";
 
 /** A value as it is stored, with no annotation applied: the library's own conversions round decimals and times. */
 export type Stored = boolean | number | bigint | Uint8Array;
@@ -113,16 +114,6 @@ function embedded(value: Stored): string {
   }
 }
 
-function uuid(value: Stored): string {
-  const hex = bufferOf(value as Uint8Array).toString("hex");
-  return `"${hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-")}"`;
-}
-
-function interval(value: Stored): string {
-  const [months, days, millis] = [0, 4, 8].map((at) => bufferOf(value as Uint8Array).readUInt32LE(at));
-  return `"P${months}M${days}DT${millis / 1000}S"`;
-}
-
 export function leafOf({ type, converted_type: converted, logical_type: logical, scale = 0 }: SchemaElement): Leaf {
   const is = (...names: string[]) => names.includes(logical?.type ?? "") || names.includes(converted ?? "");
   if (is("NULL")) return printed("null", () => "null");
@@ -137,8 +128,8 @@ export function leafOf({ type, converted_type: converted, logical_type: logical,
   }
   if (is("STRING", "UTF8", "ENUM")) return text();
   if (is("JSON")) return printed("json", embedded);
-  if (is("UUID")) return printed("string", uuid);
-  if (is("INTERVAL")) return printed("string", interval);
+  if (is("UUID")) return printed("string", (value) => `"${uuidText(bufferOf(value as Uint8Array))}"`);
+  if (is("INTERVAL")) return printed("string", (value) => `"${intervalText(bufferOf(value as Uint8Array))}"`);
   if (is("FLOAT16")) return spelt("float32", (value) => parseFloat16(value as Uint8Array) as number);
   const unsigned = logical?.type === "INTEGER" ? !logical.isSigned : converted?.startsWith("UINT");
   switch (type) {

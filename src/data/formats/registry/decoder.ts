@@ -3,7 +3,7 @@ import type { Schema } from "../../types.ts";
 import { ColumnWriter, finishColumns } from "../../writer.ts";
 import type { Decoded } from "../format.ts";
 import { AWAITS_SCHEMA, NO_FIELD, spanOf } from "../json/decoder.ts";
-import type { JsonOptions } from "../json/options.ts";
+import { inEffect, type JsonOptions } from "../json/options.ts";
 import { Survey } from "../json/survey.ts";
 import { type Framed, HEADER_BYTES } from "./frames.ts";
 import { gatheringReader } from "./strays.ts";
@@ -39,7 +39,7 @@ export class BinaryDecoder {
   readonly #surveyed = new Map<RowType, string>();
 
   constructor(schema: Schema, wanted: ReadonlySet<string>, given: JsonOptions) {
-    const options: JsonOptions = given.strays === undefined ? given : { ...given, newFields: "ignore" };
+    const options = inEffect(given);
     this.#schema = schema;
     this.#options = options;
     this.#wire = new Wire(options);
