@@ -2,32 +2,11 @@ import { allBut, type Flow, type Step } from "../plan/step.ts";
 import { fieldsEncoder } from "../state/keys.ts";
 import { EXPIRE, NONE } from "../state/table.ts";
 import { Words } from "../state/words.ts";
-import { keyedOperator, keyText, LateRows, micros, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
+import { type Expiry, type ExpiryOptions, expiryOf } from "./expiry.ts";
+import { keyedOperator, keyText, LateRows, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, slotsOf, unlessAll } from "./output.ts";
 import { timeText } from "./peek.ts";
-
-export interface ExpiryOptions {
-  /**
-   * Forgets a key this long after its newest row: in event time if the stream has it, else by the clock.
-   * Default: never.
-   */
-  readonly expireAfter?: string;
-}
-
-/** How long keys are kept, and the field that tells the time if the clock does not. */
-export interface Expiry {
-  readonly after: number;
-  readonly time: string | undefined;
-  /** For a signature. Stored times do not depend on `after`, so it may change between runs. */
-  readonly text: string;
-}
-
-export function expiryOf(flow: Flow, { expireAfter }: ExpiryOptions): Expiry {
-  if (expireAfter === undefined) return { after: Infinity, time: undefined, text: "" };
-  const text = `, expiring ${flow.time === undefined ? "by the clock" : "in event time"}`;
-  return { after: micros(expireAfter, "expireAfter"), time: flow.time, text };
-}
 
 function dedupe(context: OperatorContext, keys: readonly string[], { after, time }: Expiry): Operator {
   const { input, state } = context;

@@ -1,7 +1,7 @@
 import type { RowOf, Shape } from "../data/t.ts";
 import { isHidden, misuse, namesOf } from "../plan/fields.ts";
 import type { Flow, Step } from "../plan/step.ts";
-import { type ExpiryOptions, expiryOf } from "./dedupe.ts";
+import { type ExpiryOptions, expiryOf } from "./expiry.ts";
 import { keyFields, keyText, TIME } from "./keyed.ts";
 import { processOperator } from "./process.ts";
 import type { StateDeclaration } from "./process-state.ts";

@@ -4,7 +4,7 @@ import { fieldsEncoder } from "../state/keys.ts";
 import { EXPIRE, NONE, type Table } from "../state/table.ts";
 import { Cell } from "./aggregates/aggregate.ts";
 import { Accumulators, type Aggregates, Aggregation } from "./aggregates/aggregation.ts";
-import { type Expiry, type ExpiryOptions, expiryOf } from "./dedupe.ts";
+import { type Expiry, type ExpiryOptions, expiryOf } from "./expiry.ts";
 import { keyedOperator, keyText, Results, TIME, timeAt, timeColumn, wallClock, watermarkAt } from "./keyed.ts";
 import type { Operator, OperatorContext } from "./operator.ts";
 import { assemble, type Slot, unlessAll } from "./output.ts";

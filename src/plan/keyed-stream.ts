@@ -1,7 +1,8 @@
 import type { RowOf, Shape } from "../data/t.ts";
 import type { Aggregate } from "../operators/aggregates/aggregate.ts";
 import type { Aggregates } from "../operators/aggregates/aggregation.ts";
-import { dedupeStep, type ExpiryOptions } from "../operators/dedupe.ts";
+import { dedupeStep } from "../operators/dedupe.ts";
+import type { ExpiryOptions } from "../operators/expiry.ts";
 import { type ProcessOptions, processStep, type StateDeclarations } from "../operators/process-step.ts";
 import { runningAggregateStep } from "../operators/running-aggregate.ts";
 import { windowAggregateStep } from "../operators/window-aggregate.ts";

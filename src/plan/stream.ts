@@ -1,7 +1,7 @@
 import type { RowOf, Shape } from "../data/t.ts";
-import type { ExpiryOptions } from "../operators/dedupe.ts";
 import { type DeriveOptions, deriveStep } from "../operators/derive.ts";
 import { type EventTimeOptions, eventTimeStep } from "../operators/event-time.ts";
+import type { ExpiryOptions } from "../operators/expiry.ts";
 import type { ExplodeOptions } from "../operators/explode.ts";
 import { filterStep } from "../operators/filter.ts";
 import { flatMapStep } from "../operators/flat-map.ts";
