@@ -21,7 +21,7 @@ import { Letters } from "./letters.ts";
 import type { Api } from "./page/view.ts";
 import { runView, type Sights } from "./run-view.ts";
 
-export interface DashboardOptions {
+interface DashboardOptions {
   readonly address: Address;
   readonly token?: string;
   readonly extensions?: readonly StepExtension[];

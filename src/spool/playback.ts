@@ -8,7 +8,7 @@ import { type Effects, type RowsHead, unpackBatch } from "./rows.ts";
 import { SegmentReader, unpackValue } from "./segment-file.ts";
 import type { Cue, Cursor } from "./spool.ts";
 
-export interface PlaybackOptions {
+interface PlaybackOptions {
   readonly path: string;
   /** Those whose turns the step went through. */
   readonly authors: readonly string[];

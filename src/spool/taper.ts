@@ -7,7 +7,7 @@ import type { Recorder } from "./recorder.ts";
 import { SegmentWriter } from "./segment-file.ts";
 import { type Resumption, type TapeWriter, writeEvent } from "./tape.ts";
 
-export interface TaperOptions {
+interface TaperOptions {
   readonly author: string;
   readonly path: string;
   readonly resumed: Resumption | undefined;

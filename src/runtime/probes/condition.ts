@@ -14,7 +14,7 @@ const ORDERS = {
   ">=": (order: number) => order >= 0,
 };
 
-export const COMPARISONS = ["=", "!=", "<", "<=", ">", ">=", "contains", "is null", "is not null"] as const;
+const COMPARISONS = ["=", "!=", "<", "<=", ">", ">=", "contains", "is null", "is not null"] as const;
 
 /** A test of one field. It is data, and nothing in it is ever run. As in SQL, a null meets only `is null`. */
 export interface Condition {
@@ -112,7 +112,7 @@ function testOf(field: Field, { field: name, comparison, value }: Condition): (v
   return (seen) => seen != null && ORDERS[comparison](order(plain(seen)));
 }
 
-export interface RowTest {
+interface RowTest {
   /** The place in the schema of the field that it reads. */
   readonly field: number;
   /** `column` is where that field is in the batch. */

@@ -16,7 +16,7 @@ export interface MeterHost {
 }
 
 /** One of a node's steps: its place in the chart, and what it gives. */
-export interface Metered {
+interface Metered {
   readonly index: number;
   readonly id: string;
   readonly outputs: readonly Schema[];

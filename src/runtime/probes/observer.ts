@@ -11,7 +11,7 @@ import type { FromObserver, ObserveSetup, Orders, Stop, ToObserver } from "./ord
 import { Probe, type Warden } from "./probe.ts";
 import { rowTexts } from "./show.ts";
 
-export interface ObserverHost {
+interface ObserverHost {
   readonly worker: number;
   readonly clock: Clock;
   /** The credit of one input of a node. */

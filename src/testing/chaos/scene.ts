@@ -12,7 +12,7 @@ import { Loop } from "./wait.ts";
 /** The loader ended by itself, or did not do what was awaited. It fails the run, and is no fault of the harness. */
 export class Stuck extends Error {}
 
-export interface SceneParts {
+interface SceneParts {
   readonly subject: Subject;
   readonly servers: ChaosServers;
   readonly watch: Watch;
@@ -23,7 +23,7 @@ export interface SceneParts {
 }
 
 /** When a fault struck, and how many records had been produced and not loaded. */
-export interface Hit {
+interface Hit {
   readonly at: number;
   readonly pending: number;
 }

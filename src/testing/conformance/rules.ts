@@ -83,8 +83,19 @@ export function givenUp(): OnceflowError {
   return new OnceflowError("passing", "GIVEN_UP", "The connection was given up.");
 }
 
-export function isPassing(error: unknown): boolean {
+function isPassing(error: unknown): boolean {
   return error instanceof OnceflowError && error.kind === "passing";
+}
+
+/** Whether the work went through. It may fail only with a passing error. */
+export function succeeds(work: Promise<unknown>): Promise<boolean> {
+  return work.then(
+    () => true,
+    (error) => {
+      demand(isPassing(error), `It threw an error that is not of the kind "passing": ${messageOf(error)}`);
+      return false;
+    },
+  );
 }
 
 export function show(value: unknown): string {

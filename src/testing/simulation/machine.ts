@@ -7,7 +7,7 @@ import type { Process } from "./process.ts";
 import { remoteDisk } from "./remote.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: one channel serves every kind of message
-export type AnyPort = Port<any, any>;
+type AnyPort = Port<any, any>;
 
 /** A store in the state folder, and the process that holds its lock. */
 export interface Store {

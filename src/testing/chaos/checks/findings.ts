@@ -1,4 +1,4 @@
-export const CHECKS = {
+const CHECKS = {
   output: "The output equals an undisturbed run's",
   records: "Each record is in the output or a dead letter, once",
   reader: "A reader sees only whole checkpoints",

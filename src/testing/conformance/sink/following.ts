@@ -1,6 +1,5 @@
-import { demand, demandEqual } from "../rules.ts";
+import { demand, demandEqual, succeeds } from "../rules.ts";
 import type { SinkRule } from "./trial.ts";
-import { succeeds } from "./writing.ts";
 
 /** The rules for sinks that follow. */
 export const FOLLOWING: readonly SinkRule[] = [

@@ -1,9 +1,8 @@
 import { OnceflowError } from "../../../data/errors.ts";
 import { blankEntry } from "../../../recovery/claim.ts";
 import type { DeadLetter, Ledger, LedgerEntry, Segment } from "../../../sinks/ledger.ts";
-import { all, demand, demandEqual, demandSame, show } from "../rules.ts";
+import { all, demand, demandEqual, demandSame, show, succeeds } from "../rules.ts";
 import type { SinkRule } from "./trial.ts";
-import { succeeds } from "./writing.ts";
 
 const AWKWARD = `it's "é" \\ 😀`;
 

@@ -1,23 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CHANGE, DELETE, UPSERT } from "../../../data/change.ts";
-import { messageOf } from "../../../data/errors.ts";
-import { demand, demandEqual, demandSame, isPassing, show } from "../rules.ts";
+import { demand, demandEqual, demandSame, show, succeeds } from "../rules.ts";
 import type { Load, Row, Staged } from "./copy.ts";
 import { KEYED, type SinkRule, type Trial } from "./trial.ts";
 
 const ALL = ["lead", "follower", "idempotent"] as const;
 const REFUSE = "refuse me";
-
-/** Whether the work went through. It may fail only with a passing error. */
-export function succeeds(work: Promise<unknown>): Promise<boolean> {
-  return work.then(
-    () => true,
-    (error) => {
-      demand(isPassing(error), `It threw an error that is not of the kind "passing": ${messageOf(error)}`);
-      return false;
-    },
-  );
-}
 
 const put = (id: number, note: string): Row => ({ id, note, [CHANGE.name]: UPSERT });
 const drop = (id: number): Row => ({ id, [CHANGE.name]: DELETE });
