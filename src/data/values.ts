@@ -2,9 +2,9 @@ import { ABSENT, type Batch, type Column, NULL, PRESENT, type Values } from "./b
 import { bufferOf } from "./buffers.ts";
 import { DAY_MICROS, dateText, dayOf, FIRST_DAY, LAST_DAY, NO_DAY } from "./calendar.ts";
 import { OnceflowError } from "./errors.ts";
+import { embeddedJson } from "./formats/json/embedded.ts";
 import { Input } from "./read/input.ts";
 import { plainDecimal } from "./read/numbers.ts";
-import { skipSpace, skipValue } from "./read/syntax.ts";
 import type { DataType, Field, ScalarKind, Schema } from "./types.ts";
 import { ColumnWriter, finishColumns, GAP_FAULTS } from "./writer.ts";
 
@@ -111,14 +111,7 @@ const DATE = /^(\d{4})-(\d\d)-(\d\d)$/;
 const input = new Input({});
 
 /** Checks by the scanner's own rules, so that a column holds the same whichever way it was filled. */
-function isJson(text: string): boolean {
-  if (LONE_SURROGATE.test(text)) return false;
-  const length = input.load(text);
-  const end = skipValue(input, skipSpace(input.bytes, 0), 0);
-  const valid = end >= 0 && skipSpace(input.bytes, end) === length;
-  input.reset();
-  return valid;
-}
+const isJson = (text: string) => !LONE_SURROGATE.test(text) && embeddedJson(text) !== undefined;
 
 const putDecimal: Put = (writer, row, value) =>
   typeof value === "string" && input.load(value) === plainDecimal(input, 0, writer, row);

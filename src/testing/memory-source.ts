@@ -1,3 +1,4 @@
+import { checkLimits } from "../clients/calls.ts";
 import type { Format } from "../data/formats/format.ts";
 import { Bell } from "../runtime/bell.ts";
 import { abortable } from "../runtime/clock.ts";
@@ -35,6 +36,7 @@ export class MemorySource<Row> implements Source<Row, number, Packed> {
   readonly #appended = new Bell();
 
   constructor({ format, name = "input", records = {}, batchSize = 1000, drains = true }: MemorySourceOptions<Row>) {
+    checkLimits("The memory source", { batchSize });
     this.id = `memory:${name}`;
     this.format = format;
     this.batchSize = batchSize;

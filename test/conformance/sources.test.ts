@@ -74,6 +74,10 @@ test("the rule whole finds a source that goes on into records which came later",
   await expect(checkSource({ create: inMemory(), once: true, only: ["whole"] })).rejects.toThrow("should not be there");
 });
 
+test("a concurrency that would try no rule is refused", async () => {
+  await expect(checkSource({ create: inMemory(), concurrency: Number.NaN })).rejects.toThrow("must be a whole number");
+});
+
 test("the memory source passes, and each rule has a flaw that tests it", async () => {
   const { passed } = await checkSource({ create: inMemory() });
   expect([...passed, "conflict"]).toEqual(FLAWS.map(([rule]) => rule));

@@ -22,6 +22,11 @@ describe.each(SCENARIOS)("$name", ({ pipeline, options }) => {
   });
 });
 
+it("refuses options with which it would pass untried, or never end", async () => {
+  for (const bad of [{ seeds: Number.NaN }, { seed: Number.NaN }, { batchSize: 0 }])
+    await expect(simulate(plain.pipeline, { ...plain.options, ...bad })).rejects.toThrow("must be a whole number");
+});
+
 it("keeps a late copy from storing its successor's state under an older name", async () => {
   const { failures, trace } = await simulate(deduped.pipeline, { ...deduped.options, seed: 655, seeds: 1 });
   expect(failures).toEqual([]);

@@ -55,7 +55,7 @@ export async function openSession(url: string | undefined, context: SinkContext)
       });
       role = given;
       // The more rows are folded or sorted together, the less each costs.
-      const plain = targets.layouts.every(({ keying, sorting }) => !keying && !sorting);
+      const plain = targets.layouts.every(({ keying, bare, sorting }) => !keying && !(bare && sorting));
       return { recipes: targets.layouts.map((layout) => layout.recipe), ample: plain ? AMPLE_BYTES : undefined };
     },
     due: (final) => targets.waiting.due(final),

@@ -95,7 +95,7 @@ export class Staging {
       await this.#connection.query("ROLLBACK TO staging");
       if (end - start === 1) {
         const reason = `${layout.table?.label} cannot store the row: ${serverError(error)?.message}.`;
-        this.refused.push({ ordinal: numbered.first + start, reason });
+        this.refused.push({ ordinal: numbered.first + (numbered.places?.[start] ?? start), reason });
         return;
       }
       const middle = (start + end) >> 1;

@@ -108,7 +108,9 @@ async function perform(
   }
   await scene.close();
   if (watch.failure) throw watch.failure.error;
-  watch.conclude(audited.tables.length > 0 ? Object.keys(atEnd).length + ("afterwards" in options ? 1 : 0) : 0);
+  watch.conclude(
+    audited.tables.length > 0 ? Object.keys(atEnd).length + ("pipeline" in options && options.afterwards ? 1 : 0) : 0,
+  );
   subject.conclude();
 
   const checks = findings.results();

@@ -1,4 +1,5 @@
 import { inspect, isDeepStrictEqual } from "node:util";
+import { checkLimits } from "../../clients/calls.ts";
 import { badOption, messageOf, OnceflowError } from "../../data/errors.ts";
 import { tally } from "../../data/tally.ts";
 import { abortable, systemClock } from "../../runtime/clock.ts";
@@ -56,14 +57,19 @@ export class Course {
   doing = "At the start";
   readonly #controller = new AbortController();
   readonly #releases: (() => unknown)[] = [];
+  #over = false;
 
   get signal(): AbortSignal {
     return this.#controller.signal;
   }
 
-  /** Releases run last to first, when the rule is over. */
+  /** Releases run last to first when the rule is over, or at once if it is over already. */
   defer(release: () => unknown): void {
-    this.#releases.push(release);
+    if (this.#over)
+      void Promise.resolve()
+        .then(release)
+        .catch(() => undefined);
+    else this.#releases.push(release);
   }
 
   async run(timeout: number, work: () => Promise<void>): Promise<void> {
@@ -73,6 +79,7 @@ export class Course {
       await abortable(this.signal, work());
     } finally {
       cancel();
+      this.#over = true;
       this.#controller.abort(givenUp());
       for (const release of this.#releases.reverse()) await release();
     }
@@ -130,6 +137,7 @@ export async function tryRules(
   known: readonly { readonly name: string }[],
   { only, skip = [], concurrency = 4, timeout = 30_000 }: SuiteOptions,
 ): Promise<ConformanceReport> {
+  checkLimits("The suite", { concurrency, timeout });
   const names = new Set(known.map(({ name }) => name));
   const unknown = [...(only ?? []), ...skip].find((name) => !names.has(name));
   if (unknown !== undefined) throw badOption(`There is no rule "${unknown}". The rules are ${[...names].join(", ")}.`);
@@ -148,7 +156,7 @@ export async function tryRules(
         });
     }
   };
-  await Promise.all(Array.from({ length: Math.max(1, concurrency) }, work));
+  await Promise.all(Array.from({ length: concurrency }, work));
   const report = {
     passed: chosen.filter((rule) => !breaches.has(rule)).map(({ name }) => name),
     skipped: rules.filter((rule) => !chosen.includes(rule)).map(({ name }) => name),

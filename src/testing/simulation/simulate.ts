@@ -1,5 +1,6 @@
 import { loadPacking } from "../../checkpoint/outbox.ts";
-import { messageOf } from "../../data/errors.ts";
+import { checkLimits } from "../../clients/calls.ts";
+import { badOption, messageOf } from "../../data/errors.ts";
 import { tally } from "../../data/tally.ts";
 import type { Pipeline, Plan } from "../../plan/plan.ts";
 import { runInMemory } from "../in-memory.ts";
@@ -89,6 +90,8 @@ export async function simulateWith(
   options: SimulationOptions,
 ): Promise<SimulationReport> {
   const { seed: first = 1, seeds = 100, ignore = [], check } = options;
+  checkLimits("simulate", { seeds });
+  if (!Number.isInteger(first)) throw badOption("simulate: seed must be a whole number.");
   // Loading a module takes real time, which a trial must never wait for.
   await loadPacking();
   const expected = multisets(await runInMemory(pipeline, options), ignore);
