@@ -94,6 +94,8 @@ export interface PlanOptions {
   readonly workers: number;
   /** Whether the planner rewrites. Rewrites change neither results nor signatures. */
   readonly optimize: boolean;
+  /** Set if a debugger can stop the run. It shows a row beside its state only in a step that is in one piece. */
+  readonly debug?: object | boolean;
 }
 
 /** Gives what `ask` answers or, while a preview has a cached step, what it answered then. The answer is plain data. */

@@ -110,7 +110,7 @@ export async function start(
     return { kind: "done" };
   }
   if (state.guest && !ledger.letters?.waiting) return { kind: "done" };
-  const planOptions = { workers: settings.workers, optimize: settings.optimize };
+  const planOptions = { workers: settings.workers, optimize: settings.optimize, debug: !!settings.debug };
   pool.plan({ params, planOptions, outline: outlineOf(plan) });
   const disk = own(await environment.openDisk(settings.state, plan.name));
 

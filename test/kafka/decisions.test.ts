@@ -80,7 +80,7 @@ describe("a partition that is read up to offset 9", () => {
   test("takes a first batch that is cut short for corrupt, and a later one for the fetch's limit", () => {
     const batches = encodeBatch({ base: 5, records: [{ delta: 0, value: "a" }] }).subarray(0, 65);
     const fetched = { ...sound, batches };
-    expect(partition().take(fetched, sound)).toEqual({ events: [], wasted: 65 });
+    expect(partition().take(fetched, sound)).toEqual({ events: [], brought: 0, wasted: 65 });
     expect(() => partition().take(fetched, fetched)).toThrow("orders[2]@5 is corrupt");
   });
 });

@@ -127,7 +127,7 @@ describe.skipIf(lacks("openssl"))("a PostgreSQL that wants TLS", () => {
     ["needs sslrootcert", `${APP}?sslmode=verify-ca`],
     ["must be one of", APP, { PGSSLMODE: "verify_full" }],
     ["Check the user and password", `app:hunter2@${AT}?${CA}`],
-    ["Check the user and password", `app@${AT}?${CA}`],
+    ["asks for a password. Set PGPASSWORD", `app@${AT}?${CA}`],
     ["PGPASSWORD_FILE names (ENOENT)", `app@${AT}?${CA}`, { PGPASSWORD_FILE: "hunter2" }],
     ["Check sslcert", `certified@${AT}?${CA}`],
     ["Check sslcert", `certified@${AT}?${CA}&sslcert=<stranger.crt>&sslkey=<stranger.key>`],
