@@ -23,7 +23,7 @@ export interface Load {
 }
 
 /** The shares of `--records`. Each keeps Flink busy for long enough to warm up. */
-const SHARES = { append: 0.3, "append-key": 0.2, upsert: 1, wide: 0.05, zstd: 0.3, avro: 0.3 };
+const SHARES = { append: 0.3, "append-key": 0.2, upsert: 3, wide: 0.05, zstd: 0.3, avro: 0.3 };
 
 const plain = new Map<number, Promise<string>>();
 let tables = 0;

@@ -11,7 +11,8 @@ import { archiveClasses, runFlink } from "./flink.ts";
 import { type Finish, newGroup, type Race } from "./race.ts";
 import { settingsOf } from "./settings.ts";
 
-const SHARE = 0.6;
+/** Of `--records`. On a third of this, Flink is still gaining speed when the input ends. */
+const SHARE = 1.8;
 /** Enough for three windows, and for the reference to hold in memory. */
 const PROOF_EVENTS = 250_000;
 const PIPELINE = fileURLToPath(new URL("../pipelines/nexmark.ts", import.meta.url));
