@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { type LoadOptions, load, run } from "../../src/index.ts";
+import { kafkaSink, type LoadOptions, load, run } from "../../src/index.ts";
 import { loadTargetOf } from "../../src/load/targets.ts";
 import { lettersOf, replay, runToEnd } from "../dead-letters/running.ts";
 import { runCli } from "../support/cli.ts";
@@ -183,4 +183,13 @@ describe("a Kafka target", () => {
     vi.stubEnv("KAFKA_TARGET_PASSWORD", "of-the-target");
     expect(keyOf(2)).toContain("of-the-target");
   });
+});
+
+test("sinks are one only if they get their tokens from the same provider", () => {
+  const [writer, auditor] = ["writer", "auditor"].map((value) => async () => ({ value }));
+  const keyOf = (oauthBearerProvider: typeof writer) =>
+    kafkaSink({ brokers: ["127.0.0.1:1"], sasl: { mechanism: "oauthbearer", oauthBearerProvider } }).topic("out").sink
+      .key;
+  expect(keyOf(writer)).toBe(keyOf(writer));
+  expect(keyOf(writer)).not.toBe(keyOf(auditor));
 });

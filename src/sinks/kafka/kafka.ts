@@ -10,6 +10,15 @@ export interface KafkaSink {
   topic(name: string, options?: TopicOptions): Target<TopicOptions>;
 }
 
+const identities = new WeakMap<object, string>();
+
+/** JSON would leave a function out, and so take two token providers for one. */
+function byIdentity(_: string, value: unknown): unknown {
+  if (typeof value !== "function") return value;
+  if (!identities.has(value)) identities.set(value, crypto.randomUUID());
+  return identities.get(value);
+}
+
 /**
  * A Kafka cluster, whose topics get each checkpoint's rows in one transaction. Readers need `read_committed`.
  *
@@ -20,7 +29,8 @@ export function kafkaSink(settings: KafkaSinkOptions): KafkaSink {
   const { brokers, sasl, name, markers = MARKERS } = settings ?? {};
   const cert = typeof settings?.ssl === "object" ? settings.ssl.cert : undefined;
   // Sinks that log in as different users must not share connections.
-  const key = JSON.stringify([Array.isArray(brokers) ? brokers.toSorted() : null, sasl, cert, name, markers]);
+  const servers = Array.isArray(brokers) ? brokers.toSorted() : null;
+  const key = JSON.stringify([servers, sasl, cert, name, markers], byIdentity);
   const sink: Sink<Chunk, Rules> = {
     kind: "kafka",
     key,
