@@ -25,7 +25,7 @@ export function joinTypes(a: DataType, b: DataType): DataType {
 function joinFields(a: Field, b: Field | undefined): Field {
   if (!b) return { ...a, optional: true };
   const type = joinTypes(a.type, b.type);
-  return { name: a.name, type, nullable: a.nullable || b.nullable, optional: a.optional || b.optional };
+  return { ...a, type, nullable: a.nullable || b.nullable, optional: a.optional || b.optional };
 }
 
 /** The schema that fits the rows of both. Fields are joined by exact name, and keep the order in which they were seen. */

@@ -44,7 +44,11 @@ export interface Field {
   readonly nullable: boolean;
   /** May be absent. */
   readonly optional: boolean;
+  /** Text or JSON that is bound for a column of numbers, such as money or an array of decimals. */
+  readonly toNumbers?: true;
 }
+
+export const isNumeric = ({ kind }: DataType) => /^(int|float|decimal)/.test(kind);
 
 export type Schema = readonly Field[];
 

@@ -1,7 +1,13 @@
 import type { Batch } from "../data/batch.ts";
 import type { Refusal } from "../data/errors.ts";
-import type { Schema, ValueOptions } from "../data/types.ts";
+import { type Field, isNumeric, type ScalarKind, type Schema, type ValueOptions } from "../data/types.ts";
 import type { SinkInput, Target } from "./sink.ts";
+
+/** What a column is decoded into. `inner` is the kind of the values that it comes to hold, or of its items. */
+export function columnField(name: string, kind: ScalarKind, inner: ScalarKind): Field {
+  const field = { name, type: { kind }, nullable: true, optional: true };
+  return isNumeric({ kind: inner }) && !isNumeric(field.type) ? { ...field, toNumbers: true } : field;
+}
 
 export interface TableDescription {
   /** A field for each column, optional and nullable, of the kind that reaches the column with no cast. */

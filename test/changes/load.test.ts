@@ -89,6 +89,25 @@ describe.skipIf(lacksKafka())("a topic of changes", () => {
     ]);
     expect(await reasons(db)).toEqual([saying("scale")]);
   });
+
+  test("base64 that is all digits is no number in money or in an array either", async () => {
+    const [db, topic] = await Promise.all([scratchDatabase(), scratchTopic()]);
+    await db.query("CREATE TABLE bills (id int PRIMARY KEY, due money, parts numeric(10,2)[], tags text[])");
+    const rows = [{ due: "1234" }, { parts: ["1.5", "1234"] }, { due: "12.34", parts: [1, "2.5"], tags: ["1234"] }];
+    await topic.produce(rows.map((row, id) => events().event("c", { id }, { id, ...row })));
+    const loaded = (...flags: string[]) => loadTo(db, topic.url, "--table", "bills", "--format", "debezium", ...flags);
+    const stored = () => db.query("SELECT id, due::numeric, parts::text, tags FROM bills ORDER BY id");
+    const plain = { id: 2, due: "12.34", parts: "{1.00,2.50}", tags: ["1234"] };
+    expect(await loaded()).toMatchObject({ code: 3 });
+    expect(await stored()).toEqual([plain]);
+    expect(await reasons(db)).toEqual([saying("scale"), saying("scale")]);
+    expect(await loaded("--decimal-strings", "--name", "strings")).toMatchObject({ code: 0 });
+    expect(await stored()).toEqual([
+      { id: 0, due: "1234.00", parts: null, tags: null },
+      { id: 1, due: null, parts: "{1.50,1234.00}", tags: null },
+      plain,
+    ]);
+  });
 });
 
 describe.skipIf(lacksKafka())("many topics", () => {

@@ -2,12 +2,13 @@ import { existsSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { json, pipeline, reset, resolve, status, t } from "../../src/index.ts";
 import { deadLetters, discardDeadLetters, replayDeadLetters } from "../../src/runtime/dead-letters.ts";
+import { describeTables } from "../../src/sinks/duckdb/describe.ts";
 import { duckdb, withLibrary } from "../../src/sinks/duckdb/duckdb.ts";
 import { MemorySource } from "../../src/testing/memory-source.ts";
 import { done, ids, lines, start } from "../postgres/loader.ts";
 import { all } from "../postgres/sink.ts";
 import { until } from "../support/poll.ts";
-import { DuckFile } from "./file.ts";
+import { DuckFile, NEVER } from "./file.ts";
 
 test("a table of Onceflow's gains and widens columns, its key too, and loses no digit", async () => {
   const file = new DuckFile();
@@ -168,4 +169,10 @@ test("DuckDB can neither fetch an extension nor reach another file", async () =>
   const settings = ["autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access"];
   const sql = `SELECT ${settings.map((name) => `current_setting('${name}')`)}`;
   expect(await new DuckFile().rows(sql)).toEqual(["false|false|false"]);
+});
+
+test("a list of numbers is described as such, so that no format takes base64 for one", async () => {
+  const file = await DuckFile.with("CREATE TABLE t (a DECIMAL(9,2)[], b INT[2][], c TEXT[], d JSON, e DECIMAL(9,2))");
+  const [table] = await describeTables(file.path, ["t"], NEVER);
+  expect(table?.schema.filter(({ toNumbers }) => toNumbers).map(({ name }) => name)).toEqual(["a", "b"]);
 });

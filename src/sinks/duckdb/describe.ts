@@ -1,12 +1,13 @@
 import type { SinkInput } from "../sink.ts";
 import type { TableOptions } from "../sql/options.ts";
-import type { TableDescription, TablePreview } from "../tables.ts";
+import { columnField, type TableDescription, type TablePreview } from "../tables.ts";
 import { findTable, kindOf } from "./catalog.ts";
 import { withDatabase } from "./database.ts";
 import { encoderOf } from "./encoder/encoder.ts";
 import { creation, foresee } from "./fit.ts";
 import { layoutOf } from "./layout.ts";
 import { CATALOG } from "./sql.ts";
+import { innerKind } from "./types.ts";
 
 /** For each name, the schema to decode into, or undefined if there is no such table. */
 export function describeTables(path: string, names: readonly string[], signal: AbortSignal) {
@@ -16,12 +17,7 @@ export function describeTables(path: string, names: readonly string[], signal: A
       for (const [i, name] of names.entries()) {
         const table = await findTable(connection, name);
         if (!table) continue;
-        const schema = table.columns.map((column) => ({
-          name: column.name,
-          type: { kind: kindOf(column) },
-          nullable: true,
-          optional: true,
-        }));
+        const schema = table.columns.map((column) => columnField(column.name, kindOf(column), innerKind(column.type)));
         described[i] = { schema, owned: table.owned, key: table.key };
       }
       return described;

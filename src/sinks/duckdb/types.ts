@@ -78,6 +78,12 @@ export function passageOf({ name, size = 0, scale, members }: ColumnType): Passa
   return as("json", `STRUCT(${members.map((member, i) => `${identifier(member.name)} ${wires[i]}`)})`, parsed);
 }
 
+/** The kind of a list's or an array's innermost items, or else the type's own. */
+export function innerKind(type: ColumnType): ScalarKind {
+  const item = type.name === "LIST" || type.name === "ARRAY" ? type.members?.[0] : undefined;
+  return item ? innerKind(item.type) : passageOf(type).kind;
+}
+
 /** The type of the column that Onceflow creates for each kind, as DuckDB prints it. */
 export const CREATED: Readonly<Record<ScalarKind, string>> = {
   null: "VARCHAR",

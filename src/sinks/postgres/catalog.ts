@@ -3,9 +3,10 @@ import { identifier, literal } from "../../clients/postgres/sql.ts";
 import { OnceflowError } from "../../data/errors.ts";
 import type { Field } from "../../data/types.ts";
 import type { Place } from "../sql/names.ts";
+import { columnField } from "../tables.ts";
 import { findPlace } from "./names.ts";
 import { isInstalled } from "./schema.ts";
-import { type ColumnType, kindOf } from "./types.ts";
+import { type ColumnType, kindOf, passageOf } from "./types.ts";
 
 interface Attribute {
   readonly name: string;
@@ -204,5 +205,5 @@ export function altered(label: string): OnceflowError {
 }
 
 export function fieldOf({ name, type, untyped }: TableColumn): Field {
-  return { name, type: { kind: untyped ? "null" : kindOf(type) }, nullable: true, optional: true };
+  return columnField(name, untyped ? "null" : kindOf(type), type.name === "money" ? "decimal" : passageOf(type).kind);
 }

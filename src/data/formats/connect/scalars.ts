@@ -1,6 +1,6 @@
 import { slotOf } from "../../read/nested.ts";
 import { isDigit, skipColon, skipComma, skipNumber, skipSpace, skipString, skipValue } from "../../read/syntax.ts";
-import type { DataType, ScalarKind } from "../../types.ts";
+import { isNumeric, type ScalarKind } from "../../types.ts";
 import type { ColumnWriter } from "../../writer.ts";
 import { embeddedJson } from "../json/embedded.ts";
 import { appendRun, appendText } from "../registry/append.ts";
@@ -19,8 +19,6 @@ const asSent: Read = (wire, at, writer, row) => {
   return end;
 };
 
-export const isNumeric = ({ kind }: DataType) => /^(int|float|decimal)/.test(kind);
-
 /** A value that the usual rules read. */
 export function ordinary(kind: ScalarKind): Value {
   return { kind, skip, json: asSent, direct: (writer) => slotOf(writer, undefined).read };
@@ -33,7 +31,9 @@ export const NO_SCALE =
 export const BYTES: Value = {
   ...ordinary("bytes"),
   direct: (writer) =>
-    isNumeric(writer.field.type) ? (wire) => wire.fail("is bytes, not a number") : slotOf(writer, undefined).read,
+    isNumeric(writer.field.type) || writer.field.toNumbers
+      ? (wire) => wire.fail("is bytes, not a number")
+      : slotOf(writer, undefined).read,
 };
 
 /** Scans a whole number into the wire's two words. */

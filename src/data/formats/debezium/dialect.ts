@@ -1,8 +1,8 @@
 import type { Reader } from "../../read/input.ts";
 import { isDigit, skipValue } from "../../read/syntax.ts";
-import type { Field } from "../../types.ts";
+import { type Field, isNumeric } from "../../types.ts";
 import type { ColumnWriter } from "../../writer.ts";
-import { integer, isNumeric, NO_SCALE, unbase64, VARIABLE_DECIMAL } from "../connect/scalars.ts";
+import { integer, NO_SCALE, unbase64, VARIABLE_DECIMAL } from "../connect/scalars.ts";
 import { DAYS } from "../connect/schema.ts";
 import { embeddedJson } from "../json/embedded.ts";
 import { type JsonOptions, mayWiden, ORDINARY } from "../json/options.ts";
@@ -67,7 +67,6 @@ function readersOf(field: Field, options: JsonOptions, decimalStrings: boolean):
   if ((kind === "timestamp" || kind === "localTimestamp") && epochUnit && epochUnit !== "s") {
     return [typed(timestampValue("localTimestamp", integer, UNITS[epochUnit]), isNumber, options)];
   }
-  if (kind === "list" && holdsNumbers(field) && !decimalStrings) return [refuseBase64Items];
   if (!isNumeric(field.type) || (mayWiden(field, options) && kind !== "decimal")) return [];
   return [typed(VARIABLE_DECIMAL, (byte) => byte === 0x7b, options), ...(decimalStrings ? [] : [refuseBase64])];
 }
@@ -81,15 +80,23 @@ const refuseBase64Items: Reader = (input, start, writer, row) => {
   return ORDINARY;
 };
 
+function either(first: Reader, second: Reader): Reader {
+  return (input, at, writer, row) => {
+    const end = first(input, at, writer, row);
+    return end === ORDINARY ? second(input, at, writer, row) : end;
+  };
+}
+
 export function dialectOf(options: JsonOptions, placeholder: Reader, decimalStrings: boolean): JsonOptions["dialect"] {
   return (field) => {
-    const large = ["null", "string", "bytes", "json", "list", "record"].includes(field.type.kind);
-    const readers = [...(large ? [placeholder] : []), ...readersOf(field, options, decimalStrings)];
-    if (readers.length <= 1) return readers[0];
-    const [first, second] = readers;
-    return (input, at, writer, row) => {
-      const end = first(input, at, writer, row);
-      return end === ORDINARY ? second(input, at, writer, row) : end;
-    };
+    const { kind } = field.type;
+    const large = ["null", "string", "bytes", "json", "list", "record"].includes(kind);
+    const hidesNumbers = field.toNumbers || (kind === "list" && holdsNumbers(field));
+    const readers = [
+      ...(large ? [placeholder] : []),
+      ...(hidesNumbers && !decimalStrings ? [refuseBase64Items] : []),
+      ...readersOf(field, options, decimalStrings),
+    ];
+    return readers.length > 0 ? readers.reduce(either) : undefined;
   };
 }
