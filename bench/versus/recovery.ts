@@ -15,6 +15,8 @@ import { settingsOf } from "./settings.ts";
 
 const COLUMNS = "id bigint, customer int, visits bigint";
 const PER_SECOND = 200;
+/** kcat sends nothing until it has read this many bytes, so shorter records would arrive in bursts. */
+const KCAT_READS = 1024;
 const PIPELINE = fileURLToPath(new URL("../pipelines/revisits.js", import.meta.url));
 
 function followers(bench: Bench, work: string, keys: number): Follower[] {
@@ -60,7 +62,7 @@ async function kills(bench: Bench, work: string, keys: number, follower: Followe
     bench,
     topic,
     () => perSecond,
-    (id) => `{"id":${id},"customer":${draw(id, 1, keys || 1000)}}`,
+    (id) => `{"id":${id},"customer":${draw(id, 1, keys || 1000)}}`.padEnd(KCAT_READS - 1),
   );
   try {
     await untilOffsets(bench, running, place.group, (records) => records >= keys);
