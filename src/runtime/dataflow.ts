@@ -22,6 +22,8 @@ import type { Started } from "./start.ts";
 import { isHeldUp } from "./topology.ts";
 
 const TURNS_PER_WORKER = 4;
+/** One for the first piece after a restart, and one for the other partitions' pieces, which come while that commits. */
+const PROMPT_CHECKPOINTS = 2;
 /** In milliseconds. */
 const PROGRESS_EVERY = 250;
 const LAST_ACKNOWLEDGEMENT = 5000;
@@ -42,8 +44,8 @@ export class Dataflow {
   readonly #prompter: Prompter;
   /** What was read before a source failed is still committed, since it may not be there to read again. */
   #sourceFailure: { readonly error: unknown } | undefined;
-  /** A stream has been away, so its first rows are committed without waiting for the interval. */
-  #resuming: boolean;
+  /** How many more checkpoints are cut as soon as they hold input, since the stream has been away. */
+  #prompt: number;
   #outgrown = false;
   #outdated = false;
   #barrier: "none" | "dealt" | "committing" = "none";
@@ -68,8 +70,8 @@ export class Dataflow {
       checkpointBytes: nextSize(this.#rhythm),
       turns: TURNS_PER_WORKER * state.settings.workers,
     };
-    this.#resuming =
-      !!committer.entry.checkpoint && this.#rhythm.leisure === 0 && !sources.every(({ session }) => session.finite);
+    const resumes = !!committer.entry.checkpoint && !sources.every(({ session }) => session.finite);
+    this.#prompt = resumes && this.#rhythm.leisure === 0 ? PROMPT_CHECKPOINTS : 0;
     this.#records = state.committed.records;
     this.#verify = idleCheck(attempt.clock, started);
     // A source that a script reads live is only being recorded or previewed, and no target has its rows.
@@ -146,7 +148,7 @@ export class Dataflow {
         const { epoch } = this.#collector.draft.checkpoint;
         emit({ kind: "phase", phase: "barrier", edge: "before", epoch });
         last = !facts.reading;
-        this.#resuming &&= facts.bytes === 0;
+        if (this.#prompt > 0 && facts.bytes > 0) this.#prompt--;
         this.#barrier = "dealt";
         this.#barriers.dealt++;
         script?.barrier?.(this.#collector.draft.checkpoint);
@@ -177,7 +179,7 @@ export class Dataflow {
       turnsUnderWay: underWay.size,
       committing: this.#barrier !== "none" || this.#prompter.uncut,
       reading: (this.#finale.left > 0 || this.#replayer.busy) && !halted && !this.#outgrown && !this.#outdated,
-      hurried: this.#barriers.wanted > this.#barriers.dealt || (this.#resuming && weight.input > 0),
+      hurried: this.#barriers.wanted > this.#barriers.dealt || (this.#prompt > 0 && weight.input > 0),
     };
   }
 
@@ -234,7 +236,7 @@ export class Dataflow {
         }
         if (!this.#facts().reading) return;
         this.#dealer.event(source, event, reread?.(event));
-        if (this.#resuming || !hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
+        if (this.#prompt > 0 || !hasRoom(this.#facts(), this.#pace)) this.#changed.ring();
       }
       // Corrections that a rewind brought back are queued by the checkpoint that refuses their records.
       if (ends && (await this.#checkpoint())) await this.#until(() => !this.#replayer.busy);

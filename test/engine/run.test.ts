@@ -267,3 +267,18 @@ it("commits what a source gave before it failed, and then recovers", async () =>
   expect(ids()).toEqual(range(0, 9));
   expect(events.filter((event) => event.kind === "recovering")).toHaveLength(3);
 });
+
+it("a stream that resumes commits what gathered in every partition without waiting for the interval", async () => {
+  const { source, go, ids } = setUp();
+  source.append(records(1));
+  await go();
+  for (const id of [2, 3, 4]) source.append(records(id), `p${id}`);
+  const stop = new AbortController();
+  const outcome = go({ until: "follow", checkpointEvery: 3_600_000, signal: stop.signal });
+  try {
+    await expect.poll(ids, { timeout: 10_000 }).toEqual([1, 2, 3, 4]);
+  } finally {
+    stop.abort();
+    await outcome;
+  }
+});
