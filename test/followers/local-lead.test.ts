@@ -2,7 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { ClassicLevel } from "classic-level";
 import { expect, it } from "vitest";
+import { Books } from "../../src/checkpoint/local/books.ts";
+import { LocalLedger } from "../../src/checkpoint/local/ledger.ts";
 import {
   discardDeadLetters,
   pipeline,
@@ -36,6 +39,18 @@ function setUp(...first) {
     ids: () => sink.rows("out").map((row) => row.id),
     folder: (...names) => join(state, readdirSync(state)[0], ...names),
   };
+}
+
+/** Another process that holds the store, and writes whatever it is sent as the head. */
+async function holdElsewhere(store) {
+  const holding = `const level = new (require("classic-level").ClassicLevel)(process.argv[1], { valueEncoding: "hex" });
+    const tell = () => process.stdout.write("done");
+    process.stdin.on("data", (head) => level.put("head", String(head)).then(tell));
+    level.open().then(tell);`;
+  const other = spawn(process.execPath, ["-e", holding, store]);
+  releaseAfterTest(() => other.kill("SIGKILL"));
+  await once(other.stdout, "data");
+  return other;
 }
 
 it.each(POINTS)("is exact after a crash %s %s", async (edge, phase) => {
@@ -106,11 +121,7 @@ it("lists, corrects, replays and discards its dead letters", async () => {
 it("is read while another process holds it, and a second copy waits for the lock", async () => {
   const { source, go, ids, program, state, folder } = setUp(1, '"x"');
   await go();
-  const holding = `const { ClassicLevel } = require("classic-level");
-    new ClassicLevel(process.argv[1]).open().then(() => process.stdout.write("held", () => process.stdin.resume()))`;
-  const other = spawn(process.execPath, ["-e", holding, folder("ledger", "store")]);
-  releaseAfterTest(() => other.kill("SIGKILL"));
-  await once(other.stdout, "data");
+  const other = await holdElsewhere(folder("ledger", "store"));
   expect(await status(program, { state })).toMatchObject({ entry: { totals: { rows: 1 } }, deadLetters: { count: 1 } });
   await expect(reset(program, { state, confirm: true })).rejects.toMatchObject({ code: "LEDGER_LOCKED" });
   source.append(records(2));
@@ -119,6 +130,26 @@ it("is read while another process holds it, and a second copy waits for the lock
   expect(await go({ onEvent })).toMatchObject({ kind: "done" });
   expect(seen[0]).toEqual(["LEDGER_LOCKED", [1]]);
   expect(ids()).toEqual([1, 2]);
+  expect(readdirSync(folder("ledger"))).toEqual(["store"]);
+});
+
+it("shows each time what its holder has decided since, or a follower would seem to be ahead", async () => {
+  const { source, go, folder } = setUp(1);
+  await go();
+  const store = new ClassicLevel(folder("ledger", "store"), { valueEncoding: "hex" });
+  const otherHead = await store.get("head");
+  await store.close();
+  source.append(records(2, 3));
+  await go();
+  const other = await holdElsewhere(store.location);
+  const books = new Books(folder("ledger"));
+  const ledger = new LocalLedger(books);
+  const rows = async () => (await ledger.read()).totals.rows;
+  expect(await rows()).toBe(3);
+  other.stdin.write(otherHead);
+  await once(other.stdout, "data");
+  expect(await Promise.all([rows(), ledger.letters.count({}), rows()])).toEqual([1, 0, 1]);
+  await books.close();
   expect(readdirSync(folder("ledger"))).toEqual(["store"]);
 });
 

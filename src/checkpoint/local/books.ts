@@ -48,7 +48,8 @@ export class Books {
   readonly folder: string;
   readonly #path: string;
   #holding: Holding | undefined;
-  #view: Promise<Level> | undefined;
+  #view: Level | undefined;
+  readonly #viewings = queue();
   #closed = false;
 
   constructor(folder: string) {
@@ -60,15 +61,26 @@ export class Books {
   async read<T>(none: T, work: (level: Level) => Promise<T>): Promise<T> {
     if (!this.#holding && !existsSync(this.#path)) return none;
     try {
-      if (!this.#view) {
-        const level = await this.#hold().level;
-        if (level) return await work(level);
-        this.#view ??= this.#copy();
-      }
-      return await work(await this.#view);
+      const level = await this.#hold().level;
+      if (level) return await work(level);
+      return await this.#viewings(async () => {
+        this.#requireOpen();
+        this.#view ??= await this.#copy();
+        return work(this.#view);
+      });
     } catch (error) {
       throw this.failure(error);
     }
+  }
+
+  /** Drops the copy, so that the next read has what the other process has stored since. */
+  refresh(): Promise<void> {
+    return this.#viewings(async () => {
+      const view = this.#view;
+      this.#view = undefined;
+      await view?.close();
+      if (view) await rm(view.location, { recursive: true, force: true });
+    });
   }
 
   /** Runs alone among the changes to this store. */
@@ -115,13 +127,15 @@ export class Books {
       await closing;
       if (closings.get(this.#path) === closing) closings.delete(this.#path);
     }
-    const view = await this.#view;
-    await view?.close();
-    if (view) await rm(view.location, { recursive: true, force: true });
+    await this.refresh();
+  }
+
+  #requireOpen(): void {
+    if (this.#closed) throw new OnceflowError("passing", "GIVEN_UP", "The ledger was closed.");
   }
 
   #hold(): Holding {
-    if (this.#closed) throw new OnceflowError("passing", "GIVEN_UP", "The ledger was closed.");
+    this.#requireOpen();
     if (this.#holding) return this.#holding;
     const holding = holdings.get(this.#path) ?? { level: this.#open(), users: 0, changes: queue() };
     holdings.set(this.#path, holding);

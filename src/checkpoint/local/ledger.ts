@@ -47,7 +47,8 @@ export class LocalLedger implements Ledger {
     this.letters = new LocalLetters(books);
   }
 
-  read(): Promise<LedgerEntry | undefined> {
+  async read(): Promise<LedgerEntry | undefined> {
+    await this.#books.refresh();
     return this.#books.read(undefined, async (level) => {
       await this.letters.look(level);
       return (await this.#head(level))?.entry;
