@@ -1,5 +1,6 @@
 import { viewOf } from "../data/buffers.ts";
-import { Arena, FLAGS, MOVED, NONE, SEED } from "./arena.ts";
+import { FLAGS, MOVED, NONE, SEED } from "./arena.ts";
+import { CLOSE, DIRTY, Entries, EXPIRE, HOT, type Lane, NEWER, SPILLED, STORED, USED } from "./entries.ts";
 import {
   DUE,
   EXPIRING,
@@ -13,29 +14,9 @@ import {
   VALUE_BYTES,
 } from "./records.ts";
 import type { SpilledGroup } from "./spill.ts";
-import { TimerHeap } from "./timer-heap.ts";
 import { copyWords, Words } from "./words.ts";
 
-export { NONE };
-
-/** Timers that have something to emit, and that fire when the input is drained. */
-export const CLOSE = 0;
-/** Timers that only clear up, and that wait for the real time. */
-export const EXPIRE = 1;
-export type Lane = typeof CLOSE | typeof EXPIRE;
-
-/* The flags of an entry, besides MOVED. */
-/** Changed since the last barrier, and listed. */
-const DIRTY = 2;
-/** A delta may hold the key, so its removal has to be told. */
-const STORED = 4;
-/** The spill index holds the key. */
-const SPILLED = 8;
-/** Changed since it was read from the spill index. */
-const NEWER = 16;
-/** Found again since the last eviction. */
-const USED = 32;
-const HOT = DIRTY | NEWER | USED;
+export { CLOSE, EXPIRE, type Lane, NONE };
 
 const scratchKey = new Words();
 
@@ -43,34 +24,16 @@ const scratchKey = new Words();
  * The entries of one key group: each a key, a value of whole words and at most one timer. An entry is a number that
  * holds until the operator pauses or settles its state. `view` changes whenever an entry is added or grows.
  */
-export class Table {
+export class Table extends Entries {
   /** The packed size of all entries, in memory or not. */
   liveBytes = 0;
   /** Set once entries have been evicted. */
   spilled: SpilledGroup | undefined;
-  readonly #arena = new Arena();
-  readonly #heaps = [new TimerHeap(), new TimerHeap()];
-  /** For each lane, a time before which none of its timers is due. Shared with the other groups, at `#slot`. */
-  readonly #earliest: readonly Float64Array[];
-  readonly #slot: number;
   #dirty: number[] = [];
   /** Changes that were evicted before their barrier. Undefined once they outweighed the whole group. */
   #changes: Records | undefined = new Records();
   #garbage = 0;
   #undo: ((view: DataView, entry: number) => void) | undefined;
-
-  constructor(earliest: readonly Float64Array[], slot: number) {
-    this.#earliest = earliest;
-    this.#slot = slot;
-  }
-
-  get view(): DataView {
-    return this.#arena.view;
-  }
-
-  get memoryBytes(): number {
-    return this.#arena.bytes + this.#heaps[CLOSE].bytes + this.#heaps[EXPIRE].bytes;
-  }
 
   /** What the next delta takes for the changes that were evicted. */
   get evictedBytes(): number {
@@ -86,23 +49,23 @@ export class Table {
   /** The key's entry, ready to be changed. A new one has a value of `bytes` zeros, and no timer. */
   open(key: Words, bytes: number): number {
     const hash = key.quickHash(SEED);
-    const entry = this.#arena.find(key, hash);
+    const entry = this.arena.find(key, hash);
     // Most often the key has been changed a moment ago, and nothing is left to note.
-    const ready = entry !== NONE && (this.#flags(entry) & HOT) === HOT && !(this.view.getInt32(entry, true) & REMOVED);
+    const ready = entry !== NONE && (this.flags(entry) & HOT) === HOT && !(this.view.getInt32(entry, true) & REMOVED);
     return ready && !this.#undo ? entry : this.#open(key, hash, bytes);
   }
 
   #open(key: Words, hash: number, bytes: number): number {
     let entry = this.#locate(key, hash);
     if (entry === NONE) {
-      entry = this.#arena.add(key, hash, bytes);
-      this.#garbage += this.#arena.sizeOf(entry);
+      entry = this.arena.add(key, hash, bytes);
+      this.#garbage += this.arena.sizeOf(entry);
     }
     this.edit(entry);
     const head = this.view.getInt32(entry, true);
     if (!(head & REMOVED)) return entry;
     this.view.setInt32(entry, head & ~REMOVED, true);
-    this.#garbage -= this.#arena.sizeOf(entry);
+    this.#garbage -= this.arena.sizeOf(entry);
     this.liveBytes += packedBytes(this.view, entry);
     return this.#resize(entry, bytes);
   }
@@ -133,7 +96,7 @@ export class Table {
     this.edit(entry);
     const view = this.view;
     this.liveBytes -= packedBytes(view, entry);
-    this.#garbage += this.#arena.sizeOf(entry);
+    this.#garbage += this.arena.sizeOf(entry);
     view.setInt32(entry, (view.getInt32(entry, true) & ~(TIMED | EXPIRING)) | REMOVED, true);
     view.setInt32(entry + VALUE_BYTES, 0, true);
     view.setFloat64(entry + DUE, Infinity, true);
@@ -141,30 +104,7 @@ export class Table {
 
   /** Whether the next delta holds the entry in any case. */
   isChanged(entry: number): boolean {
-    return (this.#flags(entry) & DIRTY) !== 0;
-  }
-
-  keyAt(entry: number): number {
-    return entry + KEY;
-  }
-
-  /** The value follows the key. */
-  valueAt(entry: number): number {
-    return entry + KEY + keyBytesOf(this.view.getInt32(entry, true));
-  }
-
-  valueBytes(entry: number): number {
-    return this.view.getInt32(entry + VALUE_BYTES, true);
-  }
-
-  /** Fills `key` with the entry's. */
-  keyOf(entry: number, key: Words): Words {
-    return key.cut().pushStored(this.view, entry + KEY, this.view.getInt32(entry, true) >>> 3);
-  }
-
-  /** `Infinity` with no timer. */
-  dueOf(entry: number): number {
-    return this.view.getFloat64(entry + DUE, true);
+    return (this.flags(entry) & DIRTY) !== 0;
   }
 
   /** Replaces the entry's timer. */
@@ -178,22 +118,7 @@ export class Table {
     this.liveBytes += packedKeyAt(bits) - packedKeyAt(head);
     view.setInt32(entry, (head & ~(TIMED | EXPIRING)) | bits, true);
     view.setFloat64(entry + DUE, due, true);
-    if (!queued) this.#enqueue(entry);
-  }
-
-  /** The entry in memory whose timer is due first, or `NONE`. */
-  firstDue(lane: Lane): number {
-    const heap = this.#heaps[lane];
-    const view = this.view;
-    const bits = lane === EXPIRE ? TIMED | EXPIRING : TIMED;
-    while (heap.size > 0) {
-      const entry = heap.firstEntry;
-      const timed = (view.getInt32(entry, true) & (TIMED | EXPIRING)) === bits && !(this.#flags(entry) & MOVED);
-      if (timed && this.dueOf(entry) === heap.firstTime) return entry;
-      heap.pop();
-      if (timed) heap.push(this.dueOf(entry), entry);
-    }
-    return NONE;
+    if (!queued) this.enqueue(entry);
   }
 
   /** Shows `undo` each entry just before it changes. */
@@ -218,7 +143,7 @@ export class Table {
 
   /** Applies the stored records that start from `start` up to `stop`, and gives where they end. */
   restore(from: DataView, start: number, stop: number): number {
-    const arena = this.#arena;
+    const arena = this.arena;
     let at = start;
     if (arena.count === 0) {
       let [count, bytes] = [0, 0];
@@ -236,7 +161,7 @@ export class Table {
         this.liveBytes += packedBytes(from, at);
       }
     }
-    for (const entry of this.#dirty) this.#setFlags(entry, (this.#flags(entry) & ~DIRTY) | STORED);
+    for (const entry of this.#dirty) this.setFlags(entry, (this.flags(entry) & ~DIRTY) | STORED);
     this.#dirty = [];
     this.#changes = new Records();
     return at;
@@ -248,14 +173,14 @@ export class Table {
     const view = this.view;
     // A guess, since a pass to add up the sizes would miss the cache at every entry.
     changes?.reserve(
-      Math.ceil((Math.min(this.liveBytes, this.#arena.used) * this.#dirty.length) / (this.#arena.count + 1)),
+      Math.ceil((Math.min(this.liveBytes, this.arena.used) * this.#dirty.length) / (this.arena.count + 1)),
     );
     for (const entry of this.#dirty) {
-      const flags = this.#flags(entry);
+      const flags = this.flags(entry);
       if (flags & MOVED) continue;
       const removed = view.getInt32(entry, true) & REMOVED;
       if (!removed || flags & STORED) changes?.add(view, entry);
-      this.#setFlags(entry, removed ? flags & ~(DIRTY | STORED) : (flags & ~DIRTY) | STORED);
+      this.setFlags(entry, removed ? flags & ~(DIRTY | STORED) : (flags & ~DIRTY) | STORED);
     }
     this.#dirty = [];
     this.#changes ??= new Records();
@@ -266,37 +191,37 @@ export class Table {
   async packAll(): Promise<Uint8Array> {
     const records = new Records();
     records.reserve(this.liveBytes);
-    this.#arena.each((entry) => {
+    this.arena.each((entry) => {
       if (!(this.view.getInt32(entry, true) & REMOVED)) records.add(this.view, entry);
     });
     await this.spilled?.each((key, hash, record) => {
-      if (this.#arena.find(key, hash) === NONE) records.addPacked(record);
+      if (this.arena.find(key, hash) === NONE) records.addPacked(record);
     });
     return records.take();
   }
 
   /** Frees the space of removed entries, if there is enough of it to repay the copying. */
   tidy(): void {
-    const timers = this.#heaps[CLOSE].size + this.#heaps[EXPIRE].size;
-    if (this.#garbage > 4096 + this.#arena.used / 2 || timers > 256 + 2 * this.#arena.count) this.#compact(() => true);
+    const timers = this.heaps[CLOSE].size + this.heaps[EXPIRE].size;
+    if (this.#garbage > 4096 + this.arena.used / 2 || timers > 256 + 2 * this.arena.count) this.#compact(() => true);
   }
 
   /** Moves half of the bytes to the spill index: the oldest of those not used of late, then, if need be, any. */
   evict(spilled: SpilledGroup): void {
     this.spilled = spilled;
-    let owed = this.#arena.used / 2 - this.#garbage;
+    let owed = this.arena.used / 2 - this.#garbage;
     let cold = 0;
-    this.#arena.each((entry) => {
-      if (!(this.#flags(entry) & USED || this.view.getInt32(entry, true) & REMOVED)) cold += this.#arena.sizeOf(entry);
+    this.arena.each((entry) => {
+      if (!(this.flags(entry) & USED || this.view.getInt32(entry, true) & REMOVED)) cold += this.arena.sizeOf(entry);
     });
     let owedByUsed = owed - cold;
     owed = Math.min(owed, cold);
     this.#compact((entry) => {
-      const flags = this.#flags(entry);
-      this.#setFlags(entry, flags & ~USED);
+      const flags = this.flags(entry);
+      this.setFlags(entry, flags & ~USED);
       if ((flags & USED ? owedByUsed : owed) <= 0) return true;
-      if (flags & USED) owedByUsed -= this.#arena.sizeOf(entry);
-      else owed -= this.#arena.sizeOf(entry);
+      if (flags & USED) owedByUsed -= this.arena.sizeOf(entry);
+      else owed -= this.arena.sizeOf(entry);
       if (flags & DIRTY) this.#changes?.add(this.view, entry);
       spilled.put(this.view, entry, (flags & NEWER) !== 0);
       return false;
@@ -305,9 +230,9 @@ export class Table {
 
   #compact(keep: (entry: number) => boolean): void {
     const view = this.view;
-    this.#arena.compact((entry) => {
+    this.arena.compact((entry) => {
       if (!(view.getInt32(entry, true) & REMOVED)) return keep(entry);
-      const flags = this.#flags(entry);
+      const flags = this.flags(entry);
       if (flags & DIRTY && flags & STORED) this.#changes?.add(view, entry);
       if (flags & SPILLED) this.spilled?.remove(view, entry);
       return false;
@@ -315,18 +240,18 @@ export class Table {
     if (this.#changes && this.#changes.length > this.liveBytes) this.#changes = undefined;
     this.#garbage = 0;
     this.#dirty = [];
-    for (const heap of this.#heaps) heap.clear();
-    this.#arena.each((entry) => {
-      if (this.#flags(entry) & DIRTY) this.#dirty.push(entry);
-      this.#enqueue(entry);
+    for (const heap of this.heaps) heap.clear();
+    this.arena.each((entry) => {
+      if (this.flags(entry) & DIRTY) this.#dirty.push(entry);
+      this.enqueue(entry);
     });
   }
 
   /** Finds an entry, also a removed one, and brings it in from the spill index if it is there. */
   #locate(key: Words, hash: number): number {
-    const entry = this.#arena.find(key, hash);
+    const entry = this.arena.find(key, hash);
     if (entry === NONE) return this.spilled ? this.#load(key, hash, this.spilled.take(key, hash)) : NONE;
-    this.#setFlags(entry, this.#flags(entry) | USED);
+    this.setFlags(entry, this.flags(entry) | USED);
     return entry;
   }
 
@@ -338,24 +263,24 @@ export class Table {
   #adopt(key: Words, hash: number, from: DataView, at: number, flags: number): number {
     const keyAt = packedKeyAt(from.getInt32(at, true));
     const bytes = from.getInt32(at + VALUE_BYTES, true);
-    const entry = this.#arena.add(key, hash, bytes);
+    const entry = this.arena.add(key, hash, bytes);
     const view = this.view;
     copyWords(from, at, view, entry, keyAt);
     copyWords(from, at + keyAt + 4 * key.length, view, entry + KEY + 4 * key.length, bytes);
-    this.#setFlags(entry, flags);
-    this.#enqueue(entry);
+    this.setFlags(entry, flags);
+    this.enqueue(entry);
     return entry;
   }
 
   #resize(old: number, bytes: number): number {
     let entry = old;
     const before = this.valueBytes(old);
-    const room = this.#arena.roomOf(old);
+    const room = this.arena.roomOf(old);
     if (bytes > room || room > 256 + 4 * bytes) {
-      this.#garbage += this.#arena.sizeOf(old);
-      entry = this.#arena.move(old, bytes + ((bytes >> 3) << 2));
+      this.#garbage += this.arena.sizeOf(old);
+      entry = this.arena.move(old, bytes + ((bytes >> 3) << 2));
       this.#dirty.push(entry);
-      this.#enqueue(entry);
+      this.enqueue(entry);
     }
     const view = this.view;
     const at = this.valueAt(entry);
@@ -363,22 +288,5 @@ export class Table {
     view.setInt32(entry + VALUE_BYTES, bytes, true);
     this.liveBytes += bytes - before;
     return entry;
-  }
-
-  #enqueue(entry: number): void {
-    const head = this.view.getInt32(entry, true);
-    if (!(head & TIMED)) return;
-    const lane = head & EXPIRING ? EXPIRE : CLOSE;
-    const due = this.dueOf(entry);
-    this.#heaps[lane].push(due, entry);
-    if (due < this.#earliest[lane][this.#slot]) this.#earliest[lane][this.#slot] = due;
-  }
-
-  #flags(entry: number): number {
-    return this.#arena.view.getInt32(entry + FLAGS, true);
-  }
-
-  #setFlags(entry: number, flags: number): void {
-    this.#arena.view.setInt32(entry + FLAGS, flags, true);
   }
 }
