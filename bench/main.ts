@@ -48,6 +48,8 @@ const {
   >();
 
 if (profile) process.env.BENCH_PROFILE = profile;
+// With this set, Node.js 20 parses all its certificates at each start, which can triple the time of `node -e 0`.
+delete process.env.NODE_EXTRA_CA_CERTS;
 
 const folder = mkdtempSync(join(tmpdir(), "onceflow-bench-"));
 process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
