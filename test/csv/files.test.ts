@@ -1,9 +1,10 @@
 import { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { csv } from "../../src/data/formats/csv/csv.ts";
 import { t } from "../../src/data/t.ts";
+import { MAX_RECORD_BYTES } from "../../src/data/types.ts";
 import { noWaiting, scratchFile } from "../file/reader.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { Load } from "./loading.ts";
@@ -87,4 +88,21 @@ test("a last row with no newline is never loaded twice, and is reported if it gr
     { origin: "a.csv:3", payload: "2" },
     { origin: "a.csv:4", payload: "3,cd", reason: expect.stringContaining("cut short") },
   ]);
+});
+
+test("a row near the limit loads whole, and is not copied over and over", async () => {
+  noWaiting();
+  const long = "x".repeat(MAX_RECORD_BYTES - 100);
+  const path = scratchFile(`id,s\n1,a\n2,${long}\n3,c\n`, "a.csv");
+  const spies = [vi.spyOn(Buffer, "concat"), vi.spyOn(Buffer, "from")];
+  onTestFinished(() => void vi.restoreAllMocks());
+  const { rows } = await loadOf(path).run();
+  expect(rows.map(({ id, s }) => [id, s === long || s])).toEqual([
+    [1, "a"],
+    [2, true],
+    [3, "c"],
+  ]);
+  // Given an ArrayBuffer, `from` makes a view.
+  const copies = spies.flatMap(({ mock }) => mock.results.filter((_, i) => !(mock.calls[i][0] instanceof ArrayBuffer)));
+  expect(copies.reduce((sum, { value }) => sum + value.length, 0) / MAX_RECORD_BYTES).toBeLessThan(3.5);
 });

@@ -36,7 +36,7 @@ export class RowCutter {
   #line: number;
   #held: Buffer[] = [];
   #heldBytes = 0;
-  /** A long row is looked at again only when it has doubled. */
+  /** A long row is looked at again only when it has doubled, and only once near the limit, since each look copies it. */
   #enough = 0;
 
   constructor(name: string, opening: Opening, from: FilePosition | undefined) {
@@ -61,7 +61,8 @@ export class RowCutter {
 
   /** Gives up the rows that end in a newline. `final`: no more will come to close a quote. */
   *cut(final: boolean): Generator<Stretch> {
-    const bytes = this.#held.length === 1 ? this.#held[0] : Buffer.concat(this.#held);
+    const copied = this.#held.length !== 1;
+    const bytes = copied ? Buffer.concat(this.#held) : this.#held[0];
     let at = 0;
     for (
       let end = cutOf(bytes, at, this.#opening.header, final);
@@ -71,9 +72,9 @@ export class RowCutter {
       yield this.#release(bytes.subarray(at, end), true);
       at = end;
     }
-    this.#held = [Buffer.from(bytes.subarray(at))];
+    this.#held = [copied && at === 0 ? bytes : Buffer.from(bytes.subarray(at))];
     this.#heldBytes = bytes.length - at;
-    this.#enough = Math.min(2 * this.#heldBytes, MAX_RECORD_BYTES + 1);
+    this.#enough = 3 * this.#heldBytes > MAX_RECORD_BYTES ? MAX_RECORD_BYTES + 1 : 2 * this.#heldBytes;
     if (this.#heldBytes <= MAX_RECORD_BYTES) return;
     const message = `${this.#name} has a row of more than ${MAX_RECORD_BYTES / 2 ** 20} MiB on line ${this.#line}. Remove or shorten it, and run again.`;
     throw new OnceflowError("fatal", "CSV_ROW_TOO_LARGE", message);
