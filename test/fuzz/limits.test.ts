@@ -1,11 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { brotliCompressSync, constants, gzipSync } from "node:zlib";
 import { lz4Compress, snappyCompress } from "@platformatic/wasm-utils";
 import { ByteWriter, parquetWriteBuffer } from "hyparquet-writer";
 import { writePageHeader } from "hyparquet-writer/src/datapage.js";
 import { writeMetadata } from "hyparquet-writer/src/metadata.js";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { csv, type Format, json, parquet, t } from "../../src/index.ts";
 import { Load } from "../csv/loading.ts";
 import { noWaiting, scratchFile } from "../file/reader.ts";
@@ -69,9 +71,19 @@ function load(content: Uint8Array, format: Format): Promise<Load> {
   return new Load(scratchFile(content, "a"), () => format).run();
 }
 
+/**
+ * At the cap, V8 collects garbage to make room for a buffer, but aborts if its compiler or its young heap needs the
+ * room. So no case may start with another's garbage. Buffers are freed in the background; the second pass waits for it.
+ */
+function collectGarbage(): void {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc(); gc();");
+}
+
 describe.skipIf(lacks("prlimit"))("under a memory cap", () => {
   const cap = (bytes: number | string) => void execFileSync("prlimit", [`--pid=${process.pid}`, `--data=${bytes}:`]);
   beforeAll(() => cap(1024 * Number(/VmData:\s*(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))?.[1]) + CAP));
+  beforeEach(collectGarbage);
   afterAll(() => cap("unlimited"));
 
   test("the cap holds", () => {

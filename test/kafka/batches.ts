@@ -105,6 +105,13 @@ export async function fetchReader(metadata: KafkaMetadata = {}) {
     const groups = cuts.flatMap(({ bytes, from, to }) =>
       bytes ? [...unpack({ bytes, detail: { partition: 2, from, to } })] : [],
     );
-    return { cuts, groups, records: listRecords(source, groups), next: cuts.at(-1)?.to ?? from };
+    return {
+      cuts,
+      groups,
+      next: cuts.at(-1)?.to ?? from,
+      get records() {
+        return listRecords(source, groups);
+      },
+    };
   };
 }
