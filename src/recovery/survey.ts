@@ -67,6 +67,14 @@ function divergence({ follower, held }: Standing<Destination>, decided: Checkpoi
   return `${what}, but the pipeline's ledger has none. ${lost}. Put that right, and the run goes on exactly.`;
 }
 
+function consequenceFor({ steps }: Destination): string {
+  if (!steps[0]?.target.internal)
+    return "It gets again any rows that it holds beyond the ledger, and never gets those that it lacks.";
+  const what =
+    "It is a shuffle, so the steps and targets after it count twice any rows that it holds beyond the ledger";
+  return `${what}, and miss those that it lacks. To be exact, empty the targets, run onceflow reset and load again.`;
+}
+
 export function followerConflicts(
   standings: readonly Standing<Destination>[],
   decided: Checkpoint | undefined,
@@ -76,7 +84,7 @@ export function followerConflicts(
     .map((standing) => ({
       code: "FOLLOWER_DIVERGED",
       what: divergence(standing, decided),
-      consequence: "It gets again any rows that it holds beyond the ledger, and never gets those that it lacks.",
+      consequence: consequenceFor(standing.follower),
     }));
 }
 

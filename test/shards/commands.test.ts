@@ -130,8 +130,15 @@ describe.skipIf(lacksKafka())("with several shards", () => {
     ]);
     expect(await run(counts(given, backup.url), options({ shards: 2 }))).toMatchObject({ kind: "conflict" });
     const { conflicts } = await resolve(counts(given, backup.url), { name });
-    expect(conflicts.map(({ code }) => code)).toContain("FOLLOWER_DIVERGED");
+    const diverged = conflicts.find(({ code }) => code === "FOLLOWER_DIVERGED");
+    expect(diverged?.consequence).toMatch(/targets after it count twice .* onceflow reset/);
     expect(await backup.count("counts")).toBe(100);
+
+    await backup.query("TRUNCATE counts");
+    expect(await reset(counts(given, backup.url), { name })).toMatchObject({ applied: true });
+    await toEnd(counts(given, backup.url), { shards: 2 });
+    const tally = "SELECT sku, n FROM counts ORDER BY 1, 2";
+    expect(await backup.query(tally)).toEqual(await db.query(tally));
   });
 
   test("a flood of rows that are refused after a shuffle stops the run", async (context) => {
