@@ -1,76 +1,12 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
-import {
-  file,
-  json,
-  kafka,
-  load,
-  OnceflowError,
-  type Program,
-  pipeline,
-  postgres,
-  type RewindOptions,
-  type RunEvent,
-  rewind,
-  type Stream,
-  sliding,
-  sum,
-  t,
-  tumbling,
-} from "../../src/index.ts";
+import { describe, expect, test } from "vitest";
+import { load, OnceflowError, type RunEvent, rewind } from "../../src/index.ts";
 import { expire, follow, lettersOf, replay, rows, runToEnd } from "../dead-letters/running.ts";
 import { runCli, startCli } from "../support/cli.ts";
-import { type Database, scratchDatabase } from "../support/database.ts";
-import { lacksKafka, scratchTopic, type Topic } from "../support/kafka.ts";
+import { lacksKafka, scratchTopic } from "../support/kafka.ts";
 import { until } from "../support/poll.ts";
-import { scratchFolder } from "../support/scratch.ts";
-
-const Order = t.record({ id: t.int32(), sku: t.string(), qty: t.int32(), at: t.timestamp() });
-type Orders = Stream<{ id: number; sku: string; qty: number; at: bigint }>;
-
-const time = (minute: number) => new Date(Date.UTC(2024, 4, 1, 0, minute)).toISOString();
-const order = (id: number, minute = id) =>
-  JSON.stringify({ id, sku: "ab"[id % 2], qty: (id % 7) - 2, at: time(minute) });
-/** One for each minute. */
-const orders = (from: number, to: number) => Array.from({ length: to - from }, (_, i) => order(from + i));
+import { back, db, expected, order, orders, over, rollup, sales, table, time, versions } from "./sales.ts";
 
 describe.skipIf(lacksKafka())("rewind", () => {
-  let db: Database;
-  beforeAll(async () => {
-    db = await scratchDatabase();
-  });
-  afterAll(() => db.drop());
-  beforeEach(async () => {
-    await db.query("DROP SCHEMA IF EXISTS onceflow, public CASCADE; CREATE SCHEMA public");
-  });
-
-  const table = (name: string, options = {}) => postgres(db.url).table(name, options);
-  const over = ({ brokers, name }: Topic, declare: (orders: Orders) => void) =>
-    pipeline("sales", (p) => declare(p.from(kafka({ brokers, topic: name, format: json(Order) }))));
-  /** The faulty version leaves returns out of its sums. */
-  const sales = (topic: Topic, version: "faulty" | "corrected", size = "1h") =>
-    over(topic, (all) => {
-      const timed = all.eventTime("at", { lateness: "5m" });
-      timed.to(table("orders"));
-      (version === "faulty" ? timed.filter(["qty"], ({ qty }) => qty > 0) : timed)
-        .keyBy("sku")
-        .window(tumbling(size))
-        .aggregate("hourly", { units: sum("qty") })
-        .to(table("hourly"));
-    });
-  const rollup = () => rows(db, "SELECT sku, window_start::text, units FROM hourly");
-  /** The rollup of the raw table, with returns from one minute on, and the windows that end by another. */
-  const expected = (corrected: number, closed: number, more = "true") =>
-    rows(
-      db,
-      `SELECT sku, date_trunc('hour', at, 'UTC')::text, sum(qty) FROM orders
-      WHERE (qty > 0 OR at >= '${time(corrected)}') AND at < '${time(closed)}' AND ${more} GROUP BY 1, 2`,
-    );
-  const versions = (from: string) => rows(db, `SELECT xmin::text, ctid::text FROM ${from}`);
-  const back = (program: Program, minute: number, options: Partial<RewindOptions> = {}) =>
-    rewind(program, { to: time(minute), keep: ["orders"], confirm: true, ...options });
-
   test("a corrected rollup is rebuilt beside an untouched raw table, through failures and with new records", async () => {
     const topic = await scratchTopic({ partitions: 2 });
     await topic.produce(orders(0, 100));
@@ -278,66 +214,5 @@ describe.skipIf(lacksKafka())("rewind", () => {
     expect([done.code, done.stdout]).toEqual([0, expect.stringMatching(/onceflow load .* --name orders\n$/)]);
     await runToEnd(program);
     expect(await rows(db, "SELECT id, qty FROM orders")).toEqual(["1 -1", "2 99", "3 1", "4 99"]);
-  });
-
-  test("it says why it cannot, and changes nothing", async () => {
-    const [topic, compacted] = await Promise.all([
-      scratchTopic(),
-      scratchTopic({ config: { "cleanup.policy": "compact" } }),
-    ]);
-    await topic.produce(orders(0, 3));
-    await compacted.produce([{ key: "a", value: order(1) }]);
-    const path = join(scratchFolder(), "in.jsonl");
-    writeFileSync(path, order(1));
-    const plain = (all: Orders) => all.to(table("t"));
-    const made = "CREATE TABLE t (id int PRIMARY KEY, sku text, qty int, at timestamptz)";
-    const cases: [RegExp, Program, string?][] = [
-      [/is no log/, pipeline("sales", (p) => plain(p.from(file({ path, format: json(Order) }))))],
-      [/is compacted/, over(compacted, plain)],
-      [/Upserts have overwritten/, over(topic, (all) => all.to(table("t", { mode: "upsert", key: ["id"] })))],
-      [/step once gives can depend/, over(topic, (all) => plain(all.keyBy("id").dedupe("once")))],
-      [
-        /step n gives can depend/,
-        over(topic, (all) =>
-          all
-            .eventTime("at")
-            .keyBy("sku")
-            .window(sliding("2m", "1m"))
-            .aggregate("n", { n: sum("qty") })
-            .to(table("t")),
-        ),
-      ],
-      [
-        /computed by the step/,
-        over(topic, (all) => plain(all.derive(["at"], { at: t.timestamp() }, ({ at }) => ({ at })))),
-      ],
-      [/held rows before/, over(topic, plain), `${made}; INSERT INTO t VALUES (9)`],
-      [/foreign key of child/, over(topic, plain), `${made}; CREATE TABLE child (id int REFERENCES t)`],
-      [/to the microsecond/, over(topic, plain), made.replace("timestamptz", "timestamptz(0)")],
-    ];
-    for (const [why, program, setup = ""] of cases) {
-      await db.query(`DROP SCHEMA IF EXISTS onceflow, public CASCADE; CREATE SCHEMA public; ${setup}`);
-      await runToEnd(program);
-      const state = async () => [await db.count("t"), await db.query("TABLE onceflow.ledger")];
-      const before = await state();
-      await expect(back(program, 1, { keep: [] })).rejects.toThrow(why);
-      expect(await state()).toEqual(before);
-    }
-  });
-
-  test("a failure while rows are deleted takes positions and state back with them", async () => {
-    const topic = await scratchTopic();
-    await topic.produce(orders(0, 200));
-    const program = sales(topic, "faulty");
-    await runToEnd(program);
-    await db.query("ALTER TABLE onceflow.history ADD CHECK (command <> 'rewind')");
-    const state = async () => [
-      await rollup(),
-      await db.query("TABLE onceflow.ledger"),
-      await db.count("onceflow.segments"),
-    ];
-    const before = await state();
-    await expect(back(program, 60)).rejects.toThrow(/history/);
-    expect(await state()).toEqual(before);
   });
 });
