@@ -30,7 +30,7 @@ it.each([
     positions: { a: {} },
     checkpoint: { id: `${epoch}`, parent: `${epoch - 1}` },
   });
-  const follower = { sink: { kind: "k" }, inputs: [], session: { holds: async () => answers.shift() } };
+  const follower = { sink: { kind: "k" }, steps: [], inputs: [], session: { holds: async () => answers.shift() } };
   const lead = { entry: entry(1), ledger: { read: async () => entry(later) } };
   expect(await divergedFollowers([follower], lead)).toHaveLength(conflicts);
   expect(answers).toEqual([]);
