@@ -203,6 +203,8 @@ describe.skipIf(lacks("java", "mvn", "openssl"))("a broker with TLS, SASL and AC
     await server.allow("DESCRIBE_CONFIGS", "TOPIC", markers);
     await needs("onceflow-shop/0", "Write");
     await server.allow("WRITE", "TRANSACTIONAL_ID", "onceflow-shop/*");
+    await needs(`${out}\\[0]`, "Read");
+    await server.allow("READ", "TOPIC", out);
     await needs(markers, "Write");
     await server.allow("WRITE", "TOPIC", markers);
     await until("the rights", async () => (await outcome()) === "allowed", 10_000);

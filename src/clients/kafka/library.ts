@@ -9,6 +9,7 @@ export { api as deleteRecordsApi } from "../../../node_modules/@platformatic/kaf
 export { api as deleteTopicsApi } from "../../../node_modules/@platformatic/kafka/dist/apis/admin/delete-topics-v6.js";
 export { api as configsApi } from "../../../node_modules/@platformatic/kafka/dist/apis/admin/describe-configs-v4.js";
 export { api as classicGroupsApi } from "../../../node_modules/@platformatic/kafka/dist/apis/admin/describe-groups-v5.js";
+export { api as producersApi } from "../../../node_modules/@platformatic/kafka/dist/apis/admin/describe-producers-v0.js";
 export { api as transactionsApi } from "../../../node_modules/@platformatic/kafka/dist/apis/admin/describe-transactions-v0.js";
 export { createRequest as fetchRequest } from "../../../node_modules/@platformatic/kafka/dist/apis/consumer/fetch-v13.js";
 export { api as heartbeatApi } from "../../../node_modules/@platformatic/kafka/dist/apis/consumer/heartbeat-v4.js";

@@ -91,10 +91,13 @@ class Session implements SinkSession<Chunk, Rules> {
     return groupBy((await Promise.all(conflicts)).flat(), ({ what }) => what).map(([conflict]) => conflict);
   }
 
-  async accept(id: string | undefined): Promise<void> {
+  async accept(wanted: string | undefined): Promise<void> {
+    const seen = await this.holds();
     const found = await Promise.all(this.#targets.map((name) => this.#cluster.topic(name, "Write")));
-    await this.#fence();
     const topics = Object.fromEntries(found.flatMap((topic) => (topic ? [[topic.name, topic.id]] : [])));
+    await this.#fence(Object.keys(topics));
+    // Who asks to stay at the checkpoint that showed must not undo a commit that only the fence brought to light.
+    const id = wanted === seen.id ? this.#held?.id : wanted;
     await this.#transact([], { id, refused: id === this.#held?.id ? this.#held?.refused : undefined, topics });
   }
 
@@ -119,7 +122,8 @@ class Session implements SinkSession<Chunk, Rules> {
       }
       this.#topics.set(name, await describeTopic(this.#cluster, name));
     };
-    await Promise.all([this.#fence(), ...this.#targets.map(ready)]);
+    await Promise.all(this.#targets.map(ready));
+    await this.#fence(this.#targets);
     return { recipes: this.#inputs.map(({ name }) => this.#topic(name).rules) };
   }
 
@@ -193,7 +197,7 @@ class Session implements SinkSession<Chunk, Rules> {
     taken.set(place, this.#key);
   }
 
-  async #fence(): Promise<void> {
+  async #fence(targets: readonly string[]): Promise<void> {
     const cluster = this.#cluster;
     const name = this.#markers;
     if (!(await cluster.topic(name))) {
@@ -202,7 +206,7 @@ class Session implements SinkSession<Chunk, Rules> {
     }
     this.#topics.set(name, requireLasting(await describeTopic(cluster, name)));
     const timeout = this.#settings.transactionTimeout ?? TRANSACTION_TIMEOUT;
-    const producer = await Producer.fence(cluster, this.#transactionalId, timeout);
+    const producer = await Producer.fence(cluster, this.#transactionalId, timeout, [name, ...targets]);
     this.#held = await this.holds();
     this.#producer = producer;
   }
